@@ -1,0 +1,142 @@
+/* All that differs between C on a CPU and CUDA on a GPU, for code that is compiled as both.
+ * Nothing under detail/ is API; it is installed because map_device.cuh needs it. */
+#ifndef VOXHASH_DETAIL_PORTABLE_H
+#define VOXHASH_DETAIL_PORTABLE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+/* Always inlined, so that constant arguments (a key's shape, above all) specialise the code. */
+#ifdef __CUDACC__
+#define VH_INLINE static __host__ __device__ __forceinline__
+#else
+#define VH_INLINE static inline __attribute__((always_inline, unused))
+#endif
+
+#ifdef __CUDA_ARCH__
+#define VH_EITHER(gpu, cpu) (gpu)
+#define VH_UNROLL _Pragma("unroll")
+#define VH_NO_UNROLL _Pragma("unroll 1")
+#elif defined(__CUDACC__)
+#define VH_EITHER(gpu, cpu) (cpu)
+#define VH_UNROLL
+#define VH_NO_UNROLL
+#else
+#define VH_EITHER(gpu, cpu) (cpu)
+#define VH_UNROLL _Pragma("GCC unroll 8")
+#define VH_NO_UNROLL
+#endif
+
+#define VH_MIN(a, b) ((a) < (b) ? (a) : (b))
+#define VH_MAX(a, b) ((a) > (b) ? (a) : (b))
+#define VH_DIV_UP(a, b) (((a) + (b)-1) / (b))
+
+/* ---- Bits ---- */
+
+VH_INLINE uint32_t vh_popcount(uint32_t x) {
+  return (uint32_t)VH_EITHER(__popc(x), __builtin_popcount(x));
+}
+
+/* x is not zero. */
+VH_INLINE uint32_t vh_lowest_bit(uint32_t x) {
+  return (uint32_t)VH_EITHER(__ffs((int)x) - 1, __builtin_ctz(x));
+}
+VH_INLINE uint32_t vh_highest_bit(uint32_t x) {
+  return 31 - (uint32_t)VH_EITHER(__clz((int)x), __builtin_clz(x));
+}
+
+/* The mask of the bits below `bit`, which is at most 31. */
+VH_INLINE uint32_t vh_below(uint32_t bit) { return (1u << bit) - 1; }
+
+/* Maps a uniform word onto [0, range). */
+VH_INLINE uint32_t vh_scale(uint32_t x, uint32_t range) {
+  return VH_EITHER(__umulhi(x, range), (uint32_t)((uint64_t)x * range >> 32));
+}
+
+VH_INLINE uint32_t vh_bits_of_float(float x) {
+  uint32_t bits;
+  memcpy(&bits, &x, sizeof bits);
+  return bits;
+}
+VH_INLINE float vh_float_of_bits(uint32_t bits) {
+  float x;
+  memcpy(&x, &bits, sizeof x);
+  return x;
+}
+
+/* ---- Atomics. All are relaxed: only the end of a pass orders memory. ---- */
+
+#define VH_ULL(pointer) ((unsigned long long *)(pointer))
+
+VH_INLINE uint32_t vh_atomic_load(const uint32_t *p) {
+  return VH_EITHER(*(const volatile uint32_t *)p, __atomic_load_n(p, __ATOMIC_RELAXED));
+}
+VH_INLINE uint64_t vh_atomic_load64(const uint64_t *p) {
+  return VH_EITHER(*(const volatile uint64_t *)p, __atomic_load_n(p, __ATOMIC_RELAXED));
+}
+VH_INLINE void vh_atomic_store(uint32_t *p, uint32_t x) {
+  VH_EITHER((void)(*(volatile uint32_t *)p = x), __atomic_store_n(p, x, __ATOMIC_RELAXED));
+}
+VH_INLINE void vh_atomic_store64(uint64_t *p, uint64_t x) {
+  VH_EITHER((void)(*(volatile uint64_t *)p = x), __atomic_store_n(p, x, __ATOMIC_RELAXED));
+}
+
+/* These return the value that was there. */
+VH_INLINE uint32_t vh_atomic_add(uint32_t *p, uint32_t x) {
+  return VH_EITHER(atomicAdd(p, x), __atomic_fetch_add(p, x, __ATOMIC_RELAXED));
+}
+VH_INLINE uint64_t vh_atomic_add64(uint64_t *p, uint64_t x) {
+  return VH_EITHER(atomicAdd(VH_ULL(p), x), __atomic_fetch_add(p, x, __ATOMIC_RELAXED));
+}
+VH_INLINE uint32_t vh_atomic_or(uint32_t *p, uint32_t x) {
+  return VH_EITHER(atomicOr(p, x), __atomic_fetch_or(p, x, __ATOMIC_RELAXED));
+}
+VH_INLINE uint32_t vh_atomic_and(uint32_t *p, uint32_t x) {
+  return VH_EITHER(atomicAnd(p, x), __atomic_fetch_and(p, x, __ATOMIC_RELAXED));
+}
+VH_INLINE uint32_t vh_atomic_exchange(uint32_t *p, uint32_t x) {
+  return VH_EITHER(atomicExch(p, x), __atomic_exchange_n(p, x, __ATOMIC_RELAXED));
+}
+VH_INLINE uint32_t vh_atomic_cas(uint32_t *p, uint32_t expected, uint32_t x) {
+  return VH_EITHER(atomicCAS(p, expected, x), __sync_val_compare_and_swap(p, expected, x));
+}
+VH_INLINE uint64_t vh_atomic_cas64(uint64_t *p, uint64_t expected, uint64_t x) {
+  return VH_EITHER(atomicCAS(VH_ULL(p), expected, x), __sync_val_compare_and_swap(p, expected, x));
+}
+
+/* Lowers *p to x. The read first spares most of the atomics when many threads share a word. */
+VH_INLINE void vh_atomic_lower(uint32_t *p, uint32_t x) {
+  for (uint32_t seen = vh_atomic_load(p); x < seen;)
+    seen = VH_EITHER((atomicMin(p, x), x), vh_atomic_cas(p, seen, x));
+}
+VH_INLINE void vh_atomic_lower64(uint64_t *p, uint64_t x) {
+  for (uint64_t seen = vh_atomic_load64(p); x < seen;)
+    seen = VH_EITHER((atomicMin(VH_ULL(p), x), x), vh_atomic_cas64(p, seen, x));
+}
+
+/* Lowers the low half of *p, whose high half stays, and returns the low half that was there. */
+VH_INLINE uint32_t vh_atomic_min_low(uint64_t *p, uint32_t x) {
+#ifdef __CUDA_ARCH__
+  return atomicMin((uint32_t *)p, x);
+#else
+  for (;;) {
+    uint64_t seen = vh_atomic_load64(p);
+    if ((uint32_t)seen <= x || vh_atomic_cas64(p, seen, seen >> 32 << 32 | x) == seen)
+      return (uint32_t)seen;
+  }
+#endif
+}
+
+/* Reads two aligned words that other threads may be writing. Either may be stale, but not torn. */
+VH_INLINE void vh_load_pair(const uint64_t *p, uint64_t *pair) {
+#ifdef __CUDA_ARCH__
+  ulonglong2 both = *(const ulonglong2 *)p;
+  pair[0] = both.x, pair[1] = both.y;
+#else
+  pair[0] = vh_atomic_load64(p), pair[1] = vh_atomic_load64(p + 1);
+#endif
+}
+
+#endif

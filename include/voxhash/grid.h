@@ -1,0 +1,145 @@
+/* A sparse grid of truncated signed distances, fused from depth and colour images.
+ *
+ * The grid is a map from block coordinates to blocks of 8 x 8 x 8 voxels. Voxel i of an axis has
+ * its centre at (i + 0.5) * voxel_size_m and lies in block floor(i / 8). A voxel holds integer
+ * sums, so neither the order of frames nor the device changes a bit of the result.
+ */
+#ifndef VOXHASH_GRID_H
+#define VOXHASH_GRID_H
+
+#include "map.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define VH_BLOCK_SIDE 8
+#define VH_BLOCK_VOXELS 512
+#define VH_DISTANCE_LEVELS 127 /**< a sample of +-truncation is 127 +- this */
+#define VH_MAX_IMAGE_SIDE 16384
+
+typedef struct vh_grid vh_grid;
+
+typedef struct vh_grid_options {
+  size_t struct_size;
+  double truncation_voxels; /**< half the width of the band around a surface, 1 to 32; default 4 */
+  bool depth_only;          /**< 8 bytes a voxel, not 16; frames' colour is ignored */
+  size_t capacity;          /**< blocks that fit without growth; default 4096 */
+  /** As for a map: vh_grid_fuse and vh_grid_clear never wait or allocate and can be captured, and a
+   *  frame that does not fit changes nothing and latches VH_ERROR_FULL. */
+  bool fixed_capacity;
+  size_t max_pixels; /**< with a fixed capacity, the largest frame; default 1920 * 1080 */
+} vh_grid_options;
+
+/** @param voxel_size_m  from 1e-6 to 1e3 */
+VH_API vh_status vh_grid_create(vh_context *context, double voxel_size_m,
+                                const vh_grid_options *options, vh_grid **grid);
+VH_API void vh_grid_destroy(vh_grid *grid);
+
+/* ---- Fusion ---- */
+
+/** A pinhole camera: x right, y down, z forward, pixel centres at integer coordinates. A focal
+ *  length may be negative. */
+typedef struct vh_camera {
+  int width, height;
+  double fx, fy, cx, cy;
+} vh_camera;
+
+typedef enum vh_depth_type {
+  VH_DEPTH_UINT16 = 0, /**< 0 and 65535 mean no reading */
+  VH_DEPTH_FLOAT32     /**< anything but a positive finite number means no reading */
+} vh_depth_type;
+
+typedef enum vh_color_type {
+  VH_COLOR_RGB8 = 0,
+  VH_COLOR_BGR8,
+  VH_COLOR_RGBA8,
+  VH_COLOR_BGRA8
+} vh_color_type;
+
+typedef struct vh_frame {
+  size_t struct_size;
+  vh_camera camera;
+  /** A rigid 4 x 4 matrix, row-major, in metres. On the host it is read during the call. On the
+   *  device it is read in stream order, so that a graph can be replayed with new poses. */
+  const double *world_from_camera;
+  const void *depth; /**< z, not the length of the ray */
+  vh_depth_type depth_type;
+  size_t depth_stride_bytes; /**< between rows; default: packed */
+  double depth_units_per_m;  /**< default 1000 for uint16 and 1 for float */
+  double max_depth_m;        /**< farther pixels have no reading; default 4 */
+  const uint8_t *color;      /**< registered to the depth image and of its size; may be NULL */
+  vh_color_type color_type;
+  size_t color_stride_bytes;
+} vh_frame;
+
+/** Allocates the blocks that the frame sees and adds its samples to their voxels.
+ *
+ *  A voxel is in the band if its centre rounds to a pixel with a reading and |depth - z| is at most
+ *  the truncation. In each block that holds such a voxel, and in no other, every voxel that rounds
+ *  to a reading with depth - z >= -truncation gains one sample of that distance, clamped, and one
+ *  of colour if it is in the band. The frame goes in whole or not at all. A growing grid waits
+ *  until it knows that the blocks fit.
+ *
+ *  Limits: the view out to `max_depth_m` fits in a ball of 4000 voxels' radius, a pixel there is at
+ *  most 256 voxels wide, and the camera is within 8,000,000 voxels of the origin on each axis.
+ */
+VH_API vh_status vh_grid_fuse(vh_grid *grid, const vh_frame *frame);
+
+/* ---- Contents ---- */
+
+/** Removes every block, keeping the capacity. */
+VH_API vh_status vh_grid_clear(vh_grid *grid);
+
+/** Raises the capacity to `blocks` if it is lower. Waits. */
+VH_API vh_status vh_grid_reserve(vh_grid *grid, size_t blocks);
+
+typedef struct vh_grid_stats {
+  size_t struct_size;
+  size_t blocks, capacity;
+  size_t bytes; /**< everything held, scratch included */
+  /** Times that a voxel with 65,535 samples was halved, keeping its means, to take another. The
+   *  order of frames matters for those voxels. */
+  uint64_t halvings;
+} vh_grid_stats;
+
+/** Waits. */
+VH_API vh_status vh_grid_get_stats(const vh_grid *grid, vh_grid_stats *stats);
+
+/** The grid's own map, to read or clone. Keys are int32 x, y, z of a block. Each value is 512
+ *  uint64_t, x fastest and z slowest, with these fields from the lowest bit up:
+ *
+ *    buffer 0  distance sum (24 bits), sample count (16), red sum (24)
+ *    buffer 1  green sum (24), blue sum (24), colour count (16); absent with `depth_only`
+ *
+ *  A distance sample is 127 + round(127 * distance / truncation), positive in front of a surface.
+ *  A block of zeros stands for the same as an absent one. */
+VH_API const vh_map *vh_grid_map(const vh_grid *grid);
+
+/* ---- Meshes ---- */
+
+typedef struct vh_mesh_options {
+  size_t struct_size;
+  int min_views;  /**< samples that a voxel needs to count as observed, up to 65535; default 1 */
+  bool on_device; /**< leave the arrays on the grid's device; default: host memory */
+} vh_mesh_options;
+
+/** Welded triangles, counter-clockwise when seen from free space. An empty mesh has NULL arrays. */
+typedef struct vh_mesh {
+  size_t vertex_count, triangle_count;
+  float *positions;   /**< x, y, z in metres */
+  float *normals;     /**< of unit length, toward free space */
+  uint8_t *colors;    /**< r, g, b, grey where none was seen; NULL with `depth_only` */
+  int32_t *triangles; /**< three vertex numbers each */
+} vh_mesh;
+
+/** Runs marching cubes over every cube of eight observed voxels, in z, y, x order of block. Waits
+ *  for the counts and, for a host mesh, for the arrays. The mesh may outlive the grid. */
+VH_API vh_status vh_grid_extract_mesh(vh_grid *grid, const vh_mesh_options *options,
+                                      vh_mesh **mesh);
+VH_API void vh_mesh_destroy(vh_mesh *mesh);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

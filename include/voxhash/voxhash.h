@@ -1,0 +1,9 @@
+/* The whole C API. */
+#ifndef VOXHASH_H
+#define VOXHASH_H
+
+#include "core.h"
+#include "grid.h"
+#include "map.h"
+
+#endif
