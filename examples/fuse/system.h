@@ -1,0 +1,53 @@
+/* All that the program needs of the operating system beyond standard C. */
+#ifndef FUSE_SYSTEM_H
+#define FUSE_SYSTEM_H
+
+#include "text.h"
+
+#include <stdio.h>
+
+/** Seconds on a clock that never goes back. */
+double seconds_now(void);
+
+bool path_exists(const char *path);
+
+/** Adds the names in the folder, in no particular order. */
+bool list_folder(const char *folder, string_list *names, failure *why);
+
+/* ---- Output that appears whole or not at all ---- */
+
+/** Writes the contents. On failure it returns false and leaves the cause in errno. */
+typedef bool file_writer(FILE *file, const void *contents);
+
+/** Finds out, changing nothing, whether write_output is likely to succeed. */
+bool check_output(const char *path, failure *why);
+
+/** Writes a temporary file and renames it to `path`, or to the file that a link there leads to.
+ *  A device or a pipe is written directly. */
+bool write_output(const char *path, file_writer *writer, const void *contents, failure *why);
+
+/** Whether `path` is the file or pipe that standard output goes to. */
+bool is_standard_output(const char *path);
+
+/* ---- Threads ---- */
+
+/** Threads that all run one function, with a lock and a condition to share. */
+typedef struct crew crew;
+
+/** The cores that this process may use. */
+int core_count(void);
+
+/** Starts up to `size` threads. Returns NULL if not even one started. */
+crew *crew_start(int size, void (*work)(crew *, void *), void *argument);
+
+/** Waits for the threads to return, and frees the crew. */
+void crew_join(crew *team);
+
+void crew_lock(crew *team);
+void crew_unlock(crew *team);
+
+/** Gives up the lock until the next crew_notify, or for less. */
+void crew_wait(crew *team);
+void crew_notify(crew *team);
+
+#endif

@@ -1,0 +1,199 @@
+#define _GNU_SOURCE /* NOLINT: glibc's own switch, for sched_getaffinity */
+#include "system.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+double seconds_now(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+bool path_exists(const char *path) {
+  struct stat status;
+  return lstat(path, &status) == 0;
+}
+
+bool list_folder(const char *folder, string_list *names, failure *why) {
+  DIR *listing = opendir(folder);
+  if (!listing) return FAIL(why, "%s: cannot open the folder: %s", folder, strerror(errno));
+  bool ok = true;
+  while (ok) {
+    errno = 0;
+    const struct dirent *entry = readdir(listing);
+    if (!entry && !errno) break;
+    ok = entry ? string_list_add(names, entry->d_name, why) != NULL
+               : FAIL(why, "%s: cannot list the folder: %s", folder, strerror(errno));
+  }
+  closedir(listing);
+  return ok;
+}
+
+/* ---- Output. The static functions leave the cause of a failure in errno. ---- */
+
+typedef struct output {
+  bool direct; /* a device or a pipe, which a rename would destroy */
+  mode_t mode;
+  char target[PATH_BYTES], temporary[PATH_BYTES];
+} output;
+
+static bool fail_with(int error) {
+  errno = error;
+  return false;
+}
+
+/* Puts `name` in place of the last part of `path`, or of all of it if `name` is absolute. */
+static bool replace_name(char path[PATH_BYTES], const char *name) {
+  const char *slash = strrchr(path, '/');
+  const size_t kept = slash && name[0] != '/' ? (size_t)(slash + 1 - path) : 0;
+  const size_t bytes = strlen(name) + 1;
+  if (kept + bytes > PATH_BYTES) return fail_with(ENAMETOOLONG);
+  memcpy(path + kept, name, bytes);
+  return true;
+}
+
+/* Unlike realpath, this follows a link to a file that does not exist yet. */
+static bool follow_links(char path[PATH_BYTES]) {
+  for (int hops = 0; hops < 64; hops++) {
+    char link[PATH_BYTES] = "";
+    if (readlink(path, link, sizeof link - 1) < 0) return true;
+    if (!replace_name(path, link)) return false;
+  }
+  return fail_with(ELOOP);
+}
+
+static bool plan_output(const char *path, output *out) {
+  struct stat status;
+  *out = (output){0};
+  if (stat(path, &status) == 0) {
+    if (S_ISDIR(status.st_mode)) return fail_with(EISDIR);
+    if (access(path, W_OK) != 0) return false;
+    out->direct = !S_ISREG(status.st_mode);
+    out->mode = status.st_mode & 0777;
+  } else if (errno == ENOENT) {
+    const mode_t mask = umask(0);
+    umask(mask);
+    out->mode = 0666 & ~mask;
+  } else {
+    return false;
+  }
+  if (out->direct) return true;
+  if (!replace_name(out->target, path) || !follow_links(out->target)) return false;
+  memcpy(out->temporary, out->target, PATH_BYTES);
+  return replace_name(out->temporary, ".voxhash-XXXXXX");
+}
+
+static bool write_and_close(FILE *file, file_writer *writer, const void *contents) {
+  if (!file) return false;
+  const bool written = writer(file, contents);
+  const int error = errno;
+  const bool closed = fclose(file) == 0;
+  return written ? closed : fail_with(error);
+}
+
+static bool write_and_rename(output *out, file_writer *writer, const void *contents) {
+  const int descriptor = mkstemp(out->temporary);
+  if (descriptor < 0) return false;
+  fchmod(descriptor, out->mode); /* some file systems have no modes, which is no reason to stop */
+  if (write_and_close(fdopen(descriptor, "wb"), writer, contents) &&
+      rename(out->temporary, out->target) == 0)
+    return true;
+  const int error = errno;
+  unlink(out->temporary);
+  return fail_with(error);
+}
+
+/* The trial file goes at once, so that a run that is killed during fusion leaves nothing behind. */
+static bool try_temporary(output *out) {
+  const int descriptor = mkstemp(out->temporary);
+  if (descriptor < 0) return false;
+  close(descriptor);
+  return unlink(out->temporary) == 0;
+}
+
+static bool cannot_write(const char *path, failure *why) {
+  return FAIL(why, "%s: cannot write the output: %s", path, strerror(errno));
+}
+
+bool check_output(const char *path, failure *why) {
+  output out;
+  return (plan_output(path, &out) && (out.direct || try_temporary(&out))) ||
+         cannot_write(path, why);
+}
+
+bool write_output(const char *path, file_writer *writer, const void *contents, failure *why) {
+  /* A closed pipe or a file size limit should end in a message and a clean-up, not a silent death.
+   */
+  signal(SIGPIPE, SIG_IGN);
+  signal(SIGXFSZ, SIG_IGN);
+  output out;
+  const bool ok =
+      plan_output(path, &out) && (out.direct ? write_and_close(fopen(path, "wb"), writer, contents)
+                                             : write_and_rename(&out, writer, contents));
+  return ok || cannot_write(path, why);
+}
+
+bool is_standard_output(const char *path) {
+  struct stat named, standard;
+  return stat(path, &named) == 0 && fstat(STDOUT_FILENO, &standard) == 0 &&
+         !S_ISCHR(named.st_mode) && named.st_dev == standard.st_dev &&
+         named.st_ino == standard.st_ino;
+}
+
+/* ---- Threads. C11's own are missing from some C libraries and unknown to the sanitizers. ---- */
+
+struct crew {
+  pthread_mutex_t lock;
+  pthread_cond_t changed;
+  void (*work)(crew *, void *);
+  void *argument;
+  int size;
+  pthread_t threads[];
+};
+
+int core_count(void) {
+#ifdef CPU_COUNT
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
+#endif
+  const long online = sysconf(_SC_NPROCESSORS_ONLN);
+  return online > 0 ? (int)online : 1;
+}
+
+static void *run_member(void *argument) {
+  crew *team = argument;
+  team->work(team, team->argument);
+  return NULL;
+}
+
+crew *crew_start(int size, void (*work)(crew *, void *), void *argument) {
+  crew *team = malloc(sizeof *team + size * sizeof(pthread_t));
+  if (!team) return NULL;
+  *team = (crew){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, work, argument, 0};
+  while (team->size < size && !pthread_create(&team->threads[team->size], NULL, run_member, team))
+    team->size++;
+  if (team->size) return team;
+  free(team);
+  return NULL;
+}
+
+void crew_join(crew *team) {
+  for (int i = 0; i < team->size; i++) pthread_join(team->threads[i], NULL);
+  pthread_cond_destroy(&team->changed);
+  pthread_mutex_destroy(&team->lock);
+  free(team);
+}
+
+void crew_lock(crew *team) { pthread_mutex_lock(&team->lock); }
+void crew_unlock(crew *team) { pthread_mutex_unlock(&team->lock); }
+void crew_wait(crew *team) { pthread_cond_wait(&team->changed, &team->lock); }
+void crew_notify(crew *team) { pthread_cond_broadcast(&team->changed); }
