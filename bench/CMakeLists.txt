@@ -1,0 +1,19 @@
+add_executable(voxhash-bench
+  main.c harness.c sequence.c reference.c maps.c scenes.c grid_check.c
+  batch_rows.c churn_rows.c grid_rows.c point_rows.c whole_map_rows.c)
+target_link_libraries(voxhash-bench PRIVATE voxhash_recordings voxhash::voxhash m)
+
+# Threads only shorten the set-up and the checks.
+find_package(OpenMP COMPONENTS C)
+if(OpenMP_C_FOUND)
+  target_link_libraries(voxhash-bench PRIVATE OpenMP::OpenMP_C)
+else()
+  target_compile_options(voxhash-bench PRIVATE -Wno-unknown-pragmas)
+endif()
+
+if(VOXHASH_TESTS)
+  set(small_rows ^activate.unique.1e4 ^find.hit.1e4 ^insert.unique.1e6 masked.1e6 compact.1e6
+                 load.1e6 fresh.round.1e6 reduce.random.1e6 room.40mm)
+  list(JOIN small_rows , filter)
+  add_test(NAME bench COMMAND voxhash-bench --tsv --runs 1 --filter ${filter})
+endif()

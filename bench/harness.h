@@ -1,0 +1,91 @@
+/* What every row shares: the context, the clock, arrays on the device, and checks. A row reads
+ *
+ *   set up
+ *   while (next_run()) {
+ *     restore the starting state and poison the outputs
+ *     TIMED(the call);
+ *     if (run_is_checked()) expect the results
+ *   }
+ */
+#ifndef BENCH_HARNESS_H
+#define BENCH_HARNESS_H
+
+#include "sequence.h"
+
+#define MAX_RUNS 500
+#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
+
+typedef struct row {
+  const char *name; /* NULL ends a table */
+  void (*run)(const struct row *);
+  size_t count;
+  int variant;             /* the meaning is the function's own */
+  const key_pattern *keys; /* default: random_keys */
+  int voxel_mm;
+  bool needs_kitchen;
+} row;
+
+#define KITCHEN(mm) .voxel_mm = (mm), .needs_kitchen = true
+
+extern const row batch_rows[], churn_rows[], whole_map_rows[], point_rows[], grid_rows[];
+
+typedef struct timing {
+  double median_us, min_us, max_us;
+} timing;
+
+extern vh_context *context;
+
+/* With `runs` 0, a row runs 7 times, or more if it is quick. */
+void harness_open(const vh_context_options *options, int runs);
+void harness_close(void);
+
+/* False if a result was wrong. */
+bool measure(const row *workload, timing *result);
+
+/* ---- Timing ---- */
+
+bool next_run(void);
+
+/* 0 is the warm-up. */
+size_t run_number(void);
+
+/* True for the warm-up and the last run. To check between the others would cool the caches. */
+bool run_is_checked(void);
+
+void start_clock(void);
+void stop_clock(void);
+
+/* Adds a call and a wait to this run's time. */
+#define TIMED(call) (start_clock(), must(call), stop_clock())
+
+/* Makes the row's figures the mean for each of this many parts of a run. */
+void report_mean_of(size_t parts);
+
+/* ---- Failures ---- */
+
+__attribute__((format(printf, 1, 2))) _Noreturn void die(const char *format, ...);
+void must(vh_status status);
+
+/* Reports a wrong result. The row then gives no figures, but later rows still run. */
+__attribute__((format(printf, 1, 2))) void wrong(const char *format, ...);
+
+/* Compares an array on the device or the host with what it should hold. */
+void expect(const char *what, const void *array, sequence wanted);
+
+/* ---- Memory ---- */
+
+/* Zeroed, and the caller's to free. */
+void *host_allocate(size_t count, size_t bytes);
+
+/* These last until the row ends. */
+void *device_array(size_t bytes);
+void *on_device(sequence elements);
+void *on_host(sequence elements);
+void *downloaded(const void *array, size_t bytes);
+
+void upload(void *array, sequence elements);
+
+/* Overwrites an output with bytes that are no call's right answer. */
+void poison(void *array, size_t bytes);
+
+#endif

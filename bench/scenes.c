@@ -1,0 +1,133 @@
+#include "scenes.h"
+
+#include "harness.h"
+#include "recording.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define MAX_VOXEL_SIZES 4
+
+static const char *data_folder;
+
+void scenes_set_folder(const char *folder) { data_folder = folder; }
+
+/* ---- Frames ---- */
+
+static void decode(const recording *source, size_t index, decoded_frame *decoded, failure *why) {
+  if (recording_decode(source, index, decoded, why) && !decoded->frame.color)
+    describe_failure(why, "%s: this frame has no colour image",
+                     recording_pose_origin(source, index));
+}
+
+static scene read_scene(const char *folder) {
+  failure why;
+  recording *source = recording_open(folder, &why);
+  if (!source) die("%s", why.text);
+  size_t count = recording_frame_count(source);
+  decoded_frame *decoded = host_allocate(count, sizeof *decoded);
+  failure *failures = host_allocate(count, sizeof *failures);
+#pragma omp parallel for schedule(dynamic)
+  for (size_t i = 0; i < count; i++) decode(source, i, &decoded[i], &failures[i]);
+
+  scene result = {count, host_allocate(count, sizeof *result.frames)};
+  for (size_t i = 0; i < count; i++) {
+    if (*failures[i].text) die("%s", failures[i].text);
+    result.frames[i] = decoded[i].frame;
+  }
+  free(failures);
+  recording_close(source);
+  return result;
+}
+
+const scene *kitchen(void) {
+  static scene kept;
+  if (!kept.frames) {
+    char folder[4096];
+    snprintf(folder, sizeof folder, "%s/kitchen", data_folder);
+    kept = read_scene(folder);
+  }
+  return &kept;
+}
+
+const scene *room(void) {
+  static scene kept;
+  if (!kept.frames) kept = read_scene(NULL);
+  return &kept;
+}
+
+size_t pixel_count(const vh_frame *frame) {
+  return (size_t)frame->camera.width * (size_t)frame->camera.height;
+}
+
+double depth_at(const vh_frame *frame, size_t pixel) {
+  uint16_t mm = ((const uint16_t *)frame->depth)[pixel];
+  return mm <= MAX_DEPTH_MM ? mm / 1000.0 : 0;
+}
+
+bool point_at(const vh_frame *frame, size_t pixel, double world[3]) {
+  const vh_camera *camera = &frame->camera;
+  size_t u = pixel % (size_t)camera->width, v = pixel / (size_t)camera->width;
+  double z = depth_at(frame, pixel);
+  double x = ((double)u - camera->cx) * z / camera->fx;
+  double y = ((double)v - camera->cy) * z / camera->fy;
+  for (size_t axis = 0; axis < 3; axis++) {
+    const double *pose = &frame->world_from_camera[4 * axis];
+    world[axis] = pose[0] * x + pose[1] * y + pose[2] * z + pose[3];
+  }
+  return z > 0;
+}
+
+/* ---- Points and their voxels ---- */
+
+/* Returns their number. `points` may be NULL. */
+static size_t write_points(const vh_frame *frame, float (*points)[3]) {
+  size_t count = 0;
+  for (size_t pixel = 0; pixel < pixel_count(frame); pixel++) {
+    double world[3];
+    if (points && point_at(frame, pixel, world))
+      for (int axis = 0; axis < 3; axis++) points[count][axis] = (float)world[axis];
+    count += depth_at(frame, pixel) > 0;
+  }
+  return count;
+}
+
+sequence kitchen_points(void) {
+  static sequence kept;
+  if (kept.source) return kept;
+  const scene *input = kitchen();
+  size_t *starts = host_allocate(input->frame_count + 1, sizeof *starts);
+  for (size_t i = 0; i < input->frame_count; i++)
+    starts[i + 1] = starts[i] + write_points(&input->frames[i], NULL);
+  float(*points)[3] = host_allocate(starts[input->frame_count], sizeof *points);
+#pragma omp parallel for
+  for (size_t i = 0; i < input->frame_count; i++)
+    write_points(&input->frames[i], points + starts[i]);
+  kept = array_of(points, starts[input->frame_count], sizeof *points);
+  free(starts);
+  return kept;
+}
+
+static void voxel_of_point(const void *source, uint64_t ordinal, void *out) {
+  const voxels *cloud = source;
+  const float *point = cloud->points + 3 * ordinal;
+  for (int axis = 0; axis < 3; axis++)
+    ((int32_t *)out)[axis] = (int32_t)floorf(point[axis] / cloud->size_m);
+}
+
+const voxels *kitchen_voxels(int voxel_mm) {
+  static voxels kept[MAX_VOXEL_SIZES];
+  float size_m = (float)(voxel_mm / 1000.0);
+  voxels *cloud = kept;
+  for (; cloud->points; cloud++) {
+    if (cloud->size_m == size_m) return cloud;
+    if (cloud == &kept[MAX_VOXEL_SIZES - 1]) die("rows may use %d voxel sizes", MAX_VOXEL_SIZES);
+  }
+  sequence points = kitchen_points();
+  *cloud = (voxels){.size_m = size_m, .points = points.source};
+  cloud->keys = computed(voxel_of_point, cloud, points.count, sizeof(int32_t[3]));
+  int32_t *indices = reference_add_all(&cloud->distinct, cloud->keys);
+  cloud->indices = array_of(indices, points.count, sizeof *indices);
+  return cloud;
+}
