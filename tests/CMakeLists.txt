@@ -1,0 +1,13 @@
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(criterion REQUIRED IMPORTED_TARGET criterion)
+
+file(GLOB sources CONFIGURE_DEPENDS *.c support/*.c map/*.c grid/*.c)
+add_executable(voxhash-tests ${sources})
+target_include_directories(voxhash-tests PRIVATE .)
+target_link_libraries(voxhash-tests PRIVATE voxhash::voxhash PkgConfig::criterion m)
+if(VOXHASH_HAS_CUDA)
+  target_sources(voxhash-tests PRIVATE support/gpu.cu)
+  target_compile_definitions(voxhash-tests PRIVATE VOXHASH_HAS_CUDA)
+  target_link_libraries(voxhash-tests PRIVATE CUDA::cudart_static)
+endif()
+add_test(NAME voxhash-tests COMMAND voxhash-tests)
