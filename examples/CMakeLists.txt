@@ -1,0 +1,12 @@
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+if(VOXHASH_HAS_CUDA)
+  file(GLOB cuda_sources CONFIGURE_DEPENDS *.cu)
+endif()
+
+add_custom_target(voxhash-examples)
+foreach(source IN LISTS sources cuda_sources)
+  cmake_path(GET source STEM name)
+  add_executable(voxhash-example-${name} ${source})
+  target_link_libraries(voxhash-example-${name} PRIVATE voxhash::voxhash m)
+  add_dependencies(voxhash-examples voxhash-example-${name})
+endforeach()
