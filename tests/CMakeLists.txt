@@ -1,13 +1,24 @@
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(criterion REQUIRED IMPORTED_TARGET criterion)
+find_package(Threads REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.c support/*.c map/*.c grid/*.c)
 add_executable(voxhash-tests ${sources})
 target_include_directories(voxhash-tests PRIVATE .)
-target_link_libraries(voxhash-tests PRIVATE voxhash::voxhash PkgConfig::criterion m)
+target_link_libraries(voxhash-tests PRIVATE voxhash::voxhash PkgConfig::criterion Threads::Threads m)
 if(VOXHASH_HAS_CUDA)
   target_sources(voxhash-tests PRIVATE support/gpu.cu)
   target_compile_definitions(voxhash-tests PRIVATE VOXHASH_HAS_CUDA)
   target_link_libraries(voxhash-tests PRIVATE CUDA::cudart_static)
 endif()
 add_test(NAME voxhash-tests COMMAND voxhash-tests)
+
+# The tests find these beside themselves, so that bin/ and lib/ can be copied to another machine.
+add_dependencies(voxhash-tests voxhash-examples)
+file(GLOB fixtures CONFIGURE_DEPENDS fixtures/*)
+foreach(fixture IN LISTS fixtures)
+  cmake_path(GET fixture FILENAME name)
+  configure_file(${fixture} ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/fixtures/${name} COPYONLY)
+endforeach()
+
+add_subdirectory(programs)

@@ -1,0 +1,195 @@
+#include "scene.h"
+
+scene ball_and_wall(vec centre) {
+  return (scene){centre, 0.2, .wall_normal = unit((vec){0.3, -0.2, -1}), .wall_behind_m = 0.3};
+}
+
+double scene_color(const scene *s, vec point, int channel) {
+  vec p = minus(point, s->centre);
+  const double along[3] = {p.x + 0.2, p.y, p.z - 0.2};
+  return fmin(fmax(128 + 200 * along[channel], 0), 255);
+}
+
+vec across_rod(const scene *s, vec v) { return add_scaled(v, -dot(v, s->rod_axis), s->rod_axis); }
+
+/* The multiple of `ray` at which it first meets the scene, or infinity. */
+static double cast(const scene *s, vec eye, vec ray) {
+  vec from = minus(eye, s->centre), p = across_rod(s, from), d = across_rod(s, ray);
+  double nearest = INFINITY, approach = -dot(ray, s->wall_normal);
+  if (approach > 0) nearest = (dot(from, s->wall_normal) + s->wall_behind_m) / approach;
+  double b = dot(p, d), square = b * b - dot(d, d) * (dot(p, p) - s->radius_m * s->radius_m);
+  if (s->radius_m > 0 && square > 0 && b < 0)
+    nearest = fmin(nearest, (-b - sqrt(square)) / dot(d, d));
+  return nearest;
+}
+
+pose looking_at(vec target, vec offset) {
+  vec eye = add_scaled(target, 1, offset), z = unit(minus(target, eye));
+  vec x = unit(cross((vec){0.21, 0.93, 0.13}, z)), y = cross(z, x);
+  return (pose){{x.x, y.x, z.x, eye.x, x.y, y.y, z.y, eye.y, x.z, y.z, z.z, eye.z, 0, 0, 0, 1}};
+}
+
+vec pose_apply(const double *world_from_camera, vec point) {
+  double out[3];
+  for (size_t i = 0; i < 3; i++) {
+    const double *row = world_from_camera + 4 * i;
+    out[i] = dot((vec){row[0], row[1], row[2]}, point) + row[3];
+  }
+  return (vec){out[0], out[1], out[2]};
+}
+
+vh_camera centred_camera(int width, int height, double focal_length) {
+  return (vh_camera){
+      width, height, focal_length, 1.03 * focal_length, width / 2.0 - 0.3, height / 2.0 - 0.6};
+}
+
+typedef struct layout {
+  size_t pixel_bytes, stride;
+} layout;
+
+static layout make_layout(const vh_frame *frame, size_t pixel_bytes, size_t stride) {
+  return (layout){pixel_bytes, stride ? stride : pixel_bytes * (size_t)frame->camera.width};
+}
+
+static layout depth_layout(const vh_frame *frame) {
+  return make_layout(frame, frame->depth_type == VH_DEPTH_UINT16 ? 2 : 4,
+                     frame->depth_stride_bytes);
+}
+
+static layout color_layout(const vh_frame *frame) {
+  return make_layout(frame, frame->color_type < VH_COLOR_RGBA8 ? 3 : 4, frame->color_stride_bytes);
+}
+
+static size_t pixel_offset(layout l, int u, int v) {
+  return (size_t)v * l.stride + (size_t)u * l.pixel_bytes;
+}
+
+static size_t image_bytes(const vh_frame *frame, layout l) {
+  return pixel_offset(l, frame->camera.width, frame->camera.height - 1);
+}
+
+static size_t channel_offset(const vh_frame *frame, int u, int v, int channel) {
+  bool reversed = frame->color_type == VH_COLOR_BGR8 || frame->color_type == VH_COLOR_BGRA8;
+  return pixel_offset(color_layout(frame), u, v) + (size_t)(reversed ? 2 - channel : channel);
+}
+
+static double units_per_m(const vh_frame *frame) {
+  if (frame->depth_units_per_m > 0) return frame->depth_units_per_m;
+  return frame->depth_type == VH_DEPTH_UINT16 ? 1000 : 1;
+}
+
+double frame_depth_m(const vh_frame *frame, int u, int v) {
+  const void *pixel = (const char *)frame->depth + pixel_offset(depth_layout(frame), u, v);
+  bool is_float = frame->depth_type == VH_DEPTH_FLOAT32;
+  double raw = is_float ? (double)*(const float *)pixel : *(const uint16_t *)pixel;
+  double depth_m = raw / units_per_m(frame),
+         limit = frame->max_depth_m > 0 ? frame->max_depth_m : 4;
+  return depth_m > 0 && depth_m <= limit && (is_float || raw < 65535) ? depth_m : 0;
+}
+
+uint8_t frame_color(const vh_frame *frame, int u, int v, int channel) {
+  return frame->color[channel_offset(frame, u, v, channel)];
+}
+
+/* A pixel with no reading takes any of the values that mean so. */
+static void store_depth(const vh_frame *frame, void *pixel, double depth_m, rng *r) {
+  static const float blanks[] = {0, -0.0f, -0.7f, NAN, INFINITY, -INFINITY};
+  double raw = depth_m * units_per_m(frame);
+  if (frame->depth_type == VH_DEPTH_FLOAT32)
+    *(float *)pixel =
+        raw > 0 && isfinite(raw) ? (float)raw : blanks[random_below(r, COUNT_OF(blanks))];
+  else
+    *(uint16_t *)pixel =
+        (uint16_t)(raw > 0 && raw < 65535 ? round(raw) : 65535.0 * (double)random_below(r, 2));
+}
+
+vh_frame render(const scene *s, const sensor *with, pose from, uint64_t seed) {
+  const vh_camera *c = &with->camera;
+  vh_frame frame = {.struct_size = sizeof frame,
+                    .camera = *c,
+                    .depth_type = with->depth_type,
+                    .depth_units_per_m = with->units_per_m,
+                    .max_depth_m = with->max_depth_m,
+                    .color_type = with->color_type};
+  if (with->depth_padding)
+    frame.depth_stride_bytes = depth_layout(&frame).stride + with->depth_padding;
+  if (with->color_padding)
+    frame.color_stride_bytes = color_layout(&frame).stride + with->color_padding;
+  size_t depth_bytes = image_bytes(&frame, depth_layout(&frame));
+  size_t color_bytes = image_bytes(&frame, color_layout(&frame));
+  uint8_t *depth = allocate(depth_bytes, 1), *color = allocate(color_bytes, 1);
+  /* Padding that is taken for a pixel reads as 0.77 m in millimetres, or as a float 0.75 m. */
+  memset(depth, with->depth_type == VH_DEPTH_UINT16 ? 3 : 0x3f, depth_bytes);
+  memset(color, 0xee, color_bytes);
+
+  rng r = {seed};
+  vec eye = pose_apply(from.m, (vec){0, 0, 0});
+  for (int v = 0; v < c->height; v++)
+    for (int u = 0; u < c->width; u++) {
+      vec ray = minus(pose_apply(from.m, (vec){(u - c->cx) / c->fx, (v - c->cy) / c->fy, 1}), eye);
+      double z = cast(s, eye, ray), noise = random_between(&r, -with->noise_m, with->noise_m);
+      bool missing = random_below(&r, 100) < with->percent_missing;
+      store_depth(&frame, depth + pixel_offset(depth_layout(&frame), u, v), missing ? 0 : z + noise,
+                  &r);
+      for (int channel = 0; channel < 3 && isfinite(z); channel++)
+        color[channel_offset(&frame, u, v, channel)] =
+            (uint8_t)lround(scene_color(s, add_scaled(eye, z, ray), channel));
+    }
+  frame.world_from_camera = memcpy(allocate(1, sizeof from), &from, sizeof from);
+  frame.depth = depth;
+  frame.color = with->no_color ? NULL : color;
+  if (with->no_color) free(color);
+  return frame;
+}
+
+void frame_free(vh_frame *frame) {
+  free((void *)frame->world_from_camera), free((void *)frame->depth), free((void *)frame->color);
+}
+
+static void swap_bytes(const void *first, const void *second, size_t bytes) {
+  uint8_t *a = (uint8_t *)first, *b = (uint8_t *)second;
+  for (size_t i = 0; i < bytes; i++) {
+    uint8_t kept = a[i];
+    a[i] = b[i], b[i] = kept;
+  }
+}
+
+void frame_swap(vh_frame *a, vh_frame *b) {
+  swap_bytes(a->world_from_camera, b->world_from_camera, sizeof(pose));
+  swap_bytes(a->depth, b->depth, image_bytes(a, depth_layout(a)));
+  swap_bytes(a->color, b->color, image_bytes(a, color_layout(a)));
+}
+
+vh_frame frame_place(stage *s, const vh_frame *frame, bool pose_too) {
+  vh_frame placed = *frame;
+  layout depth = depth_layout(frame);
+  placed.depth = stage_in(s, frame->depth, image_bytes(frame, depth), depth.pixel_bytes);
+  placed.color = stage_in(s, frame->color, image_bytes(frame, color_layout(frame)), 1);
+  if (pose_too) placed.world_from_camera = stage_in(s, frame->world_from_camera, sizeof(pose), 8);
+  return placed;
+}
+
+void fuse_placed(vh_context *context, vh_grid *grid, const vh_frame *frame, placement where) {
+  static uint64_t calls;
+  static pose on_host;
+  stage s = {.context = context, .where = where, .random = {++calls}};
+  vh_frame copy = *frame;
+  copy.world_from_camera = memcpy(on_host.m, frame->world_from_camera, sizeof on_host);
+  vh_frame placed = frame_place(&s, &copy, where == SHIFTED || where == MIXED);
+  OK(vh_grid_fuse(grid, &placed));
+  memset(&on_host, 0, sizeof on_host);
+  stage_free(&s);
+}
+
+vh_grid *open_grid(vh_context *context, double voxel_size_m, vh_grid_options options) {
+  options.struct_size = sizeof options;
+  vh_grid *grid = NULL;
+  OK(vh_grid_create(context, voxel_size_m, &options, &grid));
+  return grid;
+}
+
+vh_grid_stats stats_of(const vh_grid *grid) {
+  vh_grid_stats stats = {.struct_size = sizeof stats};
+  OK(vh_grid_get_stats(grid, &stats));
+  return stats;
+}

@@ -1,0 +1,112 @@
+/* Keys built from the hash function to share a home bucket, a tag, or both. */
+#include "twin.h"
+
+enum { CAPACITY = 2000, WIDE = 600, NEAR = 60, SIBLINGS = 4, COUNT = WIDE + NEAR * SIBLINGS };
+
+static vh_probe probe_of(const vh_table *table, const void *keys, size_t i) {
+  return vh_probe_start(table, table->shape, vh_key_load(table->shape, keys, i));
+}
+
+/* A state of the hash, before its last round, that leads to the table's last line. */
+static uint32_t state_for_last_line(const vh_table *table) {
+  for (uint32_t state = 0;; state++) {
+    uint32_t offset = vh_mix(state);
+    if (vh_scale(vh_mix(vh_inexact(offset)) + offset, table->lines) == table->lines - 1)
+      return state;
+  }
+}
+
+/* Draws the high bits of all axes but the last, and solves for those of the last. Returns false if
+ * the solution does not fit in int32. */
+static bool try_wide_key(rng *r, const vh_table *table, uint32_t state, void *key) {
+  vh_shape shape = table->shape;
+  uint32_t hash = 0;
+  for (int a = 0; a < shape.dims; a++) {
+    uint32_t bits = vh_verbatim_bits(shape.dims, a);
+    if (shape.width == 8) hash = vh_mix(hash);
+    uint32_t rest = a < shape.dims - 1 ? (uint32_t)random_bits(r) >> bits : state - hash;
+    if (rest >> (32 - bits)) return false;
+    hash = vh_mix(hash + rest);
+    set_coordinate(shape, key, (size_t)a,
+                   (int32_t)((rest << bits) - (1u << (bits - 1) << table->spread_bits)));
+  }
+  return true;
+}
+
+/* The wide keys make one long chain that wraps round the table. The near ones start in that chain
+ * and are pushed so far along it that they meet keys with their own tag. */
+static char *make_colliding_keys(rng *r, const vh_table *table) {
+  vh_shape shape = table->shape;
+  size_t bytes = vh_key_bytes(shape);
+  char *keys = allocate(COUNT, bytes);
+  uint32_t state = state_for_last_line(table);
+  for (size_t i = 0; i < WIDE; i++) {
+    while (!try_wide_key(r, table, state, keys + i * bytes)) continue;
+    vh_probe first = probe_of(table, keys, 0), probe = probe_of(table, keys, i);
+    CHECK(probe.tag == first.tag && probe.bucket == first.bucket &&
+              probe.bucket / 4 == table->lines - 1,
+          "key %zu does not collide: bring try_wide_key into line with the hash", i);
+  }
+  uint64_t number = 0;
+  for (size_t i = WIDE; i < COUNT; i += SIBLINGS) {
+    char *key = keys + i * bytes;
+    do make_key(shape, KEYS_NEAR, number++, key);
+    while (probe_of(table, key, 0).bucket != probe_of(table, keys, 0).bucket);
+    size_t last = (size_t)shape.dims - 1;
+    int64_t stride = INT64_C(1) << vh_verbatim_bits(shape.dims, shape.dims - 1);
+    for (size_t s = 1; s < SIBLINGS; s++) {
+      int64_t strides = s < 3 ? (int64_t)s : -1;
+      memcpy(key + s * bytes, key, bytes);
+      set_coordinate(shape, key + s * bytes, last,
+                     get_coordinate(shape, key, last) + strides * stride);
+    }
+  }
+  return keys;
+}
+
+static void run_collisions(vh_context *context, vh_shape shape) {
+  static const vh_map_operation operations[] = {VH_MAP_INSERT, VH_MAP_FIND, VH_MAP_ASSIGN,
+                                                VH_MAP_ERASE};
+  scenario("int%dx%d", 8 * shape.width, shape.dims);
+  vh_map_options options = fixed(options_for(shape, CAPACITY), (size_t)2 * CAPACITY);
+  options.value_bytes[0] = 5;
+  twin t = twin_create(context, options, ON_DEVICE);
+  vh_map_view view;
+  OK(vh_map_get_view(t.map, &view));
+  size_t bytes = vh_key_bytes(shape);
+  char *keys = make_colliding_keys(&t.random, &view.table);
+
+  /* Claims all along the chain, which must then be undone. */
+  char *batch = key_range(shape, KEYS_WIDE, 0, COUNT + CAPACITY);
+  memcpy(batch, keys, COUNT * bytes);
+  CHECK_TRUE(!twin_keys(&t, VH_MAP_ACTIVATE, batch, COUNT + CAPACITY));
+
+  for (size_t round = 0; round < 12; round++) {
+    step("round %zu", round);
+    for (size_t i = 0; i < COUNT; i++)
+      memcpy(batch + i * bytes, keys + random_below(&t.random, round ? COUNT : WIDE) * bytes,
+             bytes);
+    twin_keys(&t, operations[round % 4], batch, COUNT);
+    twin_keys(&t, VH_MAP_FIND, keys, COUNT);
+    twin_verify(&t);
+  }
+  step("with all of them in");
+  twin_keys(&t, VH_MAP_ACTIVATE, keys, COUNT);
+  vh_map_stats stats = {.struct_size = sizeof stats};
+  OK(vh_map_get_stats(t.map, &stats));
+  CHECK(stats.max_probe >= WIDE / 4, "the longest probe is only %zu", stats.max_probe);
+  const int32_t offsets[2 * VH_MAP_MAX_DIMS] = {1};
+  twin_apply(&t, VH_MAP_FIND_NEIGHBORS,
+             (vh_batch){.count = COUNT, .keys = keys, .offsets = offsets, .offset_count = 2});
+  step("after rebuilding the table");
+  twin_keys(&t, VH_MAP_ERASE, keys, WIDE / 3);
+  twin_compact(&t);
+  twin_verify(&t);
+  free(keys), free(batch);
+  twin_destroy(&t);
+}
+
+TEST_BOTH(map, colliding_keys_never_alias) {
+  static const vh_shape shapes[] = {{3, 4}, {4, 4}, {3, 8}, {6, 4}};
+  for (size_t i = 0; i < COUNT_OF(shapes); i++) run_collisions(context, shapes[i]);
+}

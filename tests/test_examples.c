@@ -1,0 +1,59 @@
+/* Runs the examples that the README quotes. They choose their own device. */
+#include "support/harness.h"
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+typedef struct outcome {
+  int status;
+  char text[1024];
+} outcome;
+
+/* The text is standard output and standard error together. */
+static outcome run_example(const char *name, bool hide_gpus) {
+  scenario("%s", name);
+  path program = beside_executable(name);
+  int ends[2];
+  CHECK_EQUAL(pipe(ends), 0);
+  if (hide_gpus) setenv("CUDA_VISIBLE_DEVICES", "", 1);
+  pid_t child = fork();
+  if (child == 0) {
+    dup2(ends[1], STDOUT_FILENO), dup2(ends[1], STDERR_FILENO);
+    execl(program.text, program.text, (char *)NULL);
+    _exit(127);
+  }
+  close(ends[1]);
+  outcome result = {0};
+  FILE *output = fdopen(ends[0], "r");
+  CHECK_TRUE(child > 0 && output);
+  result.text[fread(result.text, 1, sizeof result.text - 1, output)] = 0;
+  CHECK_TRUE(!fclose(output) && waitpid(child, &result.status, 0) == child);
+  CHECK(WIFEXITED(result.status), "it was killed, after printing: %s", result.text);
+  result.status = WEXITSTATUS(result.status);
+  return result;
+}
+
+static void check_outcome(outcome got, int status, const char *text) {
+  CHECK(got.status == status && strstr(got.text, text),
+        "it exited with %d and printed \"%s\", "
+        "not %d and \"%s\"",
+        got.status, got.text, status, text);
+}
+
+TEST_BOTH(examples, print_what_they_should) {
+  bool on_cpu = !is_gpu(context);
+  check_outcome(run_example("voxhash-example-first_map", on_cpu), 0,
+                "(1, 2, 3): index 0, then 0\n"
+                "(-7, 0, 9): index 1, then -1\n"
+                "(1, 2, 3): index 0, then 0\n"
+                "(2147483647, 0, -2147483648): index 2, then 2\n");
+  check_outcome(run_example("voxhash-example-downsample", on_cpu), 0,
+                "40000 points became 400\n"
+                "the first is the mean of 100: -0.950 -0.950 0.020\n");
+  check_outcome(run_example("voxhash-example-integrate", on_cpu), 0,
+                " triangles, mean radius 0.50 m\n");
+#ifdef VOXHASH_HAS_CUDA
+  check_outcome(run_example("voxhash-example-device_view", on_cpu), on_cpu ? 77 : 0,
+                on_cpu ? "needs a GPU" : "1000 voxels have 600 open faces\n");
+#endif
+}
