@@ -8,11 +8,23 @@
 #include <stdint.h>
 #include <string.h>
 
+#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "voxhash needs a little-endian machine"
+#endif
+
 /* Always inlined, so that constant arguments (a key's shape, above all) specialise the code. */
 #ifdef __CUDACC__
 #define VH_INLINE static __host__ __device__ __forceinline__
+#define VH_CONSTANT static __device__ const
 #else
 #define VH_INLINE static inline __attribute__((always_inline, unused))
+#define VH_CONSTANT static const
+#endif
+
+#ifdef __cplusplus
+#define VH_ALIGNED(bytes) alignas(bytes)
+#else
+#define VH_ALIGNED(bytes) _Alignas(bytes)
 #endif
 
 #ifdef __CUDA_ARCH__
@@ -66,7 +78,7 @@ VH_INLINE float vh_float_of_bits(uint32_t bits) {
   return x;
 }
 
-/* ---- Atomics. All are relaxed: only the end of a pass orders memory. ---- */
+/* ---- Atomics. Only a CPU's compare-and-swap orders other memory. ---- */
 
 #define VH_ULL(pointer) ((unsigned long long *)(pointer))
 
@@ -137,6 +149,15 @@ VH_INLINE void vh_load_pair(const uint64_t *p, uint64_t *pair) {
 #else
   pair[0] = vh_atomic_load64(p), pair[1] = vh_atomic_load64(p + 1);
 #endif
+}
+
+/* These two write words that no other thread touches during the pass. */
+VH_INLINE void vh_store_pair(uint64_t *p, const uint64_t *pair) {
+  VH_EITHER((void)(*(ulonglong2 *)p = make_ulonglong2(pair[0], pair[1])),
+            (void)memcpy(p, pair, 2 * sizeof *p));
+}
+VH_INLINE void vh_store_low(uint64_t *p, uint32_t x) {
+  VH_EITHER((void)(*(uint32_t *)p = x), (void)memcpy(p, &x, sizeof x));
 }
 
 #endif

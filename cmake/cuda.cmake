@@ -1,0 +1,23 @@
+# Sets VOXHASH_HAS_CUDA and, if it is true, enables the language and chooses the architectures.
+set(VOXHASH_HAS_CUDA OFF)
+if(VOXHASH_CUDA STREQUAL "AUTO")
+  include(CheckLanguage)
+  check_language(CUDA)
+  if(CMAKE_CUDA_COMPILER)
+    set(VOXHASH_HAS_CUDA ON)
+  endif()
+elseif(VOXHASH_CUDA)
+  set(VOXHASH_HAS_CUDA ON)
+endif()
+
+if(VOXHASH_HAS_CUDA)
+  if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+    # Turing, Ampere and Ada, Hopper, and PTX that the driver compiles for anything later.
+    set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90 CACHE STRING "GPU architectures to build for")
+  endif()
+  enable_language(CUDA)
+  find_package(CUDAToolkit 12 REQUIRED)
+  message(STATUS "voxhash: CUDA ${CUDAToolkit_VERSION} for ${CMAKE_CUDA_ARCHITECTURES}")
+else()
+  message(STATUS "voxhash: CPU only")
+endif()

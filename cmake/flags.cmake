@@ -1,0 +1,22 @@
+# Flags for every target of this project. None of them reaches a consumer.
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_CUDA_STANDARD 17)
+
+# Results must not depend on the device, so neither compiler may fuse a multiply with an add.
+# Dropping errno and traps changes no value, and lets loops with floor and sqrt be vectorised.
+set(c_flags -ffp-contract=off -fno-math-errno -fno-trapping-math
+            -Wall -Wextra -Wpedantic -Wshadow -Wstrict-prototypes -Wvla)
+set(cuda_flags -fmad=false -Xcompiler=-Wall,-Wextra)
+if(VOXHASH_WERROR)
+  list(APPEND c_flags -Werror)
+  list(APPEND cuda_flags -Werror=all-warnings)
+endif()
+if(VOXHASH_SANITIZE)
+  list(APPEND c_flags -g -fsanitize=${VOXHASH_SANITIZE} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${VOXHASH_SANITIZE})
+endif()
+add_compile_options("$<$<COMPILE_LANGUAGE:C>:${c_flags}>"
+                    "$<$<COMPILE_LANGUAGE:CUDA>:${cuda_flags}>")
+add_compile_definitions(_XOPEN_SOURCE=700)

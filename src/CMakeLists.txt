@@ -1,0 +1,50 @@
+add_library(voxhash_objects OBJECT
+  host/archive.c host/call.c host/context.c host/platform.c host/status.c
+  host/cpu/backend.c host/cpu/fuse.c host/cpu/map.c host/cpu/passes.c
+  host/grid/frame.c host/grid/fuse.c host/grid/grid.c host/grid/mesh.c
+  host/map/activate.c host/map/batch.c host/map/erase.c host/map/file.c host/map/map.c
+  host/map/reduce.c host/map/scratch.c host/map/storage.c host/map/survey.c)
+target_include_directories(voxhash_objects PRIVATE ${PROJECT_SOURCE_DIR}/include .)
+set_target_properties(voxhash_objects PROPERTIES
+  POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden)
+set(dependencies m)
+
+find_package(OpenMP COMPONENTS C)
+if(OpenMP_C_FOUND)
+  separate_arguments(openmp_flags NATIVE_COMMAND "${OpenMP_C_FLAGS}")
+  list(APPEND dependencies ${OpenMP_C_LIBRARIES})
+else()
+  message(WARNING "OpenMP was not found, so the CPU back end will use one thread")
+  set(openmp_flags -fopenmp-simd -Wno-unknown-pragmas)
+endif()
+target_compile_options(voxhash_objects PRIVATE "$<$<COMPILE_LANGUAGE:C>:${openmp_flags}>")
+
+if(VOXHASH_HAS_CUDA)
+  target_sources(voxhash_objects PRIVATE
+    host/cuda/backend.c host/cuda/allocator.c
+    kernels/cuda/activate.cu kernels/cuda/find.cu kernels/cuda/fuse.cu kernels/cuda/passes.cu
+    kernels/cuda/primitives.cu kernels/cuda/sorted.cu)
+  target_compile_definitions(voxhash_objects PRIVATE VH_HAS_CUDA CCCL_DISABLE_NVTX NVTX_DISABLE)
+  target_include_directories(voxhash_objects SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+  # With these the kernels' host side needs no C++ runtime, and the C compiler can link it.
+  target_compile_options(voxhash_objects PRIVATE
+    "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-fno-threadsafe-statics,-fno-exceptions,-fno-rtti>")
+  list(APPEND dependencies CUDA::cudart_static)
+endif()
+
+add_library(voxhash SHARED $<TARGET_OBJECTS:voxhash_objects>)
+add_library(voxhash_static STATIC $<TARGET_OBJECTS:voxhash_objects>)
+add_library(voxhash::voxhash ALIAS voxhash)
+add_library(voxhash::static ALIAS voxhash_static)
+foreach(library voxhash voxhash_static)
+  target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+  target_link_libraries(${library} PRIVATE ${dependencies})
+  set_target_properties(${library} PROPERTIES
+    OUTPUT_NAME voxhash LINKER_LANGUAGE C CUDA_RUNTIME_LIBRARY None)
+endforeach()
+set_target_properties(voxhash PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  # Hides the static CUDA runtime, so that another one can live in the same process.
+  target_link_options(voxhash PRIVATE LINKER:--exclude-libs,ALL LINKER:--as-needed)
+endif()

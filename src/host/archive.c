@@ -1,0 +1,112 @@
+#include "archive.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+/* The checksum is the CRC-32 of zlib and PNG, taken 16 bytes at a time. It is written out here
+ * because the library depends on nothing but libc. */
+#define SLICES 16
+
+static void fill_tables(uint32_t (*tables)[256]) {
+  for (uint32_t byte = 0; byte < 256; byte++) {
+    uint32_t crc = byte;
+    for (int bit = 0; bit < 8; bit++) crc = crc >> 1 ^ (crc & 1 ? 0xedb88320u : 0);
+    tables[0][byte] = crc;
+  }
+  for (int slice = 1; slice < SLICES; slice++)
+    for (int byte = 0; byte < 256; byte++)
+      tables[slice][byte] = tables[slice - 1][byte] >> 8 ^ tables[0][tables[slice - 1][byte] & 255];
+}
+
+static void absorb(vh_archive *archive, const unsigned char *bytes, size_t count) {
+  uint32_t(*tables)[256] = archive->tables, crc = ~archive->checksum;
+  for (; count >= SLICES; count -= SLICES, bytes += SLICES) {
+    uint32_t next = 0;
+    for (int i = SLICES - 1; i >= 4; i--) next ^= tables[SLICES - 1 - i][bytes[i]];
+    for (int i = 0; i < 4; i++) next ^= tables[SLICES - 1 - i][(bytes[i] ^ crc >> 8 * i) & 255];
+    crc = next;
+  }
+  for (; count; count--, bytes++) crc = crc >> 8 ^ tables[0][(crc ^ *bytes) & 255];
+  archive->checksum = ~crc;
+}
+
+static void fail_with_errno(const vh_archive *archive, const char *verb) {
+  vh_call_fail(archive->call, VH_ERROR_IO, "cannot %s %s: %s", verb, archive->path,
+               strerror(errno));
+}
+
+static bool start(vh_archive *archive, vh_call *call, const char *path) {
+  *archive = (vh_archive){.call = call, .path = path};
+  if (!vh_call_refuse_capture(call, "saving or loading")) return false;
+  archive->tables = malloc(SLICES * sizeof *archive->tables + VH_CHUNK_BYTES);
+  if (!archive->tables) {
+    vh_call_fail(call, VH_ERROR_OUT_OF_MEMORY, "no host memory to buffer %s", path);
+    return false;
+  }
+  archive->chunk = (unsigned char *)(archive->tables + SLICES);
+  fill_tables(archive->tables);
+  return true;
+}
+
+bool vh_archive_create(vh_archive *archive, vh_call *call, const char *path) {
+  if (!start(archive, call, path)) return false;
+  if (vh_replacement_open(&archive->output, path)) return true;
+  fail_with_errno(archive, "write");
+  free(archive->tables);
+  return false;
+}
+
+void vh_archive_write(vh_archive *archive, const void *bytes, size_t count) {
+  if (!count || !vh_call_ok(archive->call)) return;
+  absorb(archive, bytes, count);
+  if (fwrite(bytes, 1, count, archive->output.file) != count) fail_with_errno(archive, "write");
+}
+
+void vh_archive_commit(vh_archive *archive) {
+  const uint32_t checksum = archive->checksum;
+  vh_archive_write(archive, &checksum, VH_CHECKSUM_BYTES);
+  if (!vh_replacement_close(&archive->output, vh_call_ok(archive->call)))
+    fail_with_errno(archive, "write");
+  free(archive->tables);
+}
+
+bool vh_archive_open(vh_archive *archive, vh_call *call, const char *path) {
+  if (!start(archive, call, path)) return false;
+  archive->output.file = fopen(path, "rb");
+  if (archive->output.file && vh_file_size(archive->output.file, &archive->size)) return true;
+  fail_with_errno(archive, "read");
+  vh_archive_close(archive);
+  return false;
+}
+
+bool vh_archive_read(vh_archive *archive, void *bytes, size_t count) {
+  FILE *file = archive->output.file;
+  if (!vh_call_ok(archive->call)) return false;
+  if (fread(bytes, 1, count, file) == count) return true;
+  if (ferror(file)) fail_with_errno(archive, "read");
+  vh_call_fail(archive->call, VH_ERROR_FORMAT, "%s is cut short; restore it from a copy",
+               archive->path);
+  return false;
+}
+
+bool vh_archive_verify(vh_archive *archive) {
+  rewind(archive->output.file);
+  for (uint64_t left = archive->size - VH_CHECKSUM_BYTES; left;) {
+    size_t count = (size_t)VH_MIN(left, VH_CHUNK_BYTES);
+    if (!vh_archive_read(archive, archive->chunk, count)) return false;
+    absorb(archive, archive->chunk, count);
+    left -= count;
+  }
+  uint32_t stored = 0;
+  if (vh_archive_read(archive, &stored, VH_CHECKSUM_BYTES) && stored != archive->checksum)
+    vh_call_fail(archive->call, VH_ERROR_FORMAT,
+                 "%s is damaged: its checksum does not match; restore it from a copy",
+                 archive->path);
+  rewind(archive->output.file);
+  return vh_call_ok(archive->call);
+}
+
+void vh_archive_close(vh_archive *archive) {
+  if (archive->output.file) fclose(archive->output.file);
+  free(archive->tables);
+}

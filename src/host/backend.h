@@ -1,0 +1,56 @@
+/* The table of calls that a back end provides. All sequencing above it is written once. */
+#ifndef VH_HOST_BACKEND_H
+#define VH_HOST_BACKEND_H
+
+#include "kernels/map/activate.h"
+#include "kernels/map/find.h"
+#include "kernels/passes.h"
+
+typedef struct vh_call vh_call;
+
+typedef enum vh_place { VH_ON_DEVICE, VH_ON_HOST, VH_ON_OTHER_DEVICE } vh_place;
+
+/* Calls that take a vh_call report failure through it, and are ordered on the context's stream. */
+typedef struct vh_backend {
+  uint32_t lane_bits; /* 2^this neighbouring elements should touch neighbouring memory */
+
+  /* The device */
+  vh_status (*open)(vh_context *context, const vh_context_options *options);
+  void (*close)(vh_call *call);
+  void (*enter)(vh_call *call);
+  void (*leave)(vh_call *call);
+  void (*set_stream)(vh_call *call, void *stream);
+  void (*wait)(vh_call *call);
+  void (*await)(vh_call *call, const uint64_t *word); /* until the device has made it nonzero */
+
+  /* Memory */
+  void *(*allocate)(vh_call *call, size_t bytes); /* NULL if there is too little */
+  void (*release)(vh_call *call, void *memory);
+  vh_place (*locate)(const vh_call *call, const void *pointer);
+  void (*copy)(vh_call *call, void *to, const void *from, size_t bytes);
+  void (*fill)(vh_call *call, void *to, int byte, size_t bytes);
+
+  /* Primitives. Given NULL scratch, the last two only return how much they need. */
+  void (*run)(vh_call *call, vh_pass pass, const void *job, vh_launch launch);
+  void (*list)(vh_call *call, const vh_listing *job);
+  size_t (*sort)(vh_call *call, vh_ordered *entries, size_t count, const vh_buffer *scratch);
+  size_t (*scan)(vh_call *call, uint64_t *sums, size_t count, const vh_buffer *scratch);
+
+  /* The map's hot passes. `activate_at_once` is all three steps, or false to take them in turn. */
+  size_t (*sorting_bytes)(const vh_context *context, const vh_table *table, uint32_t count);
+  bool (*activate_at_once)(vh_call *call, const vh_activation *job);
+  void (*claim)(vh_call *call, const vh_activation *job);
+  void (*rank)(vh_call *call, const vh_activation *job);
+  void (*finish)(vh_call *call, const vh_activation *job);
+  void (*find)(vh_call *call, const vh_lookup *job);
+  void (*find_neighbors)(vh_call *call, const vh_lookup *job);
+
+  /* The grid's */
+  void (*mark)(vh_call *call, const vh_fusion *job);
+  void (*integrate)(vh_call *call, const vh_fusion *job);
+} vh_backend;
+
+extern const vh_backend vh_cpu_backend;
+extern const vh_backend vh_cuda_backend; /* if VH_HAS_CUDA */
+
+#endif

@@ -1,0 +1,37 @@
+/* The context. Its fields are fixed at creation or changed atomically, so threads may share it. */
+#ifndef VH_HOST_CONTEXT_H
+#define VH_HOST_CONTEXT_H
+
+#include "backend.h"
+#include "status.h"
+
+/* Host memory that the device writes. Reading it is several microseconds faster than a copy. */
+typedef struct vh_mailbox {
+  uint64_t latch;
+  uint64_t answers[32];
+} vh_mailbox;
+
+typedef struct vh_cuda_device {
+  void *stream, *handover, *pool; /* cudaStream_t, cudaEvent_t, cudaMemPool_t */
+  uint32_t multiprocessors, threads_per_multiprocessor, shared_bytes_per_block;
+  bool cooperative; /* a kernel's blocks can wait for each other */
+  bool overlapping; /* a kernel can be launched before the one ahead of it has ended */
+} vh_cuda_device;
+
+struct vh_context {
+  const vh_backend *backend;
+  vh_device_kind device;
+  vh_allocator_kind allocator;
+  int ordinal, threads;
+  vh_cuda_device cuda;
+  vh_mailbox *mailbox;
+  uint32_t answers_taken; /* a bit for each */
+  uint32_t holders;
+  uint64_t bytes_limit, bytes_in_use, peak_inverted;
+  char name[256], why_cpu[VH_MESSAGE_BYTES];
+};
+
+/* Adds a hold, which vh_context_destroy gives up. */
+vh_context *vh_context_hold(vh_context *context);
+
+#endif

@@ -1,0 +1,147 @@
+/* Creating a grid, and changing or reading its size. */
+#include "grid.h"
+
+#include <stdlib.h>
+
+/* A refused frame may fill every slot of the table, and all its claims must be listed to be undone.
+ * That is at most 100 bytes for each block of capacity. */
+static void lay_out_lists(vh_layout *layout, size_t capacity, vh_fusion *job) {
+  vh_table table = {.shape = {3, 4}};
+  vh_table_lay_out(&table, (uint32_t)capacity);
+  job->is_listed = vh_layout_take(layout, capacity, sizeof(uint32_t));
+  job->visits = vh_layout_take(layout, 16 * (size_t)table.lines, sizeof(vh_visit));
+  job->fresh = vh_layout_take(layout, 16 * (size_t)table.lines, sizeof(uint32_t));
+  job->binned = vh_layout_take(layout, capacity, sizeof(uint32_t));
+}
+
+static vh_buffer create_lists(vh_call *call, size_t capacity) {
+  vh_fusion unused;
+  vh_layout sizing = {0};
+  lay_out_lists(&sizing, capacity, &unused);
+  vh_buffer lists = vh_call_allocate(call, sizing.bytes);
+  vh_call_fill(call, lists.data, 0, lists.bytes);
+  return lists;
+}
+
+void vh_grid_attach(const vh_grid *grid, vh_fusion *job) {
+  job->map = grid->map->storage.store;
+  job->shapes = vh_map_values(grid->map, 0);
+  job->tints = vh_map_values(grid->map, 1);
+  job->state = grid->state.data;
+  job->pixels = grid->pixels.data;
+  lay_out_lists(&(vh_layout){grid->lists.data, 0}, job->map.capacity, job);
+}
+
+void vh_grid_resize(vh_call *call, vh_grid *grid, size_t capacity) {
+  vh_buffer lists = create_lists(call, capacity);
+  vh_map_resize(call, grid->map, capacity);
+  if (vh_call_ok(call)) {
+    vh_call_release(call, &grid->lists);
+    grid->lists = lists;
+  } else {
+    vh_call_release(call, &lists);
+  }
+}
+
+static vh_status complete_options(double voxel_size_m, vh_grid_options *options) {
+  const size_t most_pixels = (size_t)VH_MAX_IMAGE_SIDE * VH_MAX_IMAGE_SIDE;
+  if (options->truncation_voxels == 0) options->truncation_voxels = 4;
+  if (!options->capacity) options->capacity = 4096;
+  if (!options->max_pixels) options->max_pixels = (size_t)1920 * 1080;
+  VH_REQUIRE(voxel_size_m >= 1e-6 && voxel_size_m <= 1e3,
+             "`voxel_size_m` is %g; give a length from 1e-6 to 1000 metres", voxel_size_m);
+  VH_REQUIRE(options->truncation_voxels >= 1 && options->truncation_voxels <= 32,
+             "`truncation_voxels` is %g; give 1 to 32 voxels, not metres",
+             options->truncation_voxels);
+  VH_REQUIRE(options->max_pixels <= most_pixels, "`max_pixels` is %zu; the most is %zu",
+             options->max_pixels, most_pixels);
+  return VH_OK;
+}
+
+static void delete_grid(vh_call *call, vh_grid *grid) {
+  vh_call_release(call, &grid->state);
+  vh_call_release(call, &grid->lists);
+  vh_call_release(call, &grid->pixels);
+  vh_map_delete(call, grid->map);
+  free(grid);
+}
+
+vh_status vh_grid_create(vh_context *context, double voxel_size_m, const vh_grid_options *options,
+                         vh_grid **grid) {
+  VH_NOT_NULL(grid);
+  *grid = NULL;
+  VH_NOT_NULL(context);
+  vh_grid_options given;
+  VH_TRY(VH_READ_STRUCT(vh_grid_options, &given, options));
+  VH_TRY(complete_options(voxel_size_m, &given));
+  const size_t block_bytes = VH_BLOCK_VOXELS * sizeof(uint64_t);
+  vh_map_options blocks = {.struct_size = sizeof blocks,
+                           .capacity = given.capacity,
+                           .value_bytes = {block_bytes, given.depth_only ? 0 : block_bytes},
+                           .fixed_capacity = given.fixed_capacity};
+  VH_TRY(vh_map_complete_options(&blocks));
+
+  vh_grid *made = calloc(1, sizeof *made);
+  if (!made) return vh_fail(VH_ERROR_OUT_OF_MEMORY, "no host memory for a grid");
+  made->voxel_size_m = voxel_size_m;
+  made->options = given;
+  vh_call call;
+  vh_call_begin(&call, context);
+  made->map = vh_map_new(&call, &blocks);
+  made->lists = create_lists(&call, given.capacity);
+  made->state = vh_call_allocate(&call, sizeof(vh_grid_state));
+  vh_call_fill(&call, made->state.data, 0, made->state.bytes);
+  if (given.fixed_capacity)
+    made->pixels = vh_call_allocate(&call, given.max_pixels * sizeof(vh_pixel));
+  if (vh_call_ok(&call))
+    *grid = made;
+  else
+    delete_grid(&call, made);
+  return vh_call_end(&call);
+}
+
+void vh_grid_destroy(vh_grid *grid) {
+  if (!grid) return;
+  vh_context *context = vh_context_hold(grid->map->context);
+  vh_call call;
+  vh_call_begin(&call, context);
+  delete_grid(&call, grid);
+  vh_call_end(&call);
+  vh_context_destroy(context);
+}
+
+vh_status vh_grid_clear(vh_grid *grid) {
+  VH_NOT_NULL(grid);
+  VH_TRY(vh_map_clear(grid->map));
+  vh_call call;
+  vh_call_begin(&call, grid->map->context);
+  vh_call_fill(&call, grid->state.data, 0, grid->state.bytes);
+  return vh_call_end(&call);
+}
+
+vh_status vh_grid_reserve(vh_grid *grid, size_t blocks) {
+  VH_NOT_NULL(grid);
+  VH_REQUIRE(blocks <= VH_MAP_MAX_COUNT, "cannot reserve %zu blocks; the most is %d", blocks,
+             VH_MAP_MAX_COUNT);
+  if (blocks <= vh_map_capacity(grid->map)) return VH_OK;
+  vh_call call;
+  vh_call_begin(&call, grid->map->context);
+  vh_grid_resize(&call, grid, blocks);
+  return vh_call_end(&call);
+}
+
+vh_status vh_grid_get_stats(const vh_grid *grid, vh_grid_stats *stats) {
+  VH_NOT_NULL(grid);
+  const vh_grid_state *state = grid->state.data;
+  vh_grid_stats ours = {.capacity = vh_map_capacity(grid->map),
+                        .bytes = vh_map_bytes(grid->map) + grid->state.bytes + grid->lists.bytes +
+                                 grid->pixels.bytes};
+  vh_call call;
+  vh_call_begin(&call, grid->map->context);
+  ours.blocks = vh_map_census(&call, grid->map).size;
+  vh_call_copy_and_wait(&call, &ours.halvings, &state->halvings, sizeof ours.halvings);
+  VH_TRY(vh_call_end(&call));
+  return VH_WRITE_STRUCT(vh_grid_stats, stats, &ours);
+}
+
+const vh_map *vh_grid_map(const vh_grid *grid) { return grid ? grid->map : NULL; }

@@ -1,0 +1,79 @@
+/* The order of passes that add keys and write their values. */
+#include "map.h"
+
+static void run_steps(vh_call *call, const vh_activation *job) {
+  if (!vh_call_ok(call) || call->context->backend->activate_at_once(call, job)) return;
+  VH_STEP(call, claim, job);
+  VH_STEP(call, rank, job);
+  VH_STEP(call, finish, job);
+}
+
+/* Returns false if the batch did not fit and the map may grow. */
+static bool try_activate(vh_call *call, vh_map *map, vh_activation *job) {
+  const bool fixed = map->options.fixed_capacity;
+  const uint32_t count = job->source.count;
+  job->map = map->storage.store;
+  job->parts = map->storage.parts;
+  job->may_have_holes = fixed || map->may_have_holes;
+  job->sorting = vh_scratch_for_sorting(call, map, count);
+  if (!vh_call_ok(call)) return true;
+  if (fixed || map->most_size + count <= map->options.capacity) {
+    job->report = (vh_report){NULL, fixed ? &call->context->mailbox->latch : NULL};
+    run_steps(call, job);
+    map->most_size += count;
+    return true;
+  }
+  job->report = (vh_report){vh_call_ask(call), NULL};
+  run_steps(call, job);
+  uint64_t answer = vh_call_await(call, job->report.answer);
+  if (answer >> 32 == VH_FITS) map->most_size = (uint32_t)answer;
+  return answer >> 32 != VH_DOES_NOT_FIT;
+}
+
+/* The count of a refused batch may be cut short, so growth goes by an estimate that is the same on
+ * every run. Should that fall short, the next round doubles. */
+static void grow_for(vh_call *call, vh_map *map, const vh_source *source) {
+  size_t size = vh_map_census(call, map).size, needed = size + source->count;
+  if (needed > 2 * map->options.capacity) {
+    size_t estimate = vh_map_estimate_new(call, map, source);
+    needed = size + VH_MIN(estimate, source->count);
+  }
+  vh_map_resize(call, map, vh_map_next_capacity(call, map, needed));
+}
+
+/* Marks the first position of each index in job->heads. */
+static void elect_first_positions(vh_call *call, const vh_activation *job) {
+  const uint32_t count = job->source.count, capacity = job->map.capacity;
+  vh_election election = {(const int32_t *)job->indices, job->links, VH_MIN(capacity, 2 * count),
+                          capacity <= 2 * count, job->heads};
+  vh_call_fill(call, election.seats, 0xff, election.seat_count * sizeof(uint32_t));
+  vh_call_fill(call, election.chosen, 0, vh_word_count(count) * sizeof(uint32_t));
+  vh_call_run(call, VH_PASS_stand, &election, count);
+  vh_call_run(call, VH_PASS_elect, &election, election.seat_count);
+}
+
+static void write_values(vh_call *call, const vh_map *map, vh_map_operation operation,
+                         const vh_activation *job, const void *const *values) {
+  if (operation == VH_MAP_ASSIGN && map->column_count > 1) elect_first_positions(call, job);
+  for (int c = 1; c < map->column_count; c++) {
+    const void *from = values ? values[c - 1] : NULL;
+    const bool to_old_keys = from && operation == VH_MAP_ASSIGN;
+    vh_rows rows =
+        vh_rows_of(call, map->storage.columns[c].data, from, vh_column_bytes(&map->options, c));
+    vh_scatter scatter = {rows, (const int32_t *)job->indices,
+                          to_old_keys ? job->heads : (const uint32_t *)job->ranks,
+                          to_old_keys ? 1 : sizeof(vh_rank) / sizeof(uint32_t),
+                          VH_MAX(rows.group_bits, call->context->backend->lane_bits)};
+    vh_call_run(call, VH_PASS_scatter, &scatter,
+                (size_t)vh_word_count(job->source.count) << scatter.lane_bits);
+  }
+}
+
+void vh_map_add(vh_call *call, vh_map *map, vh_map_operation operation, const vh_source *source,
+                const vh_batch *batch) {
+  vh_activation job = {.source = *source, .is_new = batch->is_new};
+  vh_scratch_for_batch(call, map, source->count, &job);
+  if (batch->indices) job.indices = (uint32_t *)batch->indices;
+  while (!try_activate(call, map, &job)) grow_for(call, map, source);
+  write_values(call, map, operation, &job, batch->values);
+}

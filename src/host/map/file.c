@@ -1,0 +1,190 @@
+/* Saving and loading a map. docs/formats.md defines the format: a header, the occupancy bitset,
+ * the keys, each value buffer, and a CRC-32 of all that. */
+#include <stdlib.h>
+
+#include "host/archive.h"
+#include "map.h"
+
+#define FORMAT_VERSION 1
+static const char magic[8] = {'V', 'O', 'X', 'H', 'M', 'A', 'P', '\n'};
+
+typedef struct header {
+  char magic[8];
+  uint32_t version;
+  uint32_t dims, coordinate_bytes;
+  uint32_t size;
+  uint32_t rows; /* the highest index in use, plus one */
+  uint32_t reserved;
+  uint32_t value_bytes[VH_MAP_MAX_BUFFERS];
+} header;
+_Static_assert(sizeof(header) == 96, "the header has no padding");
+
+static uint32_t *allocate_bitset(vh_call *call, uint32_t rows) {
+  uint32_t *bitset = calloc(vh_word_count(rows) + 1, sizeof *bitset);
+  if (!bitset) vh_call_fail(call, VH_ERROR_OUT_OF_MEMORY, "no host memory for a map's bitset");
+  return bitset;
+}
+
+/* Free rows are written as zeros, so that a file holds nothing that was erased. */
+static void write_column(vh_archive *archive, const char *column, size_t row_bytes, uint32_t rows,
+                         const uint32_t *occupied) {
+  for (size_t at = 0, total = rows * row_bytes; at < total; at += VH_CHUNK_BYTES) {
+    size_t end = VH_MIN(at + VH_CHUNK_BYTES, total);
+    if (!vh_call_copy_and_wait(archive->call, archive->chunk, column + at, end - at)) return;
+    for (size_t row = at / row_bytes; row * row_bytes < end; row++) {
+      if (vh_bit_test(occupied, (uint32_t)row)) continue;
+      size_t from = VH_MAX(row * row_bytes, at), to = VH_MIN((row + 1) * row_bytes, end);
+      memset(archive->chunk + (from - at), 0, to - from);
+    }
+    vh_archive_write(archive, archive->chunk, end - at);
+  }
+}
+
+static void write_map(vh_archive *archive, const vh_map *map) {
+  vh_call *call = archive->call;
+  const vh_store *store = &map->storage.store;
+  header head = {.version = FORMAT_VERSION,
+                 .dims = (uint32_t)store->table.shape.dims,
+                 .coordinate_bytes = (uint32_t)store->table.shape.width};
+  head.size = vh_map_census(call, map).size;
+  head.rows = vh_map_extent(call, map);
+  memcpy(head.magic, magic, sizeof magic);
+  for (int b = 0; b < VH_MAP_MAX_BUFFERS; b++)
+    head.value_bytes[b] = (uint32_t)map->options.value_bytes[b];
+  vh_archive_write(archive, &head, sizeof head);
+
+  uint32_t *occupied = allocate_bitset(call, head.rows);
+  if (!occupied) return;
+  size_t bitset_bytes = vh_word_count(head.rows) * sizeof *occupied;
+  vh_call_copy_and_wait(call, occupied, store->occupied, bitset_bytes);
+  vh_archive_write(archive, occupied, bitset_bytes);
+  for (int c = 0; c < map->column_count; c++)
+    write_column(archive, map->storage.columns[c].data, vh_column_bytes(&map->options, c),
+                 head.rows, occupied);
+  free(occupied);
+}
+
+vh_status vh_map_save(const vh_map *map, const char *path) {
+  VH_NOT_NULL(map);
+  VH_NOT_NULL(path);
+  vh_call call;
+  vh_archive archive;
+  vh_call_begin(&call, map->context);
+  if (vh_archive_create(&archive, &call, path)) {
+    write_map(&archive, map);
+    vh_archive_commit(&archive);
+  }
+  return vh_call_end(&call);
+}
+
+static bool refuse(const vh_archive *archive, const char *why) {
+  vh_call_fail(archive->call, VH_ERROR_FORMAT, "%s %s", archive->path, why);
+  return false;
+}
+
+/* Reads the header into options, and checks it against the file's length and checksum. */
+static bool read_header(vh_archive *archive, header *head, vh_map_options *stored) {
+  const size_t present = (size_t)VH_MIN(archive->size, sizeof *head);
+  if (!vh_archive_read(archive, head, present)) return false;
+  if (!present || memcmp(head->magic, magic, VH_MIN(present, sizeof magic)) != 0)
+    return refuse(archive, "is not a saved voxhash map");
+  if (present >= offsetof(header, dims) && head->version > FORMAT_VERSION)
+    return refuse(archive, "is damaged, or was saved by a later voxhash than this, " VH_VERSION);
+  if (present < sizeof *head) return refuse(archive, "is cut short; restore it from a copy");
+
+  const uint32_t width = head->coordinate_bytes;
+  stored->dims = (int)VH_MIN(head->dims, VH_MAP_MAX_DIMS + 1);
+  stored->key_type = width == 2 ? VH_KEY_INT16 : width == 8 ? VH_KEY_INT64 : VH_KEY_INT32;
+  stored->capacity = VH_MAX(head->rows, 1);
+  for (int b = 0; b < VH_MAP_MAX_BUFFERS; b++) stored->value_bytes[b] = head->value_bytes[b];
+  if (!head->version || head->reserved || !head->dims || head->size > head->rows ||
+      vh_map_complete_options(stored) != VH_OK || (int)width != vh_shape_of(stored).width)
+    return refuse(archive, "is damaged: its header is not valid; restore it from a copy");
+
+  uint64_t expected = sizeof *head + 4 * (uint64_t)vh_word_count(head->rows) + VH_CHECKSUM_BYTES;
+  for (int c = 0; c <= VH_MAP_MAX_BUFFERS; c++)
+    expected += (uint64_t)head->rows * vh_column_bytes(stored, c);
+  if (archive->size != expected)
+    vh_call_fail(archive->call, VH_ERROR_FORMAT,
+                 "%s is %s: it has %llu bytes and its header says %llu; restore it from a copy",
+                 archive->path, archive->size < expected ? "cut short or damaged" : "damaged",
+                 (unsigned long long)archive->size, (unsigned long long)expected);
+  return vh_call_ok(archive->call) && vh_archive_verify(archive) &&
+         vh_archive_read(archive, archive->chunk, sizeof *head);
+}
+
+/* Gives the caller's options the file's shape. */
+static bool merge_options(const vh_archive *archive, const vh_map_options *stored,
+                          vh_map_options *given) {
+  if ((given->dims && given->dims != stored->dims) ||
+      (given->key_type && given->key_type != stored->key_type) ||
+      (given->value_bytes[0] &&
+       memcmp(given->value_bytes, stored->value_bytes, sizeof stored->value_bytes) != 0))
+    vh_call_fail(archive->call, VH_ERROR_INVALID_ARGUMENT,
+                 "the options state another shape than %s has: keys of %d int%d, and a first value "
+                 "buffer of %zu bytes; leave them zero to take the file's",
+                 archive->path, stored->dims, 8 * vh_shape_of(stored).width,
+                 stored->value_bytes[0]);
+  given->dims = stored->dims;
+  given->key_type = stored->key_type;
+  given->capacity = VH_MAX(given->capacity, stored->capacity);
+  memcpy(given->value_bytes, stored->value_bytes, sizeof stored->value_bytes);
+  if (vh_call_ok(archive->call)) archive->call->status = vh_map_complete_options(given);
+  return vh_call_ok(archive->call);
+}
+
+static void read_bitset(vh_archive *archive, const header *head, uint32_t *on_device) {
+  const uint32_t words = vh_word_count(head->rows);
+  uint32_t *occupied = allocate_bitset(archive->call, head->rows), count = 0;
+  if (!occupied) return;
+  vh_archive_read(archive, occupied, words * sizeof *occupied);
+  for (uint32_t word = 0; word < words; word++) count += vh_popcount(occupied[word]);
+  if (count != head->size || (words && occupied[words - 1] >> (head->rows - 1) % 32 != 1))
+    refuse(archive, "is damaged: its bitset does not agree with its header");
+  vh_call_copy_and_wait(archive->call, on_device, occupied, words * sizeof *occupied);
+  free(occupied);
+}
+
+static void read_contents(vh_archive *archive, const header *head, vh_map *map) {
+  vh_call *call = archive->call;
+  read_bitset(archive, head, map->storage.store.occupied);
+  for (int c = 0; c < map->column_count; c++) {
+    char *column = map->storage.columns[c].data;
+    size_t total = head->rows * vh_column_bytes(&map->options, c);
+    for (size_t at = 0; at < total && vh_call_ok(call); at += VH_CHUNK_BYTES) {
+      size_t count = VH_MIN(total - at, VH_CHUNK_BYTES);
+      vh_archive_read(archive, archive->chunk, count);
+      vh_call_copy_and_wait(call, column + at, archive->chunk, count);
+    }
+  }
+  uint32_t repeats = 0, *tally = vh_call_temporary(call, sizeof repeats);
+  vh_call_fill(call, tally, 0, sizeof repeats);
+  vh_map_rebuild(call, map, head->size, head->rows, tally);
+  if (vh_call_copy_and_wait(call, &repeats, tally, sizeof repeats) && repeats)
+    refuse(archive, "is damaged: it holds a key twice");
+}
+
+vh_status vh_map_load(vh_context *context, const char *path, const vh_map_options *options,
+                      vh_map **map) {
+  VH_NOT_NULL(map);
+  *map = NULL;
+  VH_NOT_NULL(context);
+  VH_NOT_NULL(path);
+  vh_map_options given, stored = {0};
+  VH_TRY(VH_READ_STRUCT(vh_map_options, &given, options));
+  vh_call call;
+  vh_archive archive;
+  vh_call_begin(&call, context);
+  if (!vh_archive_open(&archive, &call, path)) return vh_call_end(&call);
+  header head = {0};
+  vh_map *made = NULL;
+  if (read_header(&archive, &head, &stored) && merge_options(&archive, &stored, &given))
+    made = vh_map_new(&call, &given);
+  if (made) read_contents(&archive, &head, made);
+  vh_archive_close(&archive);
+  if (vh_call_ok(&call))
+    *map = made;
+  else
+    vh_map_delete(&call, made);
+  return vh_call_end(&call);
+}

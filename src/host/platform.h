@@ -1,0 +1,61 @@
+/* What the host code needs beyond C11: compiler attributes and a few system calls. */
+#ifndef VH_HOST_PLATFORM_H
+#define VH_HOST_PLATFORM_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+
+#define VH_PRINTF(text, first) __attribute__((format(printf, text, first)))
+#define VH_PREFETCH(address) __builtin_prefetch(address)
+
+/* Defines `name(job, begin, end)` to run `name_body`, an inline function, in the widest vector
+ * instructions that the processor has. Every version gives the same bits. */
+#if defined(__x86_64__)
+#define VH_VECTORISED(name)                                                                        \
+  __attribute__((target("avx512f,avx512vl,avx512bw,avx512dq,fma,bmi,bmi2"))) static uint64_t       \
+      name##_avx512(const void *job, size_t begin, size_t end) {                                   \
+    return name##_body(job, begin, end);                                                           \
+  }                                                                                                \
+  __attribute__((target("avx2,fma,bmi,bmi2"))) static uint64_t name##_avx2(                        \
+      const void *job, size_t begin, size_t end) {                                                 \
+    return name##_body(job, begin, end);                                                           \
+  }                                                                                                \
+  static uint64_t name(const void *job, size_t begin, size_t end) {                                \
+    int level = vh_vector_level();                                                                 \
+    if (level == 2) return name##_avx512(job, begin, end);                                         \
+    return level ? name##_avx2(job, begin, end) : name##_body(job, begin, end);                    \
+  }
+
+/* 0 for plain x86-64, 1 for AVX2 and 2 for AVX-512; at most VH_MAX_VECTOR_LEVEL, if defined. */
+int vh_vector_level(void);
+#else
+#define VH_VECTORISED(name)                                                                        \
+  static uint64_t name(const void *job, size_t begin, size_t end) {                                \
+    return name##_body(job, begin, end);                                                           \
+  }
+#endif
+
+/* Counts a holder off and returns how many there were. The last sees all that the others did. */
+static inline uint32_t vh_atomic_release_hold(uint32_t *holders) {
+  return __atomic_fetch_sub(holders, 1, __ATOMIC_ACQ_REL);
+}
+
+/* Aligned to 256 bytes, as CUDA's memory is. NULL on failure. */
+void *vh_host_allocate(size_t bytes);
+void vh_host_release(void *memory);
+
+/* A file that takes the place of `path` only once it is complete and on the disk. The functions
+ * return false and leave the cause in errno. */
+typedef struct vh_replacement {
+  FILE *file;
+  char *path, *temporary;
+} vh_replacement;
+
+bool vh_replacement_open(vh_replacement *replacement, const char *path);
+bool vh_replacement_close(vh_replacement *replacement, bool keep);
+
+bool vh_file_size(FILE *file, uint64_t *bytes);
+
+#endif

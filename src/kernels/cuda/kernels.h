@@ -1,0 +1,43 @@
+/* The entries of the CUDA back end's table that launch kernels; see host/backend.h. */
+#ifndef VH_KERNELS_CUDA_KERNELS_H
+#define VH_KERNELS_CUDA_KERNELS_H
+
+#include <cuda_runtime_api.h>
+
+#include "host/call.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Fails the call unless `error` is cudaSuccess. `doing` completes "CUDA failed while". */
+bool vh_cuda_check(vh_call *call, cudaError_t error, const char *doing);
+
+/* The architecture, such as 90, that the current device's kernels were compiled for. */
+cudaError_t vh_cuda_code_version(int *version);
+
+void vh_cuda_run(vh_call *call, vh_pass pass, const void *job, vh_launch launch);
+void vh_cuda_list(vh_call *call, const vh_listing *job);
+size_t vh_cuda_sort(vh_call *call, vh_ordered *entries, size_t count, const vh_buffer *scratch);
+size_t vh_cuda_scan(vh_call *call, uint64_t *sums, size_t count, const vh_buffer *scratch);
+
+size_t vh_cuda_sorting_bytes(const vh_context *context, const vh_table *table, uint32_t count);
+bool vh_cuda_activate_at_once(vh_call *call, const vh_activation *job);
+void vh_cuda_claim(vh_call *call, const vh_activation *job);
+void vh_cuda_rank(vh_call *call, const vh_activation *job);
+void vh_cuda_finish(vh_call *call, const vh_activation *job);
+void vh_cuda_find(vh_call *call, const vh_lookup *job);
+void vh_cuda_find_neighbors(vh_call *call, const vh_lookup *job);
+
+/* The sorted paths, for a job with `sorting` scratch. */
+bool vh_cuda_may_claim_by_region(const vh_context *context, const vh_activation *job);
+void vh_cuda_claim_by_region(vh_call *call, const vh_activation *job);
+void vh_cuda_find_sorted(vh_call *call, const vh_lookup *job);
+
+void vh_cuda_mark(vh_call *call, const vh_fusion *job);
+void vh_cuda_integrate(vh_call *call, const vh_fusion *job);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,56 @@
+// The bitset's listing, and CUB's sort and scan.
+#include <cub/device/device_merge_sort.cuh>
+#include <cub/device/device_scan.cuh>
+
+#include "bitset.cuh"
+
+namespace {
+
+__global__ void count_bits(vh_listing job) {
+  await_earlier_kernels();
+  count_part(job.bits, gridDim.x, job.parts);
+}
+
+__global__ void list_bits(vh_listing job) {
+  await_earlier_kernels();
+  list_part(job, gridDim.x);
+}
+
+struct ByCode {
+  __device__ bool operator()(const vh_ordered &a, const vh_ordered &b) const {
+    return a.code < b.code;
+  }
+};
+
+} // namespace
+
+cudaError_t vh_cuda_code_version(int *version) {
+  cudaFuncAttributes attributes = {};
+  cudaError_t error = cudaFuncGetAttributes(&attributes, count_bits);
+  *version = attributes.ptxVersion;
+  return error;
+}
+
+void vh_cuda_list(vh_call *call, const vh_listing *job) {
+  launch(call, count_bits, {parts_for(job->bits.count)}, *job);
+  launch(call, list_bits, {parts_for(job->bits.count)}, *job);
+}
+
+size_t vh_cuda_sort(vh_call *call, vh_ordered *entries, size_t count, const vh_buffer *scratch) {
+  size_t bytes = scratch ? scratch->bytes : 0;
+  vh_cuda_check(call,
+                cub::DeviceMergeSort::SortKeys(scratch ? scratch->data : nullptr, bytes, entries,
+                                               uint32_t(count), ByCode(),
+                                               cudaStream_t(call->context->cuda.stream)),
+                "sorting");
+  return bytes;
+}
+
+size_t vh_cuda_scan(vh_call *call, uint64_t *sums, size_t count, const vh_buffer *scratch) {
+  size_t bytes = scratch ? scratch->bytes : 0;
+  vh_cuda_check(call,
+                cub::DeviceScan::ExclusiveSum(scratch ? scratch->data : nullptr, bytes, sums, sums,
+                                              int(count), cudaStream_t(call->context->cuda.stream)),
+                "summing");
+  return bytes;
+}

@@ -1,0 +1,94 @@
+/* Erasing by index, and rebuilding the table from the key buffer.
+ *
+ * No probe has ever passed a bucket that has an empty slot, so a key there is simply emptied. Only
+ * in a full bucket does it leave a tombstone. Past a limit, the table is wiped and rebuilt. */
+#ifndef VH_KERNELS_MAP_ERASE_H
+#define VH_KERNELS_MAP_ERASE_H
+
+#include "claim.h"
+
+typedef struct vh_erasure {
+  vh_store map;
+  vh_source source; /* of int32 indices */
+  bool sweeps;      /* a sweep of the table follows, which is cheaper than a probe for each key */
+} vh_erasure;
+
+/* Tallies that are added to the size and the tombstones together. */
+#define VH_ONE_KEY_LESS (~0ull)
+#define VH_ONE_TOMBSTONE (1ull << 32)
+
+/* Keeps the load at or under 5/8. */
+VH_INLINE uint32_t vh_tombstone_limit(const vh_store *map) { return 2 * map->table.lines; }
+
+VH_INLINE uint64_t vh_vacated_slot(const vh_bucket *bucket) {
+  return vh_bucket_has_room(bucket) ? VH_EMPTY_SLOT : VH_TOMBSTONE;
+}
+
+/* One position: frees its index and, without a sweep, its slot. */
+VH_INLINE uint64_t vh_pass_release(const vh_erasure *job, size_t position) {
+  const vh_table *table = &job->map.table;
+  if (position == 0) job->map.state->purging = 0;
+  if (!vh_source_admits(&job->source, vh_source_end(&job->source), (uint32_t)position)) return 0;
+  uint32_t index = ((const uint32_t *)job->source.data)[position], bit = 1u << index % 32;
+  if (index >= job->map.capacity || !(vh_atomic_and(&job->map.occupied[index / 32], ~bit) & bit))
+    return 0;
+  if (job->sweeps) return VH_ONE_KEY_LESS;
+
+  vh_key key = vh_key_load(table->shape, table->keys, index);
+  vh_probe probe = vh_probe_start(table, table->shape, key);
+  for (;; vh_probe_next(table, 4 * table->lines, &probe)) {
+    vh_bucket bucket = vh_bucket_load(table->slots, probe.bucket);
+    uint64_t vacated = vh_vacated_slot(&bucket);
+    VH_UNROLL
+    for (uint32_t i = 0; i < 4; i++) {
+      if ((uint32_t)bucket.slots[i] != index) continue;
+      vh_atomic_store64(table->slots + 4 * (size_t)probe.bucket + i, vacated);
+      return VH_ONE_KEY_LESS + (vacated == VH_TOMBSTONE ? VH_ONE_TOMBSTONE : 0);
+    }
+  }
+}
+
+/* One bucket: vacates the slots whose index is free. A map with no key keeps no tombstone. */
+VH_INLINE uint64_t vh_pass_sweep(const vh_store *map, size_t number) {
+  vh_bucket bucket = vh_bucket_load(map->table.slots, (uint32_t)number);
+  uint64_t vacated = vh_vacated_slot(&bucket), tally = 0;
+  bool emptied = map->state->size == 0, changed = false;
+  VH_UNROLL
+  for (int i = 0; i < 4; i++) {
+    uint64_t was = bucket.slots[i];
+    if (emptied)
+      bucket.slots[i] = VH_EMPTY_SLOT;
+    else if ((uint32_t)was != VH_NONE && !vh_bit_test(map->occupied, (uint32_t)was))
+      bucket.slots[i] = vacated;
+    changed |= bucket.slots[i] != was;
+    tally += (uint64_t)((bucket.slots[i] == VH_TOMBSTONE) - (was == VH_TOMBSTONE));
+  }
+  if (changed) {
+    vh_store_pair(map->table.slots + 4 * number, bucket.slots);
+    vh_store_pair(map->table.slots + 4 * number + 2, bucket.slots + 2);
+  }
+  return tally;
+}
+
+/* Two slots: empties them. */
+VH_INLINE uint64_t vh_pass_wipe(const vh_store *map, size_t pair) {
+  const uint64_t empty[2] = {VH_EMPTY_SLOT, VH_EMPTY_SLOT};
+  if (pair == 0) map->state->purging = 1;
+  vh_store_pair(map->table.slots + 2 * pair, empty);
+  return 0;
+}
+
+/* One index: enters its key in a wiped table. Tallies repeated keys, which only a file can hold. */
+VH_INLINE uint64_t vh_pass_reenter(const vh_store *map, size_t number) {
+  uint32_t index = (uint32_t)number;
+  if (index == 0) map->state->tombstones = 0;
+  if (!vh_bit_test(map->occupied, index)) return 0;
+  const vh_form form = {map->table.shape, VH_FROM_KEYS};
+  const vh_source keys = {map->table.keys, NULL, NULL, map->capacity, form, 0, {0, 0, 0}};
+  const vh_site site = {map->table.slots, 4 * map->table.lines, false, false, 0, map->capacity};
+  vh_probe probe = vh_probe_start(&map->table, form.shape, vh_source_key(&keys, form, index));
+  vh_claim claim = vh_claim_slot(map, &keys, form, site, probe, index, index);
+  return claim.value != index || claim.displaced != VH_NONE;
+}
+
+#endif

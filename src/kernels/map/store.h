@@ -1,0 +1,83 @@
+/* A map as its passes see it, and the verdict that ends every batch of claims. */
+#ifndef VH_KERNELS_MAP_STORE_H
+#define VH_KERNELS_MAP_STORE_H
+
+#include <voxhash/detail/table.h>
+
+#include "kernels/bitset.h"
+
+#define VH_FILL_SHARDS 32
+
+/* What the passes of one batch agree on. Its first half is fixed before the claims are ranked. */
+typedef struct vh_outcome {
+  uint32_t base; /* above every index in use, so values from here up are provisional */
+  uint32_t size_before;
+  uint32_t added, refused;
+} vh_outcome;
+
+/* Lives on the device, so that no call needs the host to know the size. Zero is an empty map. */
+typedef struct vh_map_state {
+  uint32_t size, tombstones; /* erasing adds to both as one 64-bit word */
+  uint32_t end;              /* no index from here up is in use; lower ones may be free: holes */
+  uint32_t gave_up;          /* a probe found that this batch cannot fit */
+  vh_outcome outcome;
+  uint32_t purging;            /* the table was wiped and awaits its keys */
+  uint32_t by_region, spilled; /* the GPU's sorted path: chosen; keys that left their region */
+  uint32_t padding[21];
+  /* [i][0] counts slots taken by a batch that might not fit; a line each, against contention. */
+  uint32_t filled[VH_FILL_SHARDS][32];
+} vh_map_state;
+
+typedef struct vh_store {
+  vh_table table;
+  uint32_t *occupied;
+  vh_map_state *state;
+  uint32_t capacity;
+} vh_store;
+
+/* The load is 1/2, but a small table is padded, up to 8 MB: its probes are then shorter and more
+ * keys are compact. The compact range takes as many bits as the number of lines can tell apart. */
+VH_INLINE void vh_table_lay_out(vh_table *table, uint32_t capacity) {
+  uint32_t dims = (uint32_t)table->shape.dims, padded = VH_MIN(capacity / 2, 65536u);
+  table->lines = VH_MAX(VH_MAX(VH_DIV_UP(capacity, 8), padded), 4u);
+  table->spread_bits = VH_MIN(VH_MIN(vh_highest_bit(table->lines), 16u) / dims, 7u);
+  table->exact_steps = table->lines >> dims * table->spread_bits;
+}
+
+typedef enum vh_verdict { VH_FITS = 1, VH_DOES_NOT_FIT, VH_BAD_POSE } vh_verdict;
+
+/* Words in host memory that the device can write; either may be NULL. */
+typedef struct vh_report {
+  uint64_t *answer; /* always: verdict << 32 | the size needed, a lower bound if a probe gave up */
+  uint64_t *latch;  /* on a refusal: verdict << 32 | the capacity */
+} vh_report;
+
+VH_INLINE uint32_t vh_provisional_base(const vh_map_state *state) {
+  return state->size ? state->end : 0;
+}
+
+VH_INLINE void vh_open_batch(vh_map_state *state) {
+  state->outcome.base = vh_provisional_base(state);
+  state->outcome.size_before = state->size;
+}
+
+/* Run by one thread once all claims are in. `verdict` lets the caller refuse for its own reason. */
+VH_INLINE void vh_close_batch(const vh_store *map, vh_report report, uint32_t new_keys,
+                              vh_verdict verdict) {
+  vh_map_state *state = map->state;
+  uint32_t base = state->outcome.base, size = state->outcome.size_before, needed = size + new_keys;
+  if (vh_atomic_load(&state->gave_up) || needed > map->capacity) verdict = VH_DOES_NOT_FIT;
+  if (report.answer) vh_atomic_store64(report.answer, (uint64_t)verdict << 32 | needed);
+  if (report.latch && verdict != VH_FITS)
+    vh_atomic_store64(report.latch, (uint64_t)verdict << 32 | map->capacity);
+
+  uint32_t added = verdict == VH_FITS ? new_keys : 0;
+  state->outcome.added = added;
+  state->outcome.refused = verdict != VH_FITS;
+  state->size = size + added;
+  state->end = VH_MAX(base, size + added);
+  state->gave_up = state->spilled = 0;
+  for (int i = 0; i < VH_FILL_SHARDS; i++) state->filled[i][0] = 0;
+}
+
+#endif

@@ -1,0 +1,107 @@
+/* Moving elements into and within the value buffers. */
+#ifndef VH_KERNELS_MAP_VALUES_H
+#define VH_KERNELS_MAP_VALUES_H
+
+#include "store.h"
+
+/* How threads share the copying of elements. A CPU thread takes a whole element; on a GPU a group
+ * of neighbouring threads does, so that their accesses coalesce. */
+typedef struct vh_rows {
+  char *to;
+  const char *from; /* NULL stands for zeros */
+  uint32_t bytes;   /* in an element */
+  uint32_t unit;    /* 16, 4 or 1: the widest that the size and the addresses allow */
+  uint32_t group_bits;
+} vh_rows;
+
+typedef struct vh_wide {
+  VH_ALIGNED(16) uint32_t words[4];
+} vh_wide;
+
+#define VH_COPY_UNITS(type)                                                                        \
+  for (uint32_t u = lane; u < rows->bytes / sizeof(type); u += 1u << rows->group_bits) {           \
+    type unit;                                                                                     \
+    memset(&unit, 0, sizeof unit);                                                                 \
+    if (rows->from) unit = ((const type *)(rows->from + from_row * rows->bytes))[u];               \
+    ((type *)(rows->to + to_row * rows->bytes))[u] = unit;                                         \
+  }
+
+VH_INLINE void vh_copy_row(const vh_rows *rows, size_t to_row, size_t from_row, uint32_t lane) {
+  if (rows->unit == 16) {
+    VH_COPY_UNITS(vh_wide)
+  } else if (rows->unit == 4) {
+    VH_COPY_UNITS(uint32_t)
+  } else {
+    VH_COPY_UNITS(uint8_t)
+  }
+}
+
+typedef struct vh_scatter {
+  vh_rows rows;
+  const int32_t *indices;
+  const uint32_t *chosen; /* a bitset of positions, whose words are `stride` apart */
+  uint32_t stride;
+  uint32_t lane_bits; /* threads for each word of it; at least a group */
+} vh_scatter;
+
+/* One thread's share of 32 positions: copies the chosen ones' elements to their indices. */
+VH_INLINE uint64_t vh_pass_scatter(const vh_scatter *job, size_t thread) {
+  size_t word = thread >> job->lane_bits;
+  uint32_t lane = (uint32_t)thread & vh_below(job->lane_bits), group_bits = job->rows.group_bits;
+  uint32_t chosen = job->chosen[word * job->stride], groups = 1u << (job->lane_bits - group_bits);
+  for (uint32_t bit = lane >> group_bits; bit < 32 && chosen >> bit; bit += groups) {
+    int32_t index = chosen >> bit & 1 ? job->indices[32 * word + bit] : -1;
+    if (index >= 0)
+      vh_copy_row(&job->rows, (size_t)index, 32 * word + bit, lane & vh_below(group_bits));
+  }
+  return 0;
+}
+
+typedef struct vh_gather {
+  vh_rows rows;
+  const uint32_t *old_from_new;
+  uint32_t *new_from_old; /* may be NULL */
+} vh_gather;
+
+/* One thread's share of an element: fetches it from its old index. */
+VH_INLINE uint64_t vh_pass_gather(const vh_gather *job, size_t thread) {
+  size_t row = thread >> job->rows.group_bits;
+  uint32_t lane = (uint32_t)thread & vh_below(job->rows.group_bits), old = job->old_from_new[row];
+  vh_copy_row(&job->rows, row, old, lane);
+  if (job->new_from_old && lane == 0) job->new_from_old[old] = (uint32_t)row;
+  return 0;
+}
+
+/* Assignment needs the first position of each index, old keys' too. A set as large as the batch,
+ * not the map, finds them: each seat holds the lowest position so far of one index. */
+typedef struct vh_election {
+  const int32_t *indices;
+  uint32_t *seats, seat_count;
+  bool direct; /* every index has its own seat */
+  uint32_t *chosen;
+} vh_election;
+
+/* One position: stands for its index's seat. */
+VH_INLINE uint64_t vh_pass_stand(const vh_election *job, size_t number) {
+  uint32_t position = (uint32_t)number;
+  int32_t index = job->indices[position];
+  if (index < 0 || (position && job->indices[position - 1] == index)) return 0;
+  uint32_t seat =
+      job->direct ? (uint32_t)index : vh_scale(vh_mix((uint32_t)index), job->seat_count);
+  for (; !job->direct; seat = seat + 1 < job->seat_count ? seat + 1 : 0) {
+    uint32_t holder = vh_atomic_load(&job->seats[seat]);
+    if (holder == VH_NONE) holder = vh_atomic_cas(&job->seats[seat], VH_NONE, position);
+    if (holder == VH_NONE) return 0;
+    if (job->indices[holder] == index) break;
+  }
+  vh_atomic_lower(&job->seats[seat], position);
+  return 0;
+}
+
+/* One seat: marks its holder as chosen. */
+VH_INLINE uint64_t vh_pass_elect(const vh_election *job, size_t seat) {
+  if (job->seats[seat] != VH_NONE) vh_bit_set(job->chosen, job->seats[seat]);
+  return 0;
+}
+
+#endif

@@ -1,0 +1,64 @@
+/* The plain passes: those that every back end runs as a loop over independent elements.
+ *
+ * To add one, write `uint64_t vh_pass_NAME(const JOB *, size_t element)` and list it here. What the
+ * elements return is summed into the launch's tally, if it has one. */
+#ifndef VH_KERNELS_PASSES_H
+#define VH_KERNELS_PASSES_H
+
+#include "grid/fuse.h"
+#include "grid/mesh.h"
+#include "map/erase.h"
+#include "map/reduce.h"
+#include "map/survey.h"
+#include "map/values.h"
+
+/* X(name, job type, elements that are worth handing to a CPU thread) */
+#define VH_PASSES(X)                                                                               \
+  X(release, vh_erasure, 4096)                                                                     \
+  X(sweep, vh_store, 8192)                                                                         \
+  X(wipe, vh_store, 65536)                                                                         \
+  X(reenter, vh_store, 4096)                                                                       \
+  X(scatter, vh_scatter, 256)                                                                      \
+  X(gather, vh_gather, 4096)                                                                       \
+  X(stand, vh_election, 8192)                                                                      \
+  X(elect, vh_election, 16384)                                                                     \
+  X(bounds, vh_survey, 512)                                                                        \
+  X(extent, vh_survey, 65536)                                                                      \
+  X(probe_lengths, vh_survey, 4096)                                                                \
+  X(sketch, vh_sketch, 8192)                                                                       \
+  X(reduce_extremes, vh_reducer, 4096)                                                             \
+  X(reduce_sums, vh_reducer, 4096)                                                                 \
+  X(reduce_results, vh_reducer, 8192)                                                              \
+  X(pose, vh_posing, 1)                                                                            \
+  X(mesh_order, vh_mesher, 16384)                                                                  \
+  X(mesh_signs, vh_mesher, 4096)                                                                   \
+  X(mesh_count, vh_mesher, 4096)                                                                   \
+  X(mesh_sum, vh_mesher, 512)                                                                      \
+  X(mesh_vertices, vh_mesher, 32)                                                                  \
+  X(mesh_triangles, vh_mesher, 32)
+
+#define VH_PASS_ID(name, type, grain) VH_PASS_##name,
+typedef enum vh_pass { VH_PASSES(VH_PASS_ID) VH_PASS_COUNT } vh_pass;
+
+typedef struct vh_launch {
+  size_t count;
+  void *tally; /* a uint32_t or, if `wide_tally`, a uint64_t on the device; may be NULL */
+  bool wide_tally;
+  const uint32_t
+      *gate; /* if not NULL, the pass runs only if this device word is above `gate_above` */
+  uint32_t gate_above;
+} vh_launch;
+
+VH_INLINE bool vh_launch_is_open(const vh_launch *launch) {
+  return !launch->gate || *launch->gate > launch->gate_above;
+}
+
+VH_INLINE void vh_launch_tally(const vh_launch *launch, uint64_t sum) {
+  if (!launch->tally || !sum) return;
+  if (launch->wide_tally)
+    vh_atomic_add64((uint64_t *)launch->tally, sum);
+  else
+    vh_atomic_add((uint32_t *)launch->tally, (uint32_t)sum);
+}
+
+#endif
