@@ -110,8 +110,8 @@ VH_INLINE uint32_t vh_bucket_value(const vh_bucket *bucket, uint32_t i) {
   return (uint32_t)(i & 2 ? (i & 1 ? s[3] : s[2]) : (i & 1 ? s[1] : s[0]));
 }
 
-/* The value of any slot that has the tag, or VH_NONE. */
-VH_INLINE uint32_t vh_bucket_any(const vh_bucket *bucket, uint32_t tag) {
+/* The value of the last slot that has the tag, or VH_NONE. */
+VH_INLINE uint32_t vh_bucket_last(const vh_bucket *bucket, uint32_t tag) {
   uint32_t value = VH_NONE;
   VH_UNROLL
   for (int i = 0; i < 4; i++)
@@ -130,7 +130,7 @@ VH_INLINE bool vh_bucket_has_room(const vh_bucket *bucket) {
 VH_INLINE uint32_t vh_table_candidate(const vh_table *table, vh_probe *probe) {
   for (;; vh_probe_next(table, 4 * table->lines, probe)) {
     vh_bucket bucket = vh_bucket_load(table->slots, probe->bucket);
-    uint32_t value = vh_bucket_any(&bucket, probe->tag);
+    uint32_t value = vh_bucket_last(&bucket, probe->tag);
     if (value != VH_NONE || vh_bucket_has_room(&bucket)) return value;
   }
 }

@@ -6,15 +6,15 @@
 static vh_status check_camera(const vh_camera *camera) {
   VH_REQUIRE(camera->width >= 1 && camera->width <= VH_MAX_IMAGE_SIDE && camera->height >= 1 &&
                  camera->height <= VH_MAX_IMAGE_SIDE,
-             "the camera is %d x %d pixels; give 1 to %d on each side", camera->width,
+             "the camera's width and height are %d and %d; give 1 to %d pixels", camera->width,
              camera->height, VH_MAX_IMAGE_SIDE);
-  VH_REQUIRE(
-      fabs(camera->fx) <= 1e7 && fabs(camera->fy) <= 1e7 && camera->fx != 0 && camera->fy != 0,
-      "the camera's focal lengths are %g and %g; give them in pixels, neither zero nor above "
-      "1e7",
-      camera->fx, camera->fy);
+  VH_REQUIRE(fabs(camera->fx) <= 1e7 && fabs(camera->fy) <= 1e7 && camera->fx != 0 &&
+                 camera->fy != 0,
+             "the camera's fx and fy are %g and %g; give them in pixels, neither zero nor above "
+             "1e7",
+             camera->fx, camera->fy);
   VH_REQUIRE(isfinite(camera->cx) && isfinite(camera->cy),
-             "the camera's centre, (%g, %g), is not finite", camera->cx, camera->cy);
+             "the camera's cx and cy are %g and %g; give finite numbers", camera->cx, camera->cy);
   return VH_OK;
 }
 

@@ -61,7 +61,7 @@ __global__ RESIDENT(BLOCK, Form::tuned ? 8 : 4) void find_cubes(const vh_lookup 
   uint32_t slices;
   const uint32_t stop = block_prefix(fresh, slices) + fresh;
   for (uint32_t k = 3 - fresh; k < 3; k++) owners[stop - 3 + k] = own << 2 | k;
-  if (own < CUBE_KEYS) first_slices[own] = live ? stop - 3 : -1;
+  if (own < CUBE_KEYS) first_slices[own] = live ? int(stop) - 3 : -1;
   __syncthreads();
 
   for (uint32_t i = threadIdx.x; i < 9 * slices; i += BLOCK) {

@@ -1,4 +1,10 @@
 // The bitset's listing, and CUB's sort and scan.
+
+// CUB includes <iostream> but uses only <ostream>. Before GCC 13 that header alone would tie the
+// library to libstdc++, through a static constructor.
+#include <ostream>
+#define _GLIBCXX_IOSTREAM 1
+
 #include <cub/device/device_merge_sort.cuh>
 #include <cub/device/device_scan.cuh>
 

@@ -66,12 +66,19 @@ VH_INLINE vh_claim vh_claim_slot(const vh_store *map, const vh_source *source, v
   vh_claim claim = {mine, 0, VH_NONE};
   for (;;) {
     vh_bucket bucket = vh_bucket_load(site.slots, probe.bucket);
+    const uint32_t met = vh_bucket_last(&bucket, probe.tag);
+    if (met < mine && !(probe.tag & VH_INEXACT)) { /* the usual end for a key that is not new */
+      claim.value = met;
+      return claim;
+    }
     /* Matches come first, since erasing can leave an empty slot in front of a key. */
     uint32_t stops = vh_bucket_match(&bucket, probe.tag) | vh_bucket_match(&bucket, VH_NONE) << 4;
     for (; stops; stops &= stops - 1) {
-      uint32_t stop = vh_lowest_bit(stops), value = vh_bucket_value(&bucket, stop);
+      uint32_t stop = vh_lowest_bit(stops), value = met;
       claim.slot = 4 * probe.bucket + stop % 4;
       uint64_t *slot = site.slots + claim.slot;
+      /* `met` is the last match's. Others are rare, and keeping the bucket would cost registers. */
+      if (stops & (stops - 1) & 15) value = (uint32_t)vh_atomic_load64(slot);
       if (stop >= 4) {
         uint64_t seen = vh_atomic_cas64(slot, VH_EMPTY_SLOT, vh_slot(probe.tag, mine));
         if (seen == VH_EMPTY_SLOT) {

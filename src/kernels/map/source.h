@@ -77,7 +77,6 @@ VH_INLINE bool vh_key_of_point(vh_shape shape, const float *point, float voxel_s
   *key = vh_key_zero();
   VH_FOR_AXES(a, shape) {
     float cell = floorf(point[a] / voxel_size);
-    if (point[a] < 0 && cell == 0) cell = -1; /* the quotient underflowed */
     valid &= cell >= -limit && cell < limit;
     cell = valid ? cell : 0;
     vh_key_set(key, a, shape.width == 8 ? (int64_t)cell : (int32_t)cell);
