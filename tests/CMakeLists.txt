@@ -22,3 +22,8 @@ foreach(fixture IN LISTS fixtures)
 endforeach()
 
 add_subdirectory(programs)
+
+option(VOXHASH_FUZZ "Build the libFuzzer target for the map's loader, which needs clang" OFF)
+if(VOXHASH_FUZZ)
+  add_subdirectory(fuzz)
+endif()

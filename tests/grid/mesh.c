@@ -18,8 +18,9 @@ static int compare_edges(const void *a, const void *b) {
   return (p > q) - (p < q);
 }
 
-size_t check_mesh_is_sound(const vh_mesh *mesh) {
-  size_t count = 3 * mesh->triangle_count, open = 0;
+double check_mesh_is_sound(const vh_mesh *mesh, vec point) {
+  size_t count = 3 * mesh->triangle_count;
+  double nearest_open = INFINITY;
   CHECK(count, "the mesh is empty");
   uint64_t *edges = allocate(count, sizeof *edges);
   bool *used = allocate(mesh->vertex_count, sizeof *used);
@@ -42,10 +43,12 @@ size_t check_mesh_is_sound(const vh_mesh *mesh) {
     CHECK(!i || edges[i] != edges[i - 1], "two triangles run from vertex %u to %u",
           (unsigned)(edges[i] >> 32), (unsigned)edges[i]);
     uint64_t reverse = edges[i] << 32 | edges[i] >> 32;
-    open += !bsearch(&reverse, edges, count, sizeof *edges, compare_edges);
+    if (!bsearch(&reverse, edges, count, sizeof *edges, compare_edges))
+      nearest_open =
+          fmin(nearest_open, length(minus(vec_at(mesh->positions, edges[i] >> 32), point)));
   }
   free(edges), free(used);
-  return open;
+  return nearest_open;
 }
 
 static void compare_array(vh_context *context, const char *what, const void *got, const void *want,

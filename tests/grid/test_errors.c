@@ -54,14 +54,14 @@ static void check_frames_refused(const pair *p) {
   CHECK_SPOILED(p, f.depth_units_per_m = NAN, "depth_units_per_m");
   CHECK_SPOILED(p, f.max_depth_m = -1, "max_depth_m");
   CHECK_SPOILED(p, f.max_depth_m = NAN, "max_depth_m");
-  CHECK_SPOILED(p, f.max_depth_m = 9000 * VOXEL_M, "max_depth_m");
+  CHECK_SPOILED(p, f.max_depth_m = 9000 * VOXEL_M, "4000");
   CHECK_SPOILED(p, f.camera = ((vh_camera){1, 1, 0.5, 0.5, 0, 0}), "pixel");
-  CHECK_SPOILED(p, m[0] = NAN, "world_from_camera");
-  CHECK_SPOILED(p, m[7] = INFINITY, "world_from_camera");
-  CHECK_SPOILED(p, m[5] *= 1.1, "world_from_camera");
-  CHECK_SPOILED(p, (m[0] = -m[0], m[4] = -m[4], m[8] = -m[8]), "world_from_camera");
-  CHECK_SPOILED(p, m[12] = 0.5, "world_from_camera");
-  CHECK_SPOILED(p, m[11] = -8.1e6 * VOXEL_M, "world_from_camera");
+  CHECK_SPOILED(p, m[0] = NAN, "pose");
+  CHECK_SPOILED(p, m[7] = INFINITY, "pose");
+  CHECK_SPOILED(p, m[5] *= 1.1, "pose");
+  CHECK_SPOILED(p, (m[0] = -m[0], m[4] = -m[4], m[8] = -m[8]), "pose");
+  CHECK_SPOILED(p, m[12] = 0.5, "pose");
+  CHECK_SPOILED(p, m[11] = -8.1e6 * VOXEL_M, "pose");
 }
 
 TEST_CPU(grid, bad_arguments_change_nothing) {

@@ -26,8 +26,9 @@ static pose draw_pose(const trial *t, rng *r) {
   return p;
 }
 
-/* A CPU with one thread gets the same frames, and must give the very same blocks. */
-static void run_trial(vh_context *context, const trial *t, size_t frames, uint64_t seed) {
+/* A CPU with one thread gets the same frames, and must give the very same blocks. Returns
+ * their number. */
+static size_t run_trial(vh_context *context, const trial *t, size_t frames, uint64_t seed) {
   scenario("%s, seed %llu", t->name, (unsigned long long)seed);
   rng r = {seed};
   scene s = ball_and_wall(t->centre);
@@ -52,8 +53,10 @@ static void run_trial(vh_context *context, const trial *t, size_t frames, uint64
   check_mesh_equals(context, grid, 1, mesh);
   vh_mesh_destroy(mesh);
   grid_model_destroy(&model);
+  size_t blocks = stats_of(grid).blocks;
   vh_grid_destroy(grid), vh_grid_destroy(on_cpu);
   vh_context_destroy(cpu);
+  return blocks;
 }
 
 TEST_BOTH(grid, geometry_matches_the_model) {
@@ -66,7 +69,7 @@ TEST_BOTH(grid, geometry_matches_the_model) {
       {"negative fy", 0.02, .sensor = {{67, 45, 70, -72, 33.2, 21.9}}},
       {"negative fx, centre outside", 0.02, .sensor = {{40, 45, -70, 72, -5.5, 21.9}}},
       {"wide pixels", 0.01, .sensor = {centred_camera(5, 4, 6), .percent_missing = 30}},
-      {"one pixel", 0.01, .sensor = {centred_camera(1, 1, 1.5)}},
+      {"one pixel", 0.01, .sensor = {centred_camera(1, 1, 1.5), .max_depth_m = 1.5}},
       {"narrow pixels", 0.04, .sensor = {centred_camera(333, 250, 400), .noise_m = 0.01}},
       {"wide angle", 0.04, .sensor = {centred_camera(64, 48, 15), .max_depth_m = 1.25}},
       {"scattered readings", 0.015, .sensor = {usual, .noise_m = 0.4, .percent_missing = 97}},
@@ -112,7 +115,7 @@ TEST_BOTH(large_grid, thousands_of_new_blocks_in_a_frame) {
                    0.004,
                    {centred_camera(640, 480, 525), .noise_m = 0.002},
                    .options = {.capacity = 100}};
-  run_trial(context, &t, is_gpu(context) ? 2 : 1, 1);
+  CHECK_TRUE(run_trial(context, &t, full_size(context) ? 2 : 1, 1) > 3000);
 }
 
 TEST_BOTH(grid, order_threads_and_capacity_change_no_bit) {

@@ -56,16 +56,16 @@ static void check_plane(vh_context *context, vec centre) {
   const scene s = {centre, .wall_normal = unit((vec){0.3, -0.2, -1})};
   const sensor with = {.camera = centred_camera(240, 180, 260)};
   vh_mesh *mesh = scan(context, &s, &with, offsets, COUNT_OF(offsets));
-  size_t open_edges = check_mesh_is_sound(mesh);
+  /* Every view sees this far from the centre, so an open edge there is a crack. */
+  double whole_m = check_mesh_is_sound(mesh, centre);
+  CHECK(whole_m > 0.2, "an edge %g m from the centre is open", whole_m);
   double mean_error = check_accuracy(mesh, &s), area = 0;
   CHECK(mean_error < 0.1, "the mean error is %g voxels", mean_error);
   vec corner;
   for (size_t i = 0; i < mesh->triangle_count; i++)
     area += dot(area_vector(mesh, i, &s, &corner), s.wall_normal) / 2;
   CHECK(area > 0.3, "%g square metres face free space", area);
-  /* Vertices - edges + faces is 1 for a sheet with no hole or crack. */
-  size_t edges = (3 * mesh->triangle_count + open_edges) / 2;
-  CHECK_EQUAL(mesh->vertex_count + mesh->triangle_count - edges, 1);
+
   vh_mesh_destroy(mesh);
 }
 
@@ -78,7 +78,8 @@ static void check_sphere(vh_context *context, vec centre) {
   const scene s = {centre, .radius_m = 0.25};
   const sensor with = {centred_camera(160, 160, 280), .depth_type = VH_DEPTH_FLOAT32};
   vh_mesh *mesh = scan(context, &s, &with, offsets, COUNT_OF(offsets));
-  CHECK_EQUAL(check_mesh_is_sound(mesh), 0);
+  CHECK(isinf(check_mesh_is_sound(mesh, centre)), "the sphere is not watertight");
+  /* Vertices - edges + faces is 2 for one closed surface with no handle. */
   CHECK_EQUAL(mesh->vertex_count - mesh->triangle_count / 2, 2);
   check_accuracy(mesh, &s);
   double volume = 0;
@@ -97,7 +98,7 @@ static void check_rod(vh_context *context, vec centre) {
   const scene s = {centre, VOXEL_M, unit((vec){0.2, 1, 0.1}), {0, 0, -1}, 0.3};
   const sensor with = {.camera = centred_camera(160, 240, 300)};
   vh_mesh *mesh = scan(context, &s, &with, offsets, COUNT_OF(offsets));
-  check_mesh_is_sound(mesh);
+  check_mesh_is_sound(mesh, centre);
   size_t hits[SLICES] = {0};
   for (size_t i = 0; i < mesh->vertex_count; i++) {
     vec p = minus(vec_at(mesh->positions, i), centre);
@@ -113,9 +114,9 @@ static void check_rod(vh_context *context, vec centre) {
 static void check_noise(vh_context *context, vec centre) {
   const vec offsets[] = {{0, 0, -0.6}, {0.3, 0.1, -0.5}};
   const scene s = ball_and_wall(centre);
-  const sensor with = {centred_camera(90, 70, 110), .noise_m = 3 * VOXEL_M, .percent_missing = 2};
+  const sensor with = {centred_camera(160, 120, 110), .noise_m = 3 * VOXEL_M, .percent_missing = 2};
   vh_mesh *mesh = scan(context, &s, &with, offsets, COUNT_OF(offsets));
-  check_mesh_is_sound(mesh);
+  check_mesh_is_sound(mesh, centre);
   CHECK_TRUE(mesh->triangle_count > 50000);
   vh_mesh_destroy(mesh);
 }

@@ -83,8 +83,8 @@ TEST_BOTH(capture, erase_and_activate_replay_on_new_keys) {
 }
 
 TEST_BOTH(large_capture, erase_and_activate_replay_on_new_keys) {
-  replay_erase_and_activate(context, INT32X3, is_gpu(context) ? 2100001 : 50001, 4);
-  replay_erase_and_activate(context, INT32X4, is_gpu(context) ? 150001 : 20001, 6);
+  replay_erase_and_activate(context, INT32X3, full_size(context) ? 2100001 : 50001, 4);
+  replay_erase_and_activate(context, INT32X4, full_size(context) ? 150001 : 20001, 6);
 }
 
 TEST_BOTH(capture, a_whole_frame_of_calls_replays) {

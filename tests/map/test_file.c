@@ -1,4 +1,5 @@
 /* Saving and loading. The random sequences cover round trips of every shape. */
+#include "support/checksum.h"
 #include "twin.h"
 
 #include <signal.h>
@@ -127,6 +128,34 @@ TEST_CPU(file, any_cut_or_damaged_byte_is_refused_before_allocating) {
   uint8_t *longer = memcpy(allocate(bytes + 1, 1), data, bytes);
   check_refused(context, longer, bytes + 1);
   free(data), free(longer);
+}
+
+TEST_BOTH(file, nonsense_with_a_good_checksum_is_refused) {
+  static const struct {
+    const char *what;
+    size_t offset, words;
+    int32_t values[3];
+  } edits[] = {{"a later version", 8, 1, {2}},
+               {"seven coordinates", 12, 1, {7}},
+               {"a wrong size", 20, 1, {4}},
+               {"a billion rows", 24, 1, {VH_MAP_MAX_COUNT}},
+               {"a key past the last row", 96, 1, {0x62}},
+               {"a near key twice", 160, 3, {1, -2, 3}},
+               {"a wide key twice", 112, 3, {70000, 8, -9}}};
+  path file = temporary_path("edited.vhm");
+  for (size_t i = 0; i < COUNT_OF(edits); i++) {
+    step("%s", edits[i].what);
+    size_t bytes;
+    uint8_t *data = read_file(beside_executable("fixtures/version1.vhm").text, &bytes);
+    memcpy(data + edits[i].offset, edits[i].values, 4 * edits[i].words);
+    repair_checksum(data, bytes);
+    write_file(file.text, data, bytes);
+    vh_map *map = NULL;
+    CHECK_STATUS(vh_map_load(context, file.text, NULL, &map), VH_ERROR_FORMAT);
+    CHECK(!strstr(vh_last_error(), "checksum"), "%s", vh_last_error());
+    free(data);
+  }
+  CHECK_EQUAL(remove(file.text), 0);
 }
 
 /* As on a full disk, the write fails part of the way through. */

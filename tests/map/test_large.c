@@ -5,7 +5,7 @@
 enum { CAPACITY = 4700003, BATCH = 2200001 };
 
 static size_t scaled(const vh_context *context, size_t count) {
-  return is_gpu(context) ? count : count / 40;
+  return full_size(context) ? count : count / 16;
 }
 
 static twin open_twin(vh_context *context, vh_map_options options) {
@@ -216,7 +216,7 @@ static void run_whole_map(vh_context *context, vh_map_options options) {
   options.capacity = scaled(context, CAPACITY);
   twin t = open_twin(context, options);
   size_t count, key_bytes = vh_key_bytes(t.model.shape);
-  char *sorted = make_surface(t.model.shape, is_gpu(context) ? 400 : 80, &count);
+  char *sorted = make_surface(t.model.shape, full_size(context) ? 400 : 80, &count);
   step("neighbours of a surface in order");
   twin_keys(&t, VH_MAP_INSERT, sorted, count);
   run_neighbors(&t, sorted, count);

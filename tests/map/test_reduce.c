@@ -84,7 +84,7 @@ TEST_BOTH(map, reductions_of_each_type) {
 }
 
 TEST_BOTH(large_map, reductions) {
-  size_t scale = is_gpu(context) ? 10 : 1;
+  size_t scale = full_size(context) ? 10 : 1;
   const plan plans[] = {{200003 * scale, 50000 * scale, 1, 3}, {300007 * scale, 3, 1000, 1}};
   run_plans(context, plans, COUNT_OF(plans));
 }

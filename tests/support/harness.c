@@ -11,13 +11,17 @@ ReportHook(PRE_ALL)(__attribute__((unused)) struct criterion_test_set *tests) {
   setenv("OMP_WAIT_POLICY", "passive", 0);
 }
 
+static bool is_set(const char *variable) {
+  const char *value = getenv(variable);
+  return value && !strcmp(value, "1");
+}
+
 void run_case(vh_device_kind device, void (*body)(vh_context *context)) {
   vh_context_options options = {.struct_size = sizeof options, .device = device};
   vh_context *context = NULL;
   vh_status status = vh_context_create(&options, &context);
   if (device == VH_DEVICE_CUDA && status == VH_ERROR_NO_DEVICE) {
-    const char *required = getenv("VOXHASH_REQUIRE_GPU");
-    CHECK(!required || strcmp(required, "1") != 0, "VOXHASH_REQUIRE_GPU=1: %s", vh_last_error());
+    CHECK(!is_set("VOXHASH_REQUIRE_GPU"), "VOXHASH_REQUIRE_GPU=1: %s", vh_last_error());
     cr_skip_test("%s", vh_last_error());
   }
   OK(status);
@@ -111,6 +115,8 @@ vh_context_info info_of(const vh_context *context) {
 }
 
 bool is_gpu(const vh_context *context) { return info_of(context).device == VH_DEVICE_CUDA; }
+
+bool full_size(const vh_context *context) { return is_gpu(context) || is_set("VOXHASH_FULL_SIZE"); }
 
 uint64_t scramble(uint64_t x) {
   x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9u;

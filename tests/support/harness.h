@@ -60,6 +60,8 @@ vh_context *open_context(vh_context_options options);
 vh_context *open_cpu(int threads);
 vh_context_info info_of(const vh_context *context);
 bool is_gpu(const vh_context *context);
+/* Whether large cases run at their full size: on a GPU, or with VOXHASH_FULL_SIZE=1. */
+bool full_size(const vh_context *context);
 
 /* ---- Random numbers: splitmix64, so that a seed means the same everywhere. ---- */
 

@@ -1,0 +1,88 @@
+/* A libFuzzer target for vh_map_load. A file must be refused, or give a map that finds its keys.
+ *
+ *   cmake -B build-fuzz -DCMAKE_C_COMPILER=clang -DVOXHASH_CUDA=OFF -DVOXHASH_TESTS=ON \
+ *         -DVOXHASH_FUZZ=ON -DVOXHASH_SANITIZE=address,undefined
+ *   cmake --build build-fuzz --target voxhash-fuzz-load
+ *   mkdir build-fuzz/corpus
+ *   build-fuzz/bin/voxhash-fuzz-load -max_total_time=60 build-fuzz/corpus tests/fixtures
+ */
+#include "support/checksum.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+#include <voxhash/map_device.cuh>
+
+#define REQUIRE(condition)                                                                         \
+  ((condition) ? (void)0 : (fprintf(stderr, "%s: %s\n", #condition, vh_last_error()), abort()))
+
+enum { HEADER_BYTES = 96, MOST_BYTES = 1 << 16 };
+
+static vh_context *context;
+static FILE *file;
+static char file_name[32];
+
+static void check_usable(vh_map *map) {
+  vh_map_view view;
+  size_t size = 0, active = 0;
+  REQUIRE(vh_map_get_view(map, &view) == VH_OK && vh_map_size(map, &size) == VH_OK);
+  for (int32_t index = 0; index < (int32_t)vh_map_capacity(map); index++) {
+    if (!vh_view_is_active(&view, index)) continue;
+    REQUIRE(vh_view_find(&view, vh_view_key(&view, index)) == index);
+    active++;
+  }
+  REQUIRE(active == size);
+  const int64_t key[VH_MAP_MAX_DIMS] = {1};
+  vh_status status = vh_map_activate(map, key, 1, NULL, NULL);
+  REQUIRE(status == VH_OK || status == VH_ERROR_OUT_OF_MEMORY);
+}
+
+static size_t bytes_in_use(void) {
+  vh_context_info info = {.struct_size = sizeof info};
+  REQUIRE(vh_context_get_info(context, &info) == VH_OK);
+  return info.bytes_in_use;
+}
+
+static void load(const uint8_t *data, size_t bytes) {
+  REQUIRE(!ftruncate(fileno(file), (off_t)bytes));
+  REQUIRE(pwrite(fileno(file), data, bytes, 0) == (ssize_t)bytes);
+  size_t held = bytes_in_use();
+  vh_map *map = NULL;
+  vh_status status = vh_map_load(context, file_name, NULL, &map);
+  /* An empty map may have values of any size, and room is taken for one of each. */
+  REQUIRE(status == VH_OK || status == VH_ERROR_FORMAT || status == VH_ERROR_OUT_OF_MEMORY);
+  REQUIRE((status == VH_OK) == (map != NULL));
+  if (map) check_usable(map);
+  vh_map_destroy(map);
+  REQUIRE(bytes_in_use() == held);
+}
+
+/* The length that the header calls for, which few mutations would hit by chance. */
+static uint64_t stated_length(const uint8_t *data) {
+  uint32_t words[HEADER_BYTES / 4];
+  memcpy(words, data, sizeof words);
+  uint64_t rows = words[6], row_bytes = (uint64_t)words[3] * words[4];
+  for (size_t b = 0; b < VH_MAP_MAX_BUFFERS; b++) row_bytes += words[8 + b];
+  return HEADER_BYTES + (rows + 31) / 32 * 4 + rows * row_bytes + 4;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes) {
+  static uint8_t repaired[MOST_BYTES];
+  if (!context) {
+    vh_context_options options = {sizeof options, VH_DEVICE_CPU, .threads = 1,
+                                  .memory_limit_bytes = 16 << 20};
+    file = tmpfile();
+    REQUIRE(file && vh_context_create(&options, &context) == VH_OK);
+    snprintf(file_name, sizeof file_name, "/dev/fd/%d", fileno(file));
+  }
+  load(data, bytes);
+  if (bytes < HEADER_BYTES) return 0;
+  uint64_t length = stated_length(data);
+  if (length < HEADER_BYTES || length > MOST_BYTES) length = VH_MIN(bytes, MOST_BYTES);
+  memset(repaired, 0, length);
+  memcpy(repaired, data, VH_MIN(bytes, length));
+  repair_checksum(repaired, length);
+  load(repaired, length);
+  return 0;
+}
