@@ -170,48 +170,48 @@ static const key_pattern int64x6 = {.dims = 6, .type = VH_KEY_INT64, .bits = 16}
 
 /* clang-format off */
 #define PATTERN(pattern, n)                                                                        \
-  {"more.activate." #pattern "." #n, activate, .count = n, .keys = &(pattern)},                    \
-  {"more.find." #pattern "." #n, find, .count = n, .keys = &(pattern)}
+  {SIZED("more.activate." #pattern, activate, n), .keys = &(pattern)},                             \
+  {SIZED("more.find." #pattern, find, n), .keys = &(pattern)}
 #define BOTH_SIZES(pattern) PATTERN(pattern, 1e6), PATTERN(pattern, 1e7)
 #define BATCH_OF(n)                                                                                \
-  {"more.activate.unique." #n, activate, .count = n}, {"more.find.hit." #n, find, .count = n}
+  {SIZED("more.activate.unique", activate, n)}, {SIZED("more.find.hit", find, n)}
 
 const row batch_rows[] = {
-    {"activate.unique.1e4", activate, .count = 1e4},
-    {"activate.unique.1e6", activate, .count = 1e6},
-    {"activate.unique.1e7", activate, .count = 1e7},
-    {"activate.unique.5e7", activate, .count = 5e7},
-    {"insert.unique.1e6", activate, .count = 1e6, .variant = WITH_VALUES},
-    {"insert.unique.1e7", activate, .count = 1e7, .variant = WITH_VALUES},
-    {"activate.repeats5.1e7", activate_repeats5, .count = 1e7},
-    {"activate.dup100.1e7", activate_dup100, .count = 1e7},
-    {"find.hit.1e4", find, .count = 1e4},
-    {"find.hit.1e6", find, .count = 1e6},
-    {"find.hit.1e7", find, .count = 1e7},
-    {"find.hit.5e7", find, .count = 5e7},
-    {"find.hit.1e7.wide", find, .count = 1e7, .keys = &wide_keys},
-    {"find.miss.1e7", find, .count = 1e7, .variant = MISSING},
-    {"erase.1e7", erase, .count = 1e7},
+    {SIZED("activate.unique", activate, 1e4)},
+    {SIZED("activate.unique", activate, 1e6)},
+    {SIZED("activate.unique", activate, 1e7)},
+    {SIZED("activate.unique", activate, 5e7)},
+    {SIZED("insert.unique", activate, 1e6), .variant = WITH_VALUES},
+    {SIZED("insert.unique", activate, 1e7), .variant = WITH_VALUES},
+    {SIZED("activate.repeats5", activate_repeats5, 1e7)},
+    {SIZED("activate.dup100", activate_dup100, 1e7)},
+    {SIZED("find.hit", find, 1e4)},
+    {SIZED("find.hit", find, 1e6)},
+    {SIZED("find.hit", find, 1e7)},
+    {SIZED("find.hit", find, 5e7)},
+    {"find.hit.1e7.wide", find, .count = 10000000, .keys = &wide_keys},
+    {SIZED("find.miss", find, 1e7), .variant = MISSING},
+    {SIZED("erase", erase, 1e7)},
 
     BOTH_SIZES(line), BOTH_SIZES(plane), BOTH_SIZES(cube), BOTH_SIZES(far),
     BOTH_SIZES(stride16), BOTH_SIZES(stride2048), BOTH_SIZES(stride65536),
-    {"more.activate.wide.1e7", activate, .count = 1e7, .keys = &wide_keys},
-    {"more.activate.line.ordered.1e7", activate, .count = 1e7, .variant = ORDERED, .keys = &line},
-    {"more.activate.cube.ordered.1e7", activate, .count = 1e7, .variant = ORDERED, .keys = &cube},
-    {"more.activate.equal.1e6", activate_equal, .count = 1e6},
-    {"more.activate.equal.1e7", activate_equal, .count = 1e7},
+    {SIZED("more.activate.wide", activate, 1e7), .keys = &wide_keys},
+    {SIZED("more.activate.line.ordered", activate, 1e7), .variant = ORDERED, .keys = &line},
+    {SIZED("more.activate.cube.ordered", activate, 1e7), .variant = ORDERED, .keys = &cube},
+    {SIZED("more.activate.equal", activate_equal, 1e6)},
+    {SIZED("more.activate.equal", activate_equal, 1e7)},
     BATCH_OF(1), BATCH_OF(100), BATCH_OF(1e3), BATCH_OF(1e5), BATCH_OF(3e5), BATCH_OF(3e6),
     BATCH_OF(1e8),
     PATTERN(int32x4, 1e7), PATTERN(int16x3, 1e7), PATTERN(int64x3, 1e7), PATTERN(int32x1, 1e7),
     PATTERN(int32x2, 1e7), PATTERN(int32x6, 1e7), PATTERN(int64x6, 1e7),
-    {"more.assign.1e6", assign, .count = 1e6},
-    {"more.assign.1e7", assign, .count = 1e7},
-    {"more.activate.masked.1e6", activate_masked, .count = 1e6},
-    {"more.activate.masked.1e7", activate_masked, .count = 1e7},
-    {"more.activate.host.1e6", activate, .count = 1e6, .variant = HOST_ARRAYS},
-    {"more.find.host.1e6", find, .count = 1e6, .variant = HOST_ARRAYS},
+    {SIZED("more.assign", assign, 1e6)},
+    {SIZED("more.assign", assign, 1e7)},
+    {SIZED("more.activate.masked", activate_masked, 1e6)},
+    {SIZED("more.activate.masked", activate_masked, 1e7)},
+    {SIZED("more.activate.host", activate, 1e6), .variant = HOST_ARRAYS},
+    {SIZED("more.find.host", find, 1e6), .variant = HOST_ARRAYS},
 
-    {"huge.activate.5e8", activate_huge, .count = 5e8},
-    {"huge.find.5e8", find, .count = 5e8},
+    {SIZED("huge.activate", activate_huge, 5e8)},
+    {SIZED("huge.find", find, 5e8)},
     {0}};
 /* clang-format on */

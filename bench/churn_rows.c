@@ -54,7 +54,7 @@ static void small_batch(const row *r) {
     if (run_is_checked()) expect("the old keys' indices", indices, shuffled(places));
     if (r->variant == FIND) continue;
 
-    if (r->variant != REACTIVATE) upload(batch, slice(keys, LARGE_MAP + first, step, count));
+    upload(batch, slice(keys, r->variant == REACTIVATE ? first : LARGE_MAP + first, step, count));
     poison_indices(indices, count);
     if (r->variant == ERASE)
       must(vh_map_activate(map, batch, count, indices, NULL));
@@ -168,22 +168,22 @@ static void churn_find(const row *r) {
 
 /* clang-format off */
 #define GROWTH(n)                                                                                  \
-  {"more.grow." #n, grow, .count = n, .variant = 1},                                               \
-  {"more.grow.batches100." #n, grow, .count = n, .variant = 100},                                  \
-  {"more.reserved.batches100." #n, reserved, .count = n, .variant = 100}
+  {SIZED("more.grow", grow, n), .variant = 1},                                                     \
+  {SIZED("more.grow.batches100", grow, n), .variant = 100},                                        \
+  {SIZED("more.reserved.batches100", reserved, n), .variant = 100}
 #define FRESH_AND_WORN(name, function, n, flags)                                                   \
-  {"more.fresh." name "." #n, function, .count = n, .variant = (flags)},                           \
-  {"more.churned." name "." #n, function, .count = n, .variant = (flags) | WORN}
+  {SIZED("more.fresh." name, function, n), .variant = (flags)},                                    \
+  {SIZED("more.churned." name, function, n), .variant = (flags) | WORN}
 #define CHURN(n)                                                                                   \
   FRESH_AND_WORN("hit", churn_find, n, 0), FRESH_AND_WORN("miss", churn_find, n, MISSING),         \
   FRESH_AND_WORN("round", churn_round, n, 0)
 
 const row churn_rows[] = {
     GROWTH(1e6), GROWTH(1e7),
-    {"more.holes.activate.1e4", small_batch, .count = 1e4, .variant = ACTIVATE},
-    {"more.holes.reactivate.1e4", small_batch, .count = 1e4, .variant = REACTIVATE},
-    {"more.holes.find.1e4", small_batch, .count = 1e4, .variant = FIND},
-    {"more.holes.erase.1e4", small_batch, .count = 1e4, .variant = ERASE},
+    {SIZED("more.holes.activate", small_batch, 1e4), .variant = ACTIVATE},
+    {SIZED("more.holes.reactivate", small_batch, 1e4), .variant = REACTIVATE},
+    {SIZED("more.holes.find", small_batch, 1e4), .variant = FIND},
+    {SIZED("more.holes.erase", small_batch, 1e4), .variant = ERASE},
     CHURN(1e6), CHURN(1e7),
     {0}};
 /* clang-format on */

@@ -13,7 +13,6 @@
 #include "sequence.h"
 
 #define MAX_RUNS 500
-#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
 typedef struct row {
   const char *name; /* NULL ends a table */
@@ -25,6 +24,8 @@ typedef struct row {
   bool needs_kitchen;
 } row;
 
+/* Parts of a row's initializer. */
+#define SIZED(stem, function, n) .name = stem "." #n, .run = (function), .count = (size_t)(n)
 #define KITCHEN(mm) .voxel_mm = (mm), .needs_kitchen = true
 
 extern const row batch_rows[], churn_rows[], whole_map_rows[], point_rows[], grid_rows[];

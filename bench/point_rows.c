@@ -135,6 +135,6 @@ const row point_rows[] = {
     {"more.voxelize.kitchen.20mm", activate, .variant = FROM_POINTS, KITCHEN(20)},
     {"more.voxelize.kitchen.5mm", activate, .variant = FROM_POINTS, KITCHEN(5)},
     {"more.reduce.kitchen.20mm", reduce_kitchen, KITCHEN(20)},
-    {"more.reduce.random.1e6", reduce_random, .count = 1e6},
-    {"more.reduce.random.1e7", reduce_random, .count = 1e7},
+    {SIZED("more.reduce.random", reduce_random, 1e6)},
+    {SIZED("more.reduce.random", reduce_random, 1e7)},
     {0}};

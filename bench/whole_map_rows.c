@@ -132,14 +132,14 @@ static void save_and_load(const row *r) {
   vh_map_destroy(map);
 }
 
-const row whole_map_rows[] = {{"list.1e7", list, .count = 1e7},
-                              {"clear.1e7", clear, .count = 1e7},
-                              {"more.bounds.1e6", bounds, .count = 1e6},
-                              {"more.bounds.1e7", bounds, .count = 1e7},
-                              {"more.compact.1e6", compact, .count = 1e6},
-                              {"more.compact.1e7", compact, .count = 1e7},
-                              {"more.clone.1e6", clone_map, .count = 1e6},
-                              {"more.clone.1e7", clone_map, .count = 1e7},
-                              {"more.save.1e6", save_and_load, .count = 1e6, .variant = SAVE},
-                              {"more.load.1e6", save_and_load, .count = 1e6, .variant = LOAD},
+const row whole_map_rows[] = {{SIZED("list", list, 1e7)},
+                              {SIZED("clear", clear, 1e7)},
+                              {SIZED("more.bounds", bounds, 1e6)},
+                              {SIZED("more.bounds", bounds, 1e7)},
+                              {SIZED("more.compact", compact, 1e6)},
+                              {SIZED("more.compact", compact, 1e7)},
+                              {SIZED("more.clone", clone_map, 1e6)},
+                              {SIZED("more.clone", clone_map, 1e7)},
+                              {SIZED("more.save", save_and_load, 1e6), .variant = SAVE},
+                              {SIZED("more.load", save_and_load, 1e6), .variant = LOAD},
                               {0}};
