@@ -25,7 +25,8 @@ void set_coordinate(vh_shape shape, void *keys, size_t position, int64_t coordin
 }
 
 static unsigned near_bits(vh_shape shape, int axis) {
-  return VH_MIN(vh_verbatim_bits(shape.dims, axis), 8u * (unsigned)shape.width);
+  unsigned bits = vh_verbatim_bits(shape.dims, axis);
+  return shape.width == 2 ? VH_MIN(bits, 16u) : bits;
 }
 
 /* A bijection of the low bits of `number`, cut into coordinates. */
@@ -44,7 +45,7 @@ static void make_near_key(vh_shape shape, uint64_t number, void *key) {
 }
 
 static int64_t edge_coordinate(vh_shape shape, rng *r) {
-  static const int64_t powers[] = {1, 1 << 10, 1 << 11, 1 << 15, 1ll << 31, 1ll << 32};
+  static const int64_t powers[] = {1, 1 << 10, 1 << 11, 1 << 15, 1LL << 31, 1LL << 32};
   int64_t nudge = (int64_t)random_below(r, 2);
   int64_t size = powers[random_below(r, COUNT_OF(powers))];
   if (random_below(r, 2)) size = largest_coordinate(shape);
