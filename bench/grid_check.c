@@ -8,7 +8,7 @@
 
 #define SAMPLE_BLOCKS 256
 #define TRUNCATION_VOXELS 4
-#define SHARE_THAT_MAY_DIFFER 0.02
+#define SHARE_THAT_MAY_DIFFER 0.005 /* under 0.001 do */
 
 typedef struct voxel {
   int distance_sum, samples, color_sums[3], color_samples;
