@@ -79,11 +79,8 @@ static int compare_words(const void *a, const void *b) {
 }
 
 void vh_cpu_mark(vh_call *call, const vh_fusion *job) {
-  vh_open_batch(job->map.state);
   if (!job->view_on_device || !job->state->pose_fault)
     vh_cpu_for(call, mark_rows, job, (size_t)job->images.height, ROWS_PER_RANGE);
-  vh_close_frame(job, job->state->visits, job->state->fresh);
-  qsort(job->fresh, job->map.state->outcome.added, sizeof *job->fresh, compare_words);
 }
 
 #define EACH_VOXEL for (int i = 0; i < VH_BLOCK_VOXELS; i++)
@@ -116,7 +113,8 @@ VH_INLINE void integrate_block(const vh_fusion *job, const vh_view *view, uint32
 #pragma omp simd reduction(| : saturated)
   EACH_VOXEL saturated |= vh_is_saturated(band, distances[i], shapes[i]);
   for (int i = 0; saturated && i < VH_BLOCK_VOXELS; i++)
-    if (vh_is_saturated(band, distances[i], shapes[i])) vh_halve_in_place(job, first + (size_t)i);
+    if (vh_is_saturated(band, distances[i], shapes[i]))
+      vh_halve_in_place(job->shapes, job->tints, first + (size_t)i, job->state);
 #pragma omp simd
   EACH_VOXEL {
     vh_voxel sample = vh_sample(band, levels, distances[i], pixels[i].color);
@@ -147,5 +145,8 @@ VH_INLINE uint64_t integrate_visits_body(const vh_fusion *job, size_t begin, siz
 VH_VECTORISED(integrate_visits)
 
 void vh_cpu_integrate(vh_call *call, const vh_fusion *job) {
-  vh_cpu_for(call, integrate_visits, job, job->state->planned_visits, 16);
+  const vh_plan plan = vh_plan_frame(job);
+  vh_close_frame(job, plan);
+  qsort(job->fresh, plan.fresh, sizeof *job->fresh, compare_words);
+  vh_cpu_for(call, integrate_visits, job, plan.visits, 16);
 }

@@ -122,7 +122,7 @@ void vh_cpu_rank(vh_call *call, const vh_activation *job) {
   }
   vh_listing holes = vh_hole_listing(job, outcome->base, outcome->size_before);
   if (winners) vh_cpu_list(call, &holes);
-  vh_close_batch(&job->map, job->report, winners, VH_FITS);
+  vh_close_activation(job, winners);
 }
 
 void vh_cpu_finish(vh_call *call, const vh_activation *job) {

@@ -1,76 +1,127 @@
 // Activation in place; see map/activate.h for the steps.
 //
-// A warp takes a span of 32 * Rounds positions. Keys from images and scans come in runs of equal
-// ones, so only a run's first position claims, and only one value for each run is kept and
-// resolved. Those values are packed at the start of the span's own entries of `indices`.
+// A warp takes a span of positions, `Each` consecutive ones to a lane. Keys from images and scans
+// come in runs of equal ones, so only a run's first position claims, and one value for each run is
+// kept and resolved. Those values are packed at the start of the span's own entries of `indices`.
 #include <cooperative_groups.h>
 
 #include "bitset.cuh"
 
+#ifndef LONG_FROM
+#define LONG_FROM (1 << 21)
+#endif
+#ifndef SPANS
+#define SPANS 2
+#endif
+#ifndef SMALL
+#define SMALL 1
+#endif
 namespace {
 
 // ---- Claim ----
 
-__device__ bool equals_left_lane(vh_shape shape, vh_key key) {
-  vh_key left = vh_key_zero();
-  VH_FOR_AXES(a, shape) {
-    left.low[a] = __shfl_up_sync(ALL_LANES, key.low[a], 1);
-    if (shape.width == 8) left.high[a] = __shfl_up_sync(ALL_LANES, key.high[a], 1);
+// Bit `lane` of word k is set if that lane's k-th position starts a run.
+template <uint32_t Each> struct alignas(4 * Each) Heads {
+  uint32_t words[Each];
+
+  __device__ uint32_t count(uint32_t lanes = ALL_LANES) const {
+    uint32_t sum = 0;
+    for (uint32_t word : words) sum += __popc(word & lanes);
+    return sum;
   }
-  return vh_key_equal(shape, key, left);
+};
+
+__device__ bool is_aligned(const void *pointer) { return uintptr_t(pointer) % 16 == 0; }
+
+// A lane's keys. Where it can, it reads them 16 bytes at a time.
+template <class Form, uint32_t Each>
+__device__ void fetch_own(const vh_source &source, uint32_t first, vh_key (&keys)[Each],
+                          bool (&live)[Each]) {
+  const vh_form form = Form::of(source);
+  const uint32_t end = vh_source_end(&source), own = first + Each * lane_id();
+  if constexpr (Form::tuned && Each == 4) {
+    if (first + 32 * Each <= end && !source.mask && is_aligned(source.data)) {
+      uint4 loaded[Form::dims];
+      for (int k = 0; k < Form::dims; k++)
+        loaded[k] = (static_cast<const uint4 *>(source.data) + size_t(own / 4) * Form::dims)[k];
+      typename Form::Coordinate coordinates[Each * Form::dims];
+      memcpy(coordinates, loaded, sizeof loaded);
+      vh_source in_registers = source;
+      in_registers.data = coordinates;
+#pragma unroll
+      for (uint32_t k = 0; k < Each; k++)
+        live[k] = vh_source_read(&in_registers, form, k, &keys[k]);
+      return;
+    }
+  }
+#pragma unroll
+  for (uint32_t k = 0; k < Each; k++)
+    live[k] = vh_source_fetch(&source, form, end, own + k, &keys[k]);
 }
 
-template <class Form, uint32_t Rounds> __device__ void claim_runs(const vh_activation &job) {
-  constexpr uint32_t DEAD = 0x8000; // in a run's start: its positions take no part
-  __shared__ uint16_t all_starts[WARPS][32 * Rounds];
-  __shared__ uint32_t all_won[WARPS][Rounds];
-  uint16_t *starts = all_starts[threadIdx.x / 32];
-  uint32_t *won = all_won[threadIdx.x / 32];
-  const vh_source &source = job.source;
-  const vh_form form = Form::of(source);
-  const uint32_t lane = lane_id(), first = (thread_id() - lane) * Rounds;
-  if (first >= source.count) return;
+constexpr uint32_t DEAD = 0x8000; // in a run's start: its positions take no part
 
-  const uint32_t end = vh_source_end(&source);
-  vh_key keys[Rounds];
-  bool live[Rounds];
-#pragma unroll
-  for (uint32_t k = 0; k < Rounds; k++)
-    live[k] = vh_source_fetch(&source, form, end, first + 32 * k + lane, &keys[k]);
-  const vh_site site = vh_site_of(&job.map, source.count, blockIdx.x);
-  // Only a hint, so a stale value will do.
-  if (site.counted && __any_sync(ALL_LANES, job.map.state->gave_up)) return;
-
-  uint32_t runs = 0, my_heads = 0; // lane k keeps round k's mask
-#pragma unroll
-  for (uint32_t k = 0; k < Rounds; k++) {
-    uint32_t living = __ballot_sync(ALL_LANES, live[k]);
-    uint32_t same = __ballot_sync(ALL_LANES, equals_left_lane(form.shape, keys[k]));
-    uint32_t continues = (same & living & living << 1) | (~living & ~living << 1);
-    uint32_t heads = ~continues & vh_bits_within(source.count, first / 32 + k);
-    if (heads >> lane & 1)
-      starts[runs + __popc(heads & vh_below(lane))] = (32 * k + lane) | (live[k] ? 0 : DEAD);
-    if (lane == k) my_heads = heads;
-    runs += __popc(heads);
+// Lists where the span's runs start.
+template <class Form, uint32_t Each>
+__device__ Heads<Each> find_runs(const vh_source &source, uint32_t first, uint16_t *starts) {
+  const vh_shape shape = Form::of(source).shape;
+  const uint32_t lane = lane_id();
+  vh_key keys[Each], left = vh_key_zero();
+  bool live[Each], is_head[Each];
+  fetch_own<Form>(source, first, keys, live);
+  bool left_live = __shfl_up_sync(ALL_LANES, live[Each - 1], 1);
+  VH_FOR_AXES(a, shape) {
+    left.low[a] = __shfl_up_sync(ALL_LANES, keys[Each - 1].low[a], 1);
+    if (shape.width == 8) left.high[a] = __shfl_up_sync(ALL_LANES, keys[Each - 1].high[a], 1);
   }
-  if (lane < Rounds) won[lane] = 0;
+  Heads<Each> heads;
+  const int room = int(source.count - first - Each * lane);
+#pragma unroll
+  for (uint32_t k = 0; k < Each; k++) {
+    bool differs = (live[k] != left_live) | (live[k] & !vh_key_equal(shape, keys[k], left));
+    is_head[k] = (differs | (lane + k == 0)) & (int(k) < room);
+    heads.words[k] = __ballot_sync(ALL_LANES, is_head[k]);
+    left = keys[k], left_live = live[k];
+  }
+  starts += heads.count(vh_below(lane));
+#pragma unroll
+  for (uint32_t k = 0; k < Each; k++)
+    if (is_head[k]) *starts++ = (Each * lane + k) | (live[k] ? 0 : DEAD);
+  return heads;
+}
+
+template <class Form, uint32_t Each> __device__ void claim_runs(const vh_activation &job) {
+  __shared__ struct {
+    uint16_t starts[32 * Each];
+    uint32_t won[Each];
+  } all_spans[WARPS];
+  auto &span = all_spans[threadIdx.x / 32];
+  const vh_form form = Form::of(job.source);
+  const uint32_t lane = lane_id(), first = (thread_id() - lane) * Each;
+  if (first >= job.source.count) return;
+
+  const vh_site site = vh_site_of(&job.map, job.source.count, blockIdx.x);
+  const bool is_lost = job.map.state->gave_up; // only a hint, so a stale value will do
+  if (lane < Each) span.won[lane] = 0;
+  const Heads<Each> heads = find_runs<Form, Each>(job.source, first, span.starts);
+  if (__any_sync(ALL_LANES, is_lost)) return;
+  if (lane == 0) *reinterpret_cast<Heads<Each> *>(job.heads + first / 32) = heads;
   __syncwarp();
 
 #pragma unroll 1
-  for (uint32_t run = lane; run < runs; run += 32) {
-    uint32_t start = starts[run], position = first + start, value = VH_NONE;
+  for (uint32_t run = lane, runs = heads.count(); run < runs; run += 32) {
+    uint32_t start = span.starts[run], position = first + start, value = VH_NONE;
     if (!(start & DEAD)) {
-      vh_key key = vh_source_key(&source, form, position);
+      vh_key key = vh_source_key(&job.source, form, position);
       vh_probe probe = vh_probe_start(&job.map.table, form.shape, key);
       value = vh_claim_position(&job, form, site, probe, position).value;
-      if (value == site.base + position) atomicOr(&won[start / 32], 1u << start % 32);
+      if (value == site.base + position) atomicOr(&span.won[start / 32], 1u << start % 32);
     }
     job.indices[first + run] = value;
   }
   __syncwarp();
-  if (lane >= Rounds || !my_heads) return;
-  job.heads[first / 32 + lane] = my_heads;
-  if (~won[lane]) atomicOr(&job.lost[first / 32 + lane], ~won[lane]);
+  if (lane < Each && first + 32 * lane < job.source.count && ~span.won[lane])
+    atomicOr(&job.lost[first / 32 + lane], ~span.won[lane]);
 }
 
 // After the regions were built, claims the few keys that ran off the end of theirs.
@@ -90,14 +141,14 @@ __device__ bool was_built_by_region(const vh_activation &job) {
   return job.sorting && job.map.state->by_region;
 }
 
-template <class Form, uint32_t Rounds>
+template <class Form, uint32_t Each>
 __global__ RESIDENT(BLOCK, Form::tuned ? 8 : 4) void claim_batch(const vh_activation job) {
   await_earlier_kernels();
   if (thread_id() == 0) vh_open_batch(job.map.state);
   if (was_built_by_region(job))
     claim_spilled<Form>(job);
   else
-    claim_runs<Form, Rounds>(job);
+    claim_runs<Form, Each>(job);
 }
 
 // ---- Rank ----
@@ -124,8 +175,7 @@ __device__ void rank_part(const vh_activation &job, uint32_t parts, uint32_t bef
                               [&](uint32_t word, uint32_t won, uint32_t rank) {
                                 if (word < words.end) job.ranks[word] = {won, rank};
                               });
-  if (blockIdx.x == parts - 1 && threadIdx.x == 0)
-    vh_close_batch(&job.map, job.report, total, VH_FITS);
+  if (blockIdx.x == parts - 1 && threadIdx.x == 0) vh_close_activation(&job, total);
 }
 
 __global__ void count_winners(const vh_activation job, const Parts parts) {
@@ -205,23 +255,42 @@ __device__ void adopt_winners(const vh_activation &job, vh_outcome outcome, uint
   __syncwarp();
 }
 
+// Writes each run's value to its positions.
+template <uint32_t Each>
+__device__ void spread_runs(const vh_activation &job, uint32_t first, const Heads<Each> &heads,
+                            const uint32_t *values) {
+  const uint32_t lane = lane_id(), own = first + Each * lane;
+  uint32_t run = heads.count(vh_below(lane)) - 1, indices[Each];
+#pragma unroll
+  for (uint32_t k = 0; k < Each; k++) indices[k] = values[run += heads.words[k] >> lane & 1];
+  if constexpr (Each == 4) {
+    if (own + Each <= job.source.count && is_aligned(job.indices))
+      return __stcs(reinterpret_cast<uint4 *>(job.indices + own),
+                    {indices[0], indices[1], indices[2], indices[3]});
+  }
+#pragma unroll
+  for (uint32_t k = 0; k < Each; k++)
+    if (own + k < job.source.count) job.indices[own + k] = indices[k];
+}
+
 // A warp takes `Spans` of the claim's spans, resolves each run's value and spreads it over the run.
-template <class Form, uint32_t Rounds, uint32_t Spans>
+template <class Form, uint32_t Each, uint32_t Spans>
 __device__ void finish_runs(const vh_activation &job, vh_outcome outcome, uint32_t first,
                             bool by_region, bool fix_slots) {
-  constexpr uint32_t SPAN = 32 * Rounds, WORDS = Spans * Rounds;
+  constexpr uint32_t SPAN = 32 * Each, WORDS = Spans * Each;
   __shared__ uint32_t all_values[WARPS][Spans * SPAN];
   uint32_t *values = all_values[threadIdx.x / 32];
   const uint32_t lane = lane_id(), word = first / 32 + lane % WORDS;
-  uint32_t my_heads = vh_bits_within(job.source.count, word);
-  const vh_rank my_rank = my_heads ? job.ranks[word] : vh_rank{};
-  if (my_heads && !by_region) my_heads = job.heads[word];
-
-  const uint32_t my_end = warp_prefix(__popc(my_heads), Rounds);
+  const vh_rank my_rank = 32 * word < job.source.count ? job.ranks[word] : vh_rank{};
+  Heads<Each> heads[Spans];
   uint32_t runs[Spans], most = 0;
 #pragma unroll
   for (uint32_t n = 0; n < Spans; n++) {
-    runs[n] = __shfl_sync(ALL_LANES, my_end, (n + 1) * Rounds - 1);
+    const uint32_t start = first + n * SPAN, count = job.source.count;
+    for (uint32_t &all : heads[n].words) all = ALL_LANES;
+    if (!by_region && start < count)
+      heads[n] = *reinterpret_cast<Heads<Each> *>(job.heads + start / 32);
+    runs[n] = min(heads[n].count(), count - min(start, count));
     most = max(most, runs[n]);
   }
 #pragma unroll 1
@@ -237,15 +306,10 @@ __device__ void finish_runs(const vh_activation &job, vh_outcome outcome, uint32
     for (uint32_t n = 0; n < Spans; n++) values[n * SPAN + run] = resolved[n];
   }
   __syncwarp();
-
-  const int room = int(job.source.count - first - lane);
-  uint32_t *indices = job.indices + first + lane;
 #pragma unroll
-  for (uint32_t k = 0; k < WORDS; k++) {
-    uint32_t later = __popc(__shfl_sync(ALL_LANES, my_heads, k) >> lane >> 1);
-    uint32_t run = __shfl_sync(ALL_LANES, my_end, k) - 1 - later;
-    if (int(32 * k) < room) indices[32 * k] = values[k / Rounds * SPAN + run];
-  }
+  for (uint32_t n = 0; n < Spans; n++)
+    spread_runs(job, first + n * SPAN, heads[n], values + n * SPAN);
+  const int room = int(job.source.count - first - lane);
   for (uint32_t k = 0; job.is_new && k < WORDS; k++) {
     bool won = __shfl_sync(ALL_LANES, my_rank.won, k) >> lane & 1;
     if (int(32 * k) < room) job.is_new[first + 32 * k + lane] = won;
@@ -254,15 +318,15 @@ __device__ void finish_runs(const vh_activation &job, vh_outcome outcome, uint32
   adopt_winners<Form, WORDS>(job, outcome, first, my_rank, fix_slots, values);
 }
 
-template <class Form, uint32_t Rounds, uint32_t Spans>
+template <class Form, uint32_t Each, uint32_t Spans>
 __device__ void finish(const vh_activation &job) {
-  constexpr uint32_t WORDS = Spans * Rounds;
+  constexpr uint32_t WORDS = Spans * Each;
   const vh_outcome outcome = job.map.state->outcome;
   const uint32_t lane = lane_id(), first = (thread_id() - lane) * WORDS;
   const bool by_region = was_built_by_region(job), identity = vh_is_identity(&job, outcome);
   // Many winners are cheaper to renumber in one sweep than by a random write each.
-  const bool sweep =
-      outcome.refused || (!identity && outcome.added > (by_region ? 0 : job.map.table.lines));
+  const uint32_t most_by_slot = by_region || !job.slots ? 0 : job.map.table.lines;
+  const bool sweep = outcome.refused || (!identity && outcome.added > most_by_slot);
   if (sweep) sweep_table(job, outcome);
   vh_mark_occupied(&job, outcome, thread_id(), gridDim.x * BLOCK);
   if (first >= job.source.count) return;
@@ -270,15 +334,13 @@ __device__ void finish(const vh_activation &job) {
   if (outcome.refused || identity)
     finish_plainly<Form, 32 * WORDS>(job, outcome, first);
   else
-    finish_runs<Form, Rounds, Spans>(job, outcome, first, by_region, !sweep);
+    finish_runs<Form, Each, Spans>(job, outcome, first, by_region, !sweep);
 }
 
-constexpr uint32_t SPANS = 2;
-
-template <class Form, uint32_t Rounds>
+template <class Form, uint32_t Each>
 __global__ RESIDENT(BLOCK, Form::tuned ? 8 : 4) void finish_batch(const vh_activation job) {
   await_earlier_kernels();
-  finish<Form, Rounds, SPANS>(job);
+  finish<Form, Each, SPANS>(job);
 }
 
 // ---- All three steps in one launch ----
@@ -312,9 +374,10 @@ Parts parts_of(const vh_activation *job, uint32_t most) {
   return {parts_for(job->source.count), VH_MIN(holes, most)};
 }
 
-// Longer spans find more runs and keep more loads in flight, but leave a short batch too few warps.
-bool takes_long_spans(const vh_activation *job) {
-  return job->sorting || job->source.count >= 1 << 24;
+// Long spans find more runs and keep more loads in flight, but leave a short batch too few warps.
+template <class Form> constexpr uint32_t LONG = Form::tuned ? 4 : 2;
+template <class Form> uint32_t positions_each(const vh_activation *job) {
+  return job->source.count >= LONG_FROM ? LONG<Form> : 1;
 }
 
 template <class Form>
@@ -325,23 +388,23 @@ void launch_small(vh_call *call, Form, const vh_activation *job, uint32_t most) 
 }
 
 template <class Form> void launch_claim(vh_call *call, Form, const vh_activation *job) {
-  constexpr uint32_t LONG = Form::tuned ? 4 : 2;
-  const uint32_t rounds = takes_long_spans(job) ? LONG : 2;
-  launch(call, rounds == 2 ? claim_batch<Form, 2> : claim_batch<Form, LONG>,
-         {VH_DIV_UP(job->source.count, BLOCK * rounds)}, *job);
+  const uint32_t each = positions_each<Form>(job);
+  launch(call, each == 1 ? claim_batch<Form, 1> : claim_batch<Form, LONG<Form>>,
+         {VH_DIV_UP(job->source.count, BLOCK * each)}, *job);
 }
 
 template <class Form> void launch_finish(vh_call *call, Form, const vh_activation *job) {
-  constexpr uint32_t LONG = Form::tuned ? 4 : 2;
-  const uint32_t rounds = takes_long_spans(job) ? LONG : 2;
-  launch(call, rounds == 2 ? finish_batch<Form, 2> : finish_batch<Form, LONG>,
-         {VH_DIV_UP(job->source.count, BLOCK * rounds * SPANS)}, *job);
+  const uint32_t each = positions_each<Form>(job);
+  launch(call, each == 1 ? finish_batch<Form, 1> : finish_batch<Form, LONG<Form>>,
+         {VH_DIV_UP(job->source.count, BLOCK * each * SPANS)}, *job);
 }
 
-// The kernels take `sorting` to mean that the regions may have been built.
+// The kernels take `sorting` to mean that the regions may have been built. Beside a batch that is
+// long for its table, a sweep costs less than noting each claim's slot.
 vh_activation as_launched(const vh_call *call, const vh_activation *job) {
   vh_activation launched = *job;
   if (!vh_cuda_may_claim_by_region(call->context, job)) launched.sorting = nullptr;
+  if (job->source.count / 8 >= job->map.table.lines) launched.slots = nullptr;
   return launched;
 }
 
@@ -349,7 +412,7 @@ vh_activation as_launched(const vh_call *call, const vh_activation *job) {
 
 bool vh_cuda_activate_at_once(vh_call *call, const vh_activation *job) {
   const uint32_t most = call->context->cuda.multiprocessors * SMALL_RESIDENT;
-  if (!call->context->cuda.cooperative || job->source.count > most * BLOCK) return false;
+  if (!SMALL || !call->context->cuda.cooperative || job->source.count > most * BLOCK) return false;
   const vh_activation launched = as_launched(call, job);
   if (launched.sorting) return false;
   VH_WITH_FORM(job->source.form, launch_small, call, &launched, most / 2);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cub/block/block_scan.cuh>
+#include <type_traits>
 
 #include "kernels.h"
 
@@ -21,6 +22,8 @@ constexpr uint32_t ALL_LANES = ~0u, BLOCK = 256, WARPS = BLOCK / 32;
 // fewer of those at a time.
 template <int Dims, vh_origin Origin> struct FixedForm {
   static constexpr bool tuned = true;
+  static constexpr int dims = Dims;
+  using Coordinate = std::conditional_t<Origin == VH_FROM_POINTS, float, int32_t>;
   static __device__ vh_form of(const vh_source &) { return vh_form_of(Dims, Origin); }
 };
 struct AnyForm {

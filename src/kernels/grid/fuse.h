@@ -28,8 +28,8 @@ typedef struct vh_visit {
 /* On the device. Zero is an empty grid. */
 typedef struct vh_grid_state {
   uint32_t visits, fresh; /* counted while marking, and zero between frames */
-  uint32_t marked;        /* CUDA blocks that have finished marking */
-  uint32_t planned_visits;
+  uint32_t arrived;       /* CUDA blocks that have read those counts */
+  uint32_t is_binned;     /* `binned` and `bins` are ready */
   uint64_t halvings;
   vh_view view; /* for a pose in device memory, with its fault */
   uint32_t pose_fault;
@@ -166,16 +166,26 @@ VH_INLINE bool vh_touch_block(const vh_fusion *job, const vh_view *view, vh_site
   return true;
 }
 
-/* Run by one thread once every pixel is marked. */
-VH_INLINE void vh_close_frame(const vh_fusion *job, uint32_t visits, uint32_t fresh) {
-  vh_grid_state *state = job->state;
-  bool bad_pose = job->view_on_device && state->pose_fault;
-  vh_close_batch(&job->map, job->report, fresh, bad_pose ? VH_BAD_POSE : VH_FITS);
-  state->planned_visits = visits;
-  state->visits = state->fresh = state->marked = 0;
+/* ---- Integrate ---- */
+
+typedef struct vh_plan {
+  uint32_t visits, fresh, size_before;
+  vh_verdict verdict;
+} vh_plan;
+
+VH_INLINE vh_plan vh_plan_frame(const vh_fusion *job) {
+  vh_plan plan = {job->state->visits, job->state->fresh, job->map.state->size, VH_BAD_POSE};
+  if (!job->view_on_device || !job->state->pose_fault)
+    plan.verdict = vh_judge_batch(&job->map, plan.size_before + plan.fresh);
+  return plan;
 }
 
-/* ---- Integrate ---- */
+/* Run by one thread, once all have their plan. */
+VH_INLINE void vh_close_frame(const vh_fusion *job, vh_plan plan) {
+  vh_open_batch(job->map.state);
+  vh_close_batch(&job->map, job->report, plan.fresh, plan.verdict);
+  job->state->visits = job->state->fresh = job->state->arrived = 0;
+}
 
 /* Ends a visit: unlists an old block, and gives a new one its index or takes its claim back. */
 VH_INLINE void vh_settle_visit(const vh_fusion *job, const vh_view *view, vh_visit visit,
@@ -207,10 +217,6 @@ VH_INLINE vh_block_origin vh_origin_of(const vh_view *view, uint32_t position) {
   return origin;
 }
 
-VH_INLINE float vh_affine(const float *row, float x, float y, float z) {
-  return fmaf(row[0], x, fmaf(row[1], y, fmaf(row[2], z, row[3])));
-}
-
 typedef struct vh_sight {
   int32_t pixel;
   float depth; /* of the voxel. Out of view it is so far that no reading is in front of it */
@@ -220,7 +226,7 @@ VH_INLINE vh_sight vh_project(const vh_view *view, int width, int height, vh_blo
                               int voxel) {
   float x = origin.x + (float)(voxel & 7), y = origin.y + (float)(voxel >> 3 & 7);
   float z = origin.z + (float)(voxel >> 6);
-  float depth = vh_affine(view->projection[2], x, y, z), inverse = 1.0f / depth;
+  float depth = vh_affine(view->projection[2], x, y, z), inverse = vh_reciprocal(depth);
   float u = vh_affine(view->projection[0], x, y, z) * inverse;
   float v = vh_affine(view->projection[1], x, y, z) * inverse;
   bool seen = (depth > 0) & (u >= 0) & (v >= 0) & (u < (float)width) & (v < (float)height);
@@ -247,13 +253,14 @@ VH_INLINE bool vh_is_saturated(float band, float distance, uint64_t shape) {
   return vh_is_sampled(band, distance) & (vh_weight(shape) == VH_MAX_WEIGHT);
 }
 
-VH_INLINE vh_voxel vh_halve_in_place(const vh_fusion *job, size_t at) {
-  vh_voxel voxel = {job->shapes[at], job->tints ? job->tints[at] : 0};
+/* `tints` may be NULL. */
+VH_INLINE void vh_halve_in_place(uint64_t *shapes, uint64_t *tints, size_t at,
+                                 vh_grid_state *state) {
+  vh_voxel voxel = {shapes[at], tints ? tints[at] : 0};
   voxel = vh_voxel_halve(voxel);
-  job->shapes[at] = voxel.shape;
-  if (job->tints) job->tints[at] = voxel.tint;
-  vh_atomic_add64(&job->state->halvings, 1);
-  return voxel;
+  shapes[at] = voxel.shape;
+  if (tints) tints[at] = voxel.tint;
+  vh_atomic_add64(&state->halvings, 1);
 }
 
 #endif

@@ -40,6 +40,20 @@ typedef enum vh_pose_fault {
   VH_POSE_TOO_FAR
 } vh_pose_fault;
 
+VH_INLINE float vh_affine(const float *row, float x, float y, float z) {
+  return fmaf(row[0], x, fmaf(row[1], y, fmaf(row[2], z, row[3])));
+}
+
+/* 1 / x to within an ulp, for positive x of ordinary size: a guess from the bits, within 6%, and
+ * two Newton steps. A GPU's exact division branches, which keeps a thread's loads from overlapping.
+ */
+VH_INLINE float vh_reciprocal(float x) {
+  float guess = vh_float_of_bits(0x7ef311c7u - vh_bits_of_float(x));
+  float error = fmaf(-x, guess, 1);
+  guess = fmaf(guess, fmaf(error, error, error), guess);
+  return fmaf(guess, fmaf(-x, guess, 1), guess);
+}
+
 /* Entry (i, j) of the adjugate of the pose's rotation. */
 VH_INLINE double vh_adjugate(const double *pose, int i, int j) {
   int a = (j + 1) % 3, b = (j + 2) % 3, c = (i + 1) % 3, d = (i + 2) % 3;

@@ -24,7 +24,7 @@ typedef struct vh_activation {
   bool *is_new;        /* out; may be NULL */
   bool may_have_holes; /* false spares the search for them */
   uint32_t *links;     /* for a position that held a slot and lost it: the value that beat it */
-  uint32_t *slots;     /* for a position that held a slot: which */
+  uint32_t *slots;     /* for a position that held a slot: which. NULL if a sweep will fix them */
   uint32_t *lost;      /* bitset of the positions that add no key; all zero between calls */
   uint32_t *heads;     /* on a GPU, bitset of the positions that start a run of equal keys */
   vh_rank *ranks;
@@ -45,7 +45,7 @@ VH_INLINE vh_claim vh_claim_position(const vh_activation *job, vh_form form, vh_
   uint32_t mine = site.base + position;
   vh_claim claim = vh_claim_slot(&job->map, &job->source, form, site, probe, position, mine);
   if (claim.displaced != VH_NONE) vh_record_loss(job, claim.displaced - site.base, mine);
-  if (claim.value == mine && !site.is_region) job->slots[position] = claim.slot;
+  if (claim.value == mine && !site.is_region && job->slots) job->slots[position] = claim.slot;
   return claim;
 }
 
@@ -63,6 +63,11 @@ VH_INLINE vh_listing vh_hole_listing(const vh_activation *job, uint32_t base, ui
                         NULL,
                         job->parts + VH_MAX_PARTS};
   return listing;
+}
+
+VH_INLINE void vh_close_activation(const vh_activation *job, uint32_t winners) {
+  uint32_t needed = job->map.state->outcome.size_before + winners;
+  vh_close_batch(&job->map, job->report, winners, vh_judge_batch(&job->map, needed));
 }
 
 /* ---- Finish ---- */

@@ -61,12 +61,16 @@ VH_INLINE void vh_open_batch(vh_map_state *state) {
   state->outcome.size_before = state->size;
 }
 
-/* Run by one thread once all claims are in. `verdict` lets the caller refuse for its own reason. */
+/* Once all claims are in: whether a batch that needs this size can stay. */
+VH_INLINE vh_verdict vh_judge_batch(const vh_store *map, uint32_t needed) {
+  return map->state->gave_up || needed > map->capacity ? VH_DOES_NOT_FIT : VH_FITS;
+}
+
+/* Run by one thread, when no other will read the state's counts again. */
 VH_INLINE void vh_close_batch(const vh_store *map, vh_report report, uint32_t new_keys,
                               vh_verdict verdict) {
   vh_map_state *state = map->state;
   uint32_t base = state->outcome.base, size = state->outcome.size_before, needed = size + new_keys;
-  if (vh_atomic_load(&state->gave_up) || needed > map->capacity) verdict = VH_DOES_NOT_FIT;
   if (report.answer) vh_atomic_store64(report.answer, (uint64_t)verdict << 32 | needed);
   if (report.latch && verdict != VH_FITS)
     vh_atomic_store64(report.latch, (uint64_t)verdict << 32 | map->capacity);
