@@ -16,8 +16,7 @@ static const char *after_number(const char *name, const char *prefix) {
 
 static bool is_named(const char *name, const char *prefix, const char *suffix) {
   const char *rest = after_number(name, prefix);
-  if (rest) rest = after_prefix(rest, suffix);
-  return rest && !*rest;
+  return rest && is_word(rest, suffix);
 }
 
 static unsigned long long number_in(const char *name) {
@@ -42,8 +41,7 @@ static bool read_camera(const char *folder, const string_list *names, char path[
   const char *name = "../camera-intrinsics.txt";
   bool beside = false;
   for (size_t i = 0; i < names->count && !beside; i++) {
-    const char *rest = after_prefix(names->items[i], "camera-intrinsics.txt");
-    beside = rest && !*rest;
+    beside = is_word(names->items[i], "camera-intrinsics.txt");
     if (beside) name = names->items[i];
   }
   if (!join_path(path, folder, name, why)) return false;

@@ -47,9 +47,14 @@ const char *after_prefix(const char *text, const char *prefix) {
   return text;
 }
 
+bool is_word(const char *text, const char *word) {
+  const char *rest = after_prefix(text, word);
+  return rest && !*rest;
+}
+
 /* ---- Matrices ---- */
 
-#define SEPARATORS " \t\r\n\f\v,;[]\x1a"
+#define SEPARATORS " \t\r\n\f\v,;[]\"\x1a"
 #define COMMENT_MARKS "#%"
 enum { MAX_TEXT_BYTES = 65536 };
 

@@ -27,8 +27,12 @@ void string_list_free(string_list *list);
 /** What follows `prefix`, given in lower case, if `text` starts with it in any case. Else NULL. */
 const char *after_prefix(const char *text, const char *prefix);
 
+/** Whether `text` is `word`, given in lower case, in any case. */
+bool is_word(const char *text, const char *word);
+
 /** Reads a file of exactly `side` x `side` finite numbers, row by row. It may have a byte-order
- * mark, any line ends, comments, and spaces, tabs, commas, semicolons or brackets between numbers.
+ * mark, any line ends, comments, and spaces, tabs, commas, semicolons, quotes or brackets between
+ * numbers.
  */
 bool read_matrix(const char *path, int side, double *matrix, failure *why);
 

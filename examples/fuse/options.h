@@ -1,0 +1,25 @@
+/* The command line of voxhash-fuse. */
+#ifndef FUSE_OPTIONS_H
+#define FUSE_OPTIONS_H
+
+#include "failure.h"
+
+#include <voxhash/core.h>
+
+typedef struct fuse_options {
+  const char *folder; /**< NULL for the built-in room */
+  const char *output;
+  double voxel_size_m, max_depth_m;
+  int min_views;
+  const char *device_argument; /**< as typed, for messages */
+  vh_device_kind device;
+  int ordinal;
+  bool json, help, version;
+} fuse_options;
+
+extern const char fuse_help[];
+
+/** The options point into `argv`. */
+bool parse_options(int argc, char **argv, fuse_options *options, failure *why);
+
+#endif

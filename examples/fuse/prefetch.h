@@ -1,0 +1,19 @@
+/* Decodes a recording's frames on other threads, a bounded way ahead of their use. */
+#ifndef FUSE_PREFETCH_H
+#define FUSE_PREFETCH_H
+
+#include "recording.h"
+
+typedef struct prefetcher prefetcher;
+
+/** Starts decoding at once. Returns NULL on failure. */
+prefetcher *prefetch_start(const recording *source, int threads, failure *why);
+
+/** Waits for the next frame in order, which is valid until the next call. Returns NULL if it could
+ *  not be decoded. Call it at most once for each frame. */
+const vh_frame *prefetch_next(prefetcher *ahead, failure *why);
+
+/** May be called at any point, and with NULL. */
+void prefetch_stop(prefetcher *ahead);
+
+#endif
