@@ -1,0 +1,15 @@
+# These tests run the real voxhash-fuse, which they look for beside their own executable.
+if(NOT TARGET voxhash-fuse)
+  return()
+endif()
+find_library(CRITERION_LIBRARY criterion REQUIRED)
+find_path(CRITERION_INCLUDE_DIR criterion/criterion.h REQUIRED)
+
+add_executable(voxhash-program-tests
+  files.c program.c samples.c
+  test_bad_input.c test_layout.c test_output.c test_results.c test_usage.c)
+target_include_directories(voxhash-program-tests SYSTEM PRIVATE ${CRITERION_INCLUDE_DIR})
+target_link_libraries(voxhash-program-tests
+  PRIVATE voxhash_recordings PNG::PNG JPEG::JPEG ${CRITERION_LIBRARY} m)
+add_dependencies(voxhash-program-tests voxhash-fuse)
+add_test(NAME programs COMMAND voxhash-program-tests)
