@@ -16,8 +16,10 @@ typedef struct vh_key {
 } vh_key;
 
 /* The trip count is constant, so that a key stays in registers also when `dims` is not. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `axis` is declared here */
 #define VH_FOR_AXES(axis, shape)                                                                   \
   VH_UNROLL for (int axis = 0; (axis) < VH_MAP_MAX_DIMS; (axis)++) if ((axis) < (shape).dims)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 VH_INLINE size_t vh_key_bytes(vh_shape shape) { return (size_t)shape.dims * (size_t)shape.width; }
 

@@ -120,9 +120,10 @@ VH_INLINE uint32_t vh_bucket_last(const vh_bucket *bucket, uint32_t tag) {
 }
 
 VH_INLINE bool vh_bucket_has_room(const vh_bucket *bucket) {
-  const uint64_t *s = bucket->slots;
-  return (vh_slot_tag(s[0]) == VH_NONE) | (vh_slot_tag(s[1]) == VH_NONE) |
-         (vh_slot_tag(s[2]) == VH_NONE) | (vh_slot_tag(s[3]) == VH_NONE);
+  bool room = false;
+  VH_UNROLL
+  for (int i = 0; i < 4; i++) room |= vh_slot_tag(bucket->slots[i]) == VH_NONE;
+  return room;
 }
 
 /* Goes on to the first bucket that has the tag and returns a value from it, unconfirmed, or

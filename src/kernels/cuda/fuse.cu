@@ -1,16 +1,6 @@
 // Fusion in two kernels; see grid/fuse.h for the steps.
 #include "launch.cuh"
 
-#ifndef ROWS_EACH
-#define ROWS_EACH 2
-#endif
-#ifndef THREADS
-#define THREADS 128
-#endif
-#ifndef INTEGRATING_BLOCKS
-#define INTEGRATING_BLOCKS 8
-#endif
-
 namespace {
 
 template <bool OnDevice> __device__ const vh_view &view_of(const vh_fusion &job) {
@@ -19,7 +9,7 @@ template <bool OnDevice> __device__ const vh_view &view_of(const vh_fusion &job)
 
 // ---- Mark ----
 
-constexpr uint32_t TILE_WIDTH = 32, TILE_HEIGHT = WARPS * ROWS_EACH;
+constexpr uint32_t TILE_WIDTH = 32, ROWS_EACH = 2, TILE_HEIGHT = WARPS * ROWS_EACH;
 constexpr uint32_t TILE_PIXELS = TILE_WIDTH * TILE_HEIGHT;
 
 // A list that drops an item if it is the latest one with its hash. Some repeats get through, which
@@ -111,7 +101,8 @@ template <bool OnDevice> __global__ RESIDENT(BLOCK, 5) void mark(const vh_fusion
 // ---- Integrate ----
 
 // A thread takes pairs of voxels, so that it moves 16 bytes at a time.
-constexpr uint32_t PAIRS = VH_BLOCK_VOXELS / 2 / THREADS;
+constexpr uint32_t THREADS = 128, PAIRS = VH_BLOCK_VOXELS / 2 / THREADS;
+constexpr uint32_t INTEGRATING_BLOCKS = 8; // for each multiprocessor; more would spill registers
 
 // Up to this many new blocks, each counts those below it in the whole list. More are first sorted
 // into bins by their codes' top bits, so that the work grows no faster than the frame.

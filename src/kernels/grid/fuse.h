@@ -250,7 +250,8 @@ VH_INLINE vh_voxel vh_sample(float band, float levels_per_voxel, float distance,
 
 /* Whether the voxel must be halved before it takes this distance. */
 VH_INLINE bool vh_is_saturated(float band, float distance, uint64_t shape) {
-  return vh_is_sampled(band, distance) & (vh_weight(shape) == VH_MAX_WEIGHT);
+  const bool is_full = vh_weight(shape) == VH_MAX_WEIGHT;
+  return vh_is_sampled(band, distance) & is_full;
 }
 
 /* `tints` may be NULL. */
