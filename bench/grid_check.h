@@ -4,6 +4,8 @@
 #ifndef BENCH_GRID_CHECK_H
 #define BENCH_GRID_CHECK_H
 
+#include <voxhash/mesh.h>
+
 #include "scenes.h"
 
 typedef struct grid_sample grid_sample;

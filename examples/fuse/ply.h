@@ -3,7 +3,7 @@
 
 #include "failure.h"
 
-#include <voxhash/grid.h>
+#include <voxhash/mesh.h>
 
 /** Writes a host mesh as binary little-endian PLY, with normals and any colours. An existing file
  * is replaced only by a complete one. */

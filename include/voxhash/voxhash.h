@@ -5,5 +5,6 @@
 #include "core.h"
 #include "grid.h"
 #include "map.h"
+#include "mesh.h"
 
 #endif

@@ -7,6 +7,7 @@
 #define VH_KERNELS_GRID_MESH_H
 
 #include <math.h>
+#include <voxhash/mesh.h>
 
 #include "cube_cases.h"
 #include "kernels/map/store.h"
