@@ -6,6 +6,7 @@
 #include "system.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2 };
@@ -47,11 +48,19 @@ static bool open_input(fuse_job *job, failure *why) {
   return job->ahead != NULL;
 }
 
+/* GNU OpenMP's idle threads spin on cores that the decoders need, unless they outnumber the cores.
+ * So ask for one more: OMP_WAIT_POLICY would do the same, but is read before main begins. */
+static int fusion_threads(void) {
+  const int cores = core_count();
+  return cores > 1 && !getenv("OMP_NUM_THREADS") ? cores + 1 : 0;
+}
+
 static bool start_device(fuse_job *job, failure *why) {
   const fuse_options *options = job->options;
   const vh_context_options context_options = {.struct_size = sizeof context_options,
                                               .device = options->device,
-                                              .ordinal = options->ordinal};
+                                              .ordinal = options->ordinal,
+                                              .threads = fusion_threads()};
   if (vh_context_create(&context_options, &job->context) != VH_OK)
     return FAIL(why, "--device %s: %s", options->device_argument, vh_last_error());
 

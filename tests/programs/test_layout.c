@@ -167,6 +167,5 @@ Test(layout, a_recording_longer_than_the_read_ahead_loses_no_frame) {
     make_link("frame-000000.depth.png", frame_path("in", i, "depth.png"));
     make_link("frame-000000.pose.txt", frame_path("in", i, "pose.txt"));
   }
-  setenv("OMP_NUM_THREADS", "1", 1); /* threads that spin are slow beside other tests */
   cr_expect_eq(fuse_hash(SAMPLE "--min-views 600"), once);
 }
