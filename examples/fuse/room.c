@@ -20,12 +20,14 @@ static double wave(double turns) {
 }
 
 void room_pose(double phase, double world_from_camera[16]) {
-  /* The eye swings along the two open sides, rising and sinking, while the gaze wanders. */
-  const double swing = wave(phase), inward = swing * swing;
-  const double eye[3] = {1.75 + 1.35 * swing - 1.45 * inward, -1.75 + 1.35 * swing + 1.45 * inward,
-                         1.55 + 0.85 * wave(5 * phase + 0.1)};
-  const double gaze = wave(3 * phase + 0.25);
-  const double target[3] = {-0.2 + 0.6 * gaze, 0.2 + 0.6 * gaze, 0.4 + 0.35 * wave(7 * phase)};
+  /* The eye swings along the two open sides, rising and sinking, while the gaze wanders. It follows
+   * the gaze toward the far corner, to bring that within the default depth range. */
+  const double swing = wave(phase), aside = swing * swing;
+  const double gaze = 0.25 * wave(3 * phase + 0.5), reach = 0.6 * wave(5 * phase + 0.25);
+  const double back = (1.7 + 1.5 * reach) * (1 - aside) + 0.7 * aside;
+  const double eye[3] = {1.85 * swing + back, 1.85 * swing - back,
+                         1.75 + 0.9 * wave(6 * phase + 0.1)};
+  const double target[3] = {gaze + reach, gaze - reach, 0.4 + 0.35 * wave(7 * phase)};
 
   const double x = target[0] - eye[0], y = target[1] - eye[1], z = target[2] - eye[2];
   const double level = sqrt(x * x + y * y), length = sqrt(x * x + y * y + z * z);

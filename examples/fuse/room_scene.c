@@ -61,10 +61,10 @@ const room_solid room_solids[] = {
     {POST, {-1.27, 1.25, 0.6}, {0.035, 0.035, 0.6}, PLAIN, NAVY},
     {POST, {-1.27, 1.25, 1.32}, {0.2, 0.2, 0.15}, PLAIN, 0xffdf8e},
     /* The plant. */
-    {POST, {1.33, 1.3, 0.16}, {0.17, 0.17, 0.16}, BANDS, CORAL},
-    {POST, {1.33, 1.3, 0.5}, {0.035, 0.035, 0.3}, PLAIN, WALNUT},
-    {BALL, {1.33, 1.3, 0.92}, {0.23, 0.23, 0.23}, PLAIN, LEAF},
-    {BALL, {1.31, 1.3, 1.22}, {0.15, 0.15, 0.15}, PLAIN, LIGHT_LEAF},
+    {POST, {1.33, 1.0, 0.16}, {0.17, 0.17, 0.16}, BANDS, CORAL},
+    {POST, {1.33, 1.0, 0.5}, {0.035, 0.035, 0.3}, PLAIN, WALNUT},
+    {BALL, {1.33, 1.0, 0.92}, {0.23, 0.23, 0.23}, PLAIN, LEAF},
+    {BALL, {1.31, 1.0, 1.22}, {0.15, 0.15, 0.15}, PLAIN, LIGHT_LEAF},
     /* A stool and two balls. */
     {POST, {-0.55, -1.05, 0.16}, {0.24, 0.24, 0.16}, PLAIN, MUSTARD},
     {BALL, {1.15, -0.05, 0.2}, {0.2, 0.2, 0.2}, BANDS, CORAL},

@@ -10,19 +10,18 @@
 
 PROGRAM_SUITE(results);
 
-#define ROOM "--voxel 0.02"
-#define ROOM_VOXEL_M 0.02
+#define ROOM_VOXEL_M 0.01 /* the default */
 
 /* It changes with the room, the fusion rule, the mesher or the file format. Take a new one only
  * when such a change is meant and the rest of the_room_is_true_and_golden passes. */
 static void expect_golden_room(uint64_t hash) {
-  cr_expect_eq(hash, 0x6771cc5c80951081, "the room's hash is 0x%016" PRIx64, hash);
+  cr_expect_eq(hash, 0x12bf6ef6f338cac2, "the room's hash is 0x%016" PRIx64, hash);
 }
 
 Test(results, the_room_is_true_and_golden) {
-  expect_golden_room(fuse_hash(ROOM " --device cpu"));
+  expect_golden_room(fuse_hash("--device cpu"));
   const ply_mesh mesh = read_ply("out.ply");
-  cr_assert(mesh.has_color && mesh.vertex_count > 50000, "%zu vertices", mesh.vertex_count);
+  cr_assert(mesh.has_color && mesh.vertex_count > 300000, "%zu vertices", mesh.vertex_count);
   size_t close = 0, outward = 0;
   double worst = 0;
   for (size_t i = 0; i < mesh.vertex_count; i++) {
@@ -32,13 +31,13 @@ Test(results, the_room_is_true_and_golden) {
     outward += room_distance(p[0] + step * n[0], p[1] + step * n[1], p[2] + step * n[2]) > here;
     worst = fmax(worst, fabs(here));
   }
-  cr_expect_geq(100 * close, 90 * mesh.vertex_count, "%zu of %zu", close, mesh.vertex_count);
+  cr_expect_geq(100 * close, 95 * mesh.vertex_count, "%zu of %zu", close, mesh.vertex_count);
   cr_expect_geq(100 * outward, 95 * mesh.vertex_count, "%zu of %zu", outward, mesh.vertex_count);
   cr_expect_lt(worst, 5 * ROOM_VOXEL_M, "%f m", worst);
   free(mesh.vertices);
 }
 
-Test(results, the_room_is_golden_on_the_gpu) { expect_golden_room(fuse_hash_on_gpu(ROOM)); }
+Test(results, the_room_is_golden_on_the_gpu) { expect_golden_room(fuse_hash_on_gpu("")); }
 
 Test(results, the_thread_count_changes_no_byte) {
   write_sample(12);
