@@ -7,7 +7,8 @@ set(CMAKE_CUDA_STANDARD 17)
 # Results must not depend on the device, so neither compiler may fuse a multiply with an add.
 # Dropping errno and traps changes no value, and lets loops with floor and sqrt be vectorised.
 set(c_flags -ffp-contract=off -fno-math-errno -fno-trapping-math
-            -Wall -Wextra -Wpedantic -Wshadow -Wstrict-prototypes -Wvla)
+            -Wall -Wextra -Wpedantic -Wshadow -Wstrict-prototypes -Wvla
+            -Wno-missing-field-initializers) # fields that are left out mean the default
 set(cuda_flags -fmad=false -Xcompiler=-Wall,-Wextra)
 if(VOXHASH_WERROR)
   list(APPEND c_flags -Werror)

@@ -38,11 +38,14 @@ VH_API void vh_grid_destroy(vh_grid *grid);
 
 /* ---- Fusion ---- */
 
-/** A pinhole camera: x right, y down, z forward, pixel centres at integer coordinates. A focal
- *  length may be negative. */
+/** A camera: x right, y down, z forward, pixel centres at integer coordinates. A focal length may
+ *  be negative. */
 typedef struct vh_camera {
   int width, height;
   double fx, fy, cx, cy;
+  /** Brown-Conrady distortion, as in OpenCV; all zero for a pinhole. Past the radius where the
+   *  model nears a fold, points are not seen and pixels have no reading. */
+  double k1, k2, p1, p2, k3;
 } vh_camera;
 
 typedef enum vh_depth_type {

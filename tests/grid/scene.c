@@ -39,8 +39,12 @@ vec pose_apply(const double *world_from_camera, vec point) {
 }
 
 vh_camera centred_camera(int width, int height, double focal_length) {
-  return (vh_camera){
-      width, height, focal_length, 1.03 * focal_length, width / 2.0 - 0.3, height / 2.0 - 0.6};
+  return (vh_camera){width,
+                     height,
+                     focal_length,
+                     1.03 * focal_length,
+                     .cx = width / 2.0 - 0.3,
+                     .cy = height / 2.0 - 0.6};
 }
 
 typedef struct layout {

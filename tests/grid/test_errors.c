@@ -55,7 +55,7 @@ static void check_frames_refused(const pair *p) {
   CHECK_SPOILED(p, f.max_depth_m = -1, "max_depth_m");
   CHECK_SPOILED(p, f.max_depth_m = NAN, "max_depth_m");
   CHECK_SPOILED(p, f.max_depth_m = 9000 * VOXEL_M, "4000");
-  CHECK_SPOILED(p, f.camera = ((vh_camera){1, 1, 0.5, 0.5, 0, 0}), "pixel");
+  CHECK_SPOILED(p, f.camera = ((vh_camera){1, 1, .fx = 0.5, .fy = 0.5}), "pixel");
   CHECK_SPOILED(p, m[0] = NAN, "pose");
   CHECK_SPOILED(p, m[7] = INFINITY, "pose");
   CHECK_SPOILED(p, m[5] *= 1.1, "pose");

@@ -198,8 +198,8 @@ TEST_BOTH(large_grid, sums_are_exact_for_65535_samples_and_then_halve) {
   const uint8_t color[3] = {255, 254, 1};
   const float depth_m = 0.25f;
   const pose from = {{1, 0, 0, 0.08, 0, 1, 0, 0.08, 0, 0, 1, -0.165, 0, 0, 0, 1}};
-  const vh_frame frame = {sizeof frame,     {1, 1, 6, 6, 0, 0}, from.m,        &depth_m,
-                          VH_DEPTH_FLOAT32, .max_depth_m = 0.3, .color = color};
+  const vh_frame frame = {sizeof frame,     {1, 1, .fx = 6, .fy = 6}, from.m,        &depth_m,
+                          VH_DEPTH_FLOAT32, .max_depth_m = 0.3,       .color = color};
   vh_grid *grid = open_grid(
       context, VOXEL_M,
       (vh_grid_options){

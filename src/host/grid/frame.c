@@ -3,21 +3,6 @@
 
 #include "grid.h"
 
-static vh_status check_camera(const vh_camera *camera) {
-  VH_REQUIRE(camera->width >= 1 && camera->width <= VH_MAX_IMAGE_SIDE && camera->height >= 1 &&
-                 camera->height <= VH_MAX_IMAGE_SIDE,
-             "the camera's width and height are %d and %d; give 1 to %d pixels", camera->width,
-             camera->height, VH_MAX_IMAGE_SIDE);
-  VH_REQUIRE(fabs(camera->fx) <= 1e7 && fabs(camera->fy) <= 1e7 && camera->fx != 0 &&
-                 camera->fy != 0,
-             "the camera's fx and fy are %g and %g; give them in pixels, neither zero nor above "
-             "1e7",
-             camera->fx, camera->fy);
-  VH_REQUIRE(isfinite(camera->cx) && isfinite(camera->cy),
-             "the camera's cx and cy are %g and %g; give finite numbers", camera->cx, camera->cy);
-  return VH_OK;
-}
-
 /* Every block that the frame can mark must lie in the lattice round `middle`. */
 static vh_status check_reach(const vh_grid *grid, double max_depth_m, vh_optics *optics) {
   const vh_camera *camera = &optics->camera;
@@ -64,7 +49,8 @@ static vh_status check_stride(size_t *stride, size_t row_bytes, size_t alignment
 
 vh_status vh_frame_check(const vh_grid *grid, vh_frame *frame, vh_optics *optics,
                          vh_images *images) {
-  VH_TRY(check_camera(&frame->camera));
+  vh_lens lens;
+  VH_TRY(vh_camera_check(&frame->camera, "camera", &lens));
   const size_t width = (size_t)frame->camera.width, pixels = width * (size_t)frame->camera.height;
   VH_REQUIRE(!grid->options.fixed_capacity || pixels <= grid->options.max_pixels,
              "a frame of %zu pixels is larger than this fixed-capacity grid's `max_pixels`, %zu",

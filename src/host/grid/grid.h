@@ -21,6 +21,9 @@ void vh_grid_attach(const vh_grid *grid, vh_fusion *job);
 /* Changes the capacity. On failure nothing changes. */
 void vh_grid_resize(vh_call *call, vh_grid *grid, size_t capacity);
 
+/* `name` is for messages: "camera", or which one. */
+vh_status vh_camera_check(const vh_camera *camera, const char *name, vh_lens *lens);
+
 /* Checks a frame, fills in its defaults, and derives what the passes need of its camera. */
 vh_status vh_frame_check(const vh_grid *grid, vh_frame *frame, vh_optics *optics,
                          vh_images *images);

@@ -2,9 +2,9 @@
 #ifndef VH_KERNELS_GRID_VIEW_H
 #define VH_KERNELS_GRID_VIEW_H
 
-#include <math.h>
-#include <voxhash/detail/portable.h>
 #include <voxhash/grid.h>
+
+#include "lens.h"
 
 /* A frame's blocks are named by their place in a lattice of 1024^3 blocks around its view. */
 #define VH_LATTICE_SIDE 1024
@@ -42,16 +42,6 @@ typedef enum vh_pose_fault {
 
 VH_INLINE float vh_affine(const float *row, float x, float y, float z) {
   return fmaf(row[0], x, fmaf(row[1], y, fmaf(row[2], z, row[3])));
-}
-
-/* 1 / x to within an ulp, for positive x of ordinary size: a guess from the bits, within 6%, and
- * two Newton steps. A GPU's exact division branches, which keeps a thread's loads from overlapping.
- */
-VH_INLINE float vh_reciprocal(float x) {
-  float guess = vh_float_of_bits(0x7ef311c7u - vh_bits_of_float(x));
-  float error = fmaf(-x, guess, 1);
-  guess = fmaf(guess, fmaf(error, error, error), guess);
-  return fmaf(guess, fmaf(-x, guess, 1), guess);
 }
 
 /* Entry (i, j) of the adjugate of the pose's rotation. */

@@ -1,0 +1,65 @@
+/* Checking a camera, and finding where its lens model holds. */
+#include "grid.h"
+
+#define LEAST_STRETCH 0.125
+#define STEPS_TO_CORNER 128
+
+static double distance_to_corner(const vh_camera *camera) {
+  const double x = VH_MAX(fabs(camera->cx + 0.5), fabs(camera->width - 0.5 - camera->cx));
+  const double y = VH_MAX(fabs(camera->cy + 0.5), fabs(camera->height - 0.5 - camera->cy));
+  return sqrt(x * x / (camera->fx * camera->fx) + y * y / (camera->fy * camera->fy));
+}
+
+/* Widens the disc until its rim is shown outside the image, or the model is about to fold. The
+ * tangential terms move a point by at most 3 p r^2, and change a stretch by at most 6 p r. */
+static vh_status find_disc(const vh_camera *camera, const char *name, vh_lens *lens) {
+  const double corner = distance_to_corner(camera), step = corner / STEPS_TO_CORNER;
+  const double p = sqrt(camera->p1 * camera->p1 + camera->p2 * camera->p2);
+  double least = 1, shown = 0;
+  int steps = 0;
+  for (; shown <= corner + step && steps < 16 * STEPS_TO_CORNER; steps++) {
+    const double r = (steps + 1) * step, r2 = r * r;
+    const double around = 1 + r2 * (camera->k1 + r2 * (camera->k2 + r2 * camera->k3));
+    const double outward = 1 + r2 * (3 * camera->k1 + r2 * (5 * camera->k2 + r2 * 7 * camera->k3));
+    const double stretch = VH_MIN(around, outward) - 6 * p * r;
+    if (!(stretch >= LEAST_STRETCH)) break;
+    least = VH_MIN(least, stretch);
+    shown = r * around - 3 * p * r2;
+  }
+  VH_REQUIRE(steps >= STEPS_TO_CORNER / 4 && steps * step <= 1000,
+             "the %s's distortion (k1 %g, k2 %g, p1 %g, p2 %g, k3 %g) holds for little of its "
+             "image; give OpenCV's coefficients, and the intrinsics in pixels",
+             name, camera->k1, camera->k2, camera->p1, camera->p2, camera->k3);
+  const double tolerance = VH_UNDISTORT_PIXELS / VH_MAX(fabs(camera->fx), fabs(camera->fy));
+  lens->radius2 = (float)(steps * step * steps * step);
+  lens->least_stretch = (float)(0.9 * least); /* it may dip between the steps */
+  lens->tolerance2 = (float)(tolerance * tolerance);
+  return VH_OK;
+}
+
+vh_status vh_camera_check(const vh_camera *camera, const char *name, vh_lens *lens) {
+  VH_REQUIRE(camera->width >= 1 && camera->width <= VH_MAX_IMAGE_SIDE && camera->height >= 1 &&
+                 camera->height <= VH_MAX_IMAGE_SIDE,
+             "the %s's width and height are %d and %d; give 1 to %d pixels", name, camera->width,
+             camera->height, VH_MAX_IMAGE_SIDE);
+  VH_REQUIRE(fabs(camera->fx) <= 1e7 && fabs(camera->fy) <= 1e7 && camera->fx != 0 &&
+                 camera->fy != 0,
+             "the %s's fx and fy are %g and %g; give them in pixels, neither zero nor above 1e7",
+             name, camera->fx, camera->fy);
+  VH_REQUIRE(isfinite(camera->cx) && isfinite(camera->cy),
+             "the %s's cx and cy are %g and %g; give finite numbers", name, camera->cx, camera->cy);
+  *lens = (vh_lens){.distorts = camera->k1 != 0 || camera->k2 != 0 || camera->k3 != 0 ||
+                                camera->p1 != 0 || camera->p2 != 0,
+                    .fx = (float)camera->fx,
+                    .fy = (float)camera->fy,
+                    .cx = (float)camera->cx,
+                    .cy = (float)camera->cy,
+                    .inverse_fx = (float)(1 / camera->fx),
+                    .inverse_fy = (float)(1 / camera->fy),
+                    .k1 = (float)camera->k1,
+                    .k2 = (float)camera->k2,
+                    .k3 = (float)camera->k3,
+                    .p1 = (float)camera->p1,
+                    .p2 = (float)camera->p2};
+  return lens->distorts ? find_disc(camera, name, lens) : VH_OK;
+}
