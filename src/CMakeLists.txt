@@ -2,6 +2,7 @@ add_library(voxhash_objects OBJECT
   host/archive.c host/call.c host/context.c host/platform.c host/status.c
   host/cpu/backend.c host/cpu/fuse.c host/cpu/map.c host/cpu/passes.c
   host/grid/camera.c host/grid/frame.c host/grid/fuse.c host/grid/grid.c host/grid/mesh.c
+  host/grid/raycast.c host/cpu/raycast.c
   host/map/activate.c host/map/batch.c host/map/erase.c host/map/file.c host/map/map.c
   host/map/reduce.c host/map/scratch.c host/map/storage.c host/map/survey.c)
 target_include_directories(voxhash_objects PRIVATE ${PROJECT_SOURCE_DIR}/include .)
@@ -23,7 +24,7 @@ if(VOXHASH_HAS_CUDA)
   target_sources(voxhash_objects PRIVATE
     host/cuda/backend.c host/cuda/allocator.c
     kernels/cuda/activate.cu kernels/cuda/find.cu kernels/cuda/fuse.cu kernels/cuda/passes.cu
-    kernels/cuda/primitives.cu kernels/cuda/sorted.cu)
+    kernels/cuda/primitives.cu kernels/cuda/raycast.cu kernels/cuda/sorted.cu)
   target_compile_definitions(voxhash_objects PRIVATE VH_HAS_CUDA CCCL_DISABLE_NVTX NVTX_DISABLE)
   target_include_directories(voxhash_objects SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
   # With these the kernels' host side needs no C++ runtime, and the C compiler can link it.

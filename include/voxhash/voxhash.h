@@ -6,5 +6,6 @@
 #include "grid.h"
 #include "map.h"
 #include "mesh.h"
+#include "raycast.h"
 
 #endif

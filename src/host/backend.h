@@ -48,6 +48,7 @@ typedef struct vh_backend {
   /* The grid's */
   void (*mark)(vh_call *call, const vh_fusion *job);
   void (*integrate)(vh_call *call, const vh_fusion *job);
+  void (*cast)(vh_call *call, const vh_casting *job);
 } vh_backend;
 
 extern const vh_backend vh_cpu_backend;

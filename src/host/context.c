@@ -99,7 +99,8 @@ vh_status vh_context_wait(vh_context *context) {
   if (!latched || !vh_atomic_cas64(latch, latched, 0)) return VH_OK;
   if (latched >> 32 == VH_BAD_POSE)
     return vh_fail(VH_ERROR_INVALID_ARGUMENT,
-                   "a frame was not fused: its pose, in device memory, is not a finite rigid "
+                   "a frame was not fused, or a view not cast: its pose, in device memory, is not "
+                   "a finite rigid "
                    "transform within %d voxels of the origin",
                    VH_MAX_CAMERA_VOXELS);
   return vh_fail(VH_ERROR_FULL,

@@ -7,6 +7,8 @@
 
 #include "grid/fuse.h"
 #include "grid/mesh.h"
+#include "grid/query.h"
+#include "grid/raycast.h"
 #include "map/erase.h"
 #include "map/reduce.h"
 #include "map/survey.h"
@@ -29,6 +31,9 @@
   X(reduce_extremes, vh_reducer, 4096)                                                             \
   X(reduce_sums, vh_reducer, 4096)                                                                 \
   X(reduce_results, vh_reducer, 8192)                                                              \
+  X(aim, vh_casting, 65536)                                                                        \
+  X(splat, vh_casting, 512)                                                                        \
+  X(query, vh_querying, 1024)                                                                      \
   X(pose, vh_posing, 1)                                                                            \
   X(mesh_order, vh_mesher, 16384)                                                                  \
   X(mesh_signs, vh_mesher, 4096)                                                                   \

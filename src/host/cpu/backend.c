@@ -134,6 +134,7 @@ const vh_backend vh_cpu_backend = {
     .finish = vh_cpu_finish,
     .find = vh_cpu_find,
     .find_neighbors = vh_cpu_find,
+    .cast = vh_cpu_cast,
     .mark = vh_cpu_mark,
     .integrate = vh_cpu_integrate,
 };

@@ -21,5 +21,6 @@ void vh_cpu_find(vh_call *call, const vh_lookup *job);
 
 void vh_cpu_mark(vh_call *call, const vh_fusion *job);
 void vh_cpu_integrate(vh_call *call, const vh_fusion *job);
+void vh_cpu_cast(vh_call *call, const vh_casting *job);
 
 #endif

@@ -180,6 +180,7 @@ const vh_backend vh_cuda_backend = {
     .finish = vh_cuda_finish,
     .find = vh_cuda_find,
     .find_neighbors = vh_cuda_find_neighbors,
+    .cast = vh_cuda_cast,
     .mark = vh_cuda_mark,
     .integrate = vh_cuda_integrate,
 };

@@ -62,6 +62,7 @@ static void delete_grid(vh_call *call, vh_grid *grid) {
   vh_call_release(call, &grid->state);
   vh_call_release(call, &grid->lists);
   vh_call_release(call, &grid->pixels);
+  vh_call_release(call, &grid->casting);
   vh_map_delete(call, grid->map);
   free(grid);
 }
@@ -93,6 +94,7 @@ vh_status vh_grid_create(vh_context *context, double voxel_size_m, const vh_grid
   vh_call_fill(&call, made->state.data, 0, made->state.bytes);
   if (given.fixed_capacity)
     made->pixels = vh_call_allocate(&call, given.max_pixels * sizeof(vh_pixel));
+  if (given.fixed_capacity) made->casting = vh_call_allocate(&call, sizeof(vh_cast_state));
   if (vh_call_ok(&call))
     *grid = made;
   else
@@ -135,7 +137,7 @@ vh_status vh_grid_get_stats(const vh_grid *grid, vh_grid_stats *stats) {
   const vh_grid_state *state = grid->state.data;
   vh_grid_stats ours = {.capacity = vh_map_capacity(grid->map),
                         .bytes = vh_map_bytes(grid->map) + grid->state.bytes + grid->lists.bytes +
-                                 grid->pixels.bytes};
+                                 grid->pixels.bytes + grid->casting.bytes};
   vh_call call;
   vh_call_begin(&call, grid->map->context);
   ours.blocks = vh_map_census(&call, grid->map).size;

@@ -13,6 +13,7 @@ struct vh_grid {
   vh_buffer state;         /* a vh_grid_state */
   vh_buffer lists;         /* laid out for the map's capacity */
   vh_buffer pixels;
+  vh_buffer casting; /* a vh_cast_state */
 };
 
 /* Points the job at the grid's map, state and lists. */

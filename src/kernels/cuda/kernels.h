@@ -34,6 +34,7 @@ bool vh_cuda_may_claim_by_region(const vh_context *context, const vh_activation 
 void vh_cuda_claim_by_region(vh_call *call, const vh_activation *job);
 void vh_cuda_find_sorted(vh_call *call, const vh_lookup *job);
 
+void vh_cuda_cast(vh_call *call, const vh_casting *job);
 void vh_cuda_mark(vh_call *call, const vh_fusion *job);
 void vh_cuda_integrate(vh_call *call, const vh_fusion *job);
 

@@ -1,0 +1,162 @@
+/* The order of passes that cast a view, and queries at points. */
+#include "raycast.h"
+
+#include <float.h>
+
+#define TILE_PIXELS 12 /* about a block's width in a usual view */
+#define MAX_SLANT 1000 /* of a ray: x / z or y / z */
+
+static vh_status check_reading(const vh_grid *grid, int min_views, const uint8_t *colors) {
+  VH_REQUIRE(min_views >= 0 && min_views <= (int)VH_MAX_WEIGHT, "`min_views` is %d; give 1 to %u",
+             min_views, VH_MAX_WEIGHT);
+  VH_REQUIRE(!colors || !grid->options.depth_only,
+             "this grid is `depth_only` and has no colour; leave `colors` NULL");
+  return VH_OK;
+}
+
+static vh_field field_of(const vh_grid *grid, int min_views) {
+  return (vh_field){grid->map->storage.store.table, vh_map_values(grid->map, 0),
+                    vh_map_values(grid->map, 1), (uint32_t)VH_MAX(min_views, 1)};
+}
+
+static float *float_output(vh_call *call, float *array, size_t count, const char *name) {
+  return vh_call_output(call, array, count * sizeof *array, sizeof *array, name);
+}
+
+static void place_cell_outputs(vh_call *call, size_t count, uint8_t **colors, int64_t **voxels,
+                               float **voxel_weights) {
+  *colors = vh_call_output(call, *colors, 3 * count, 1, "colors");
+  *voxels = vh_call_output(call, *voxels, 8 * count * sizeof **voxels, sizeof **voxels, "voxels");
+  *voxel_weights = float_output(call, *voxel_weights, 8 * count, "voxel_weights");
+}
+
+/* ---- Ray casts ---- */
+
+vh_status vh_raycast_check(const vh_grid *grid, const vh_raycast *raycast) {
+  const vh_camera *camera = &raycast->camera;
+  vh_lens lens;
+  VH_TRY(vh_camera_check(camera, "camera", &lens));
+  VH_REQUIRE(fabs(camera->cx) + camera->width <= MAX_SLANT * fabs(camera->fx) &&
+                 fabs(camera->cy) + camera->height <= MAX_SLANT * fabs(camera->fy),
+             "the camera looks almost at right angles to its axis; check that fx, fy, cx and cy "
+             "are in pixels");
+  VH_REQUIRE(raycast->world_from_camera, "the ray cast's `world_from_camera` is NULL");
+  VH_REQUIRE(raycast->min_depth_m >= 0 && raycast->min_depth_m <= DBL_MAX &&
+                 (raycast->max_depth_m == 0 || raycast->max_depth_m > raycast->min_depth_m),
+             "`min_depth_m` and `max_depth_m` are %g and %g; give lengths in rising order, or zero "
+             "for no limit",
+             raycast->min_depth_m, raycast->max_depth_m);
+  return check_reading(grid, raycast->min_views, raycast->colors);
+}
+
+static void take_camera(const vh_camera *camera, vh_casting *job) {
+  job->width = camera->width, job->height = camera->height;
+  vh_camera_check(camera, "camera", &job->lens);
+  const float radius = 1.001f * sqrtf(job->lens.radius2); /* every ray of a lens is in its disc */
+  vh_point2 from = {-radius, -radius, true}, to = {radius, radius, true};
+  if (!job->lens.distorts) {
+    from = vh_pixel_across(&job->lens, 0, 0);
+    to = vh_pixel_across(&job->lens, camera->width - 1, camera->height - 1);
+  }
+  const float first[2] = {from.x, from.y}, last[2] = {to.x, to.y};
+  vh_tiling *tiling = &job->tiling;
+  for (int a = 0; a < 2; a++) {
+    tiling->low[a] = VH_MIN(first[a], last[a]), tiling->high[a] = VH_MAX(first[a], last[a]);
+    tiling->count[a] =
+        VH_MIN(VH_DIV_UP(a ? camera->height : camera->width, TILE_PIXELS), VH_MAX_TILES);
+    tiling->scale[a] = (float)tiling->count[a] / (tiling->high[a] - tiling->low[a] + 1e-9f);
+  }
+}
+
+static void take_pose(vh_call *call, const double *pose, vh_casting *job) {
+  if (call->context->device != VH_DEVICE_CPU && !vh_call_is_host(call, pose)) {
+    job->pose = vh_call_input(call, pose, 16 * sizeof *pose, 8, "world_from_camera");
+    return;
+  }
+  vh_pose_explain(call, vh_pose_check(pose, job->voxel_size_m), job->voxel_size_m);
+  if (vh_call_ok(call)) job->view = vh_unit_view(pose, job->voxel_size_m);
+}
+
+static float depth_in_voxels(const vh_grid *grid, double depth_m) {
+  return (float)VH_MIN(depth_m / grid->voxel_size_m, 2.0 * VH_MAX_RAY_VOXELS);
+}
+
+void vh_grid_cast(vh_call *call, vh_grid *grid, const vh_raycast *raycast) {
+  const vh_store *map = &grid->map->storage.store;
+  const uint32_t lane_bits = VH_MIN(call->context->backend->lane_bits, 3u);
+  vh_casting job = {
+      .field = field_of(grid, raycast->min_views),
+      .occupied = map->occupied,
+      .map_state = map->state,
+      .splatters = VH_MIN(map->capacity, 16384u),
+      .lane_bits = lane_bits,
+      .latch = &call->context->mailbox->latch,
+      .voxel_size_m = grid->voxel_size_m,
+      .min_depth = depth_in_voxels(grid, raycast->min_depth_m),
+      .max_depth = depth_in_voxels(grid, raycast->max_depth_m ? raycast->max_depth_m : INFINITY),
+      /* Fused distances overstate how far a slanted surface is, so a ray takes only 4/5. */
+      .levels_per_stride =
+          (int32_t)ceil(1.25 * VH_DISTANCE_LEVELS / grid->options.truncation_voxels),
+      .in_camera_frame = raycast->in_camera_frame,
+      .depth = raycast->depth_m,
+      .vertices = raycast->vertices,
+      .normals = raycast->normals,
+      .outputs = {raycast->colors, raycast->voxels, raycast->voxel_weights}};
+  take_camera(&raycast->camera, &job);
+  take_pose(call, raycast->world_from_camera, &job);
+  vh_call_provide(call, &grid->casting, sizeof(vh_cast_state));
+  if (!vh_call_ok(call)) return;
+  job.state = grid->casting.data;
+  job.tiling.slices = job.state->slices;
+  vh_call_run(call, VH_PASS_aim, &job, (size_t)VH_SLICE_WORDS * vh_tile_count(&job.tiling));
+  vh_call_run(call, VH_PASS_splat, &job, (size_t)job.splatters << lane_bits);
+  VH_STEP(call, cast, &job);
+}
+
+vh_status vh_grid_raycast(vh_grid *grid, const vh_raycast *raycast) {
+  VH_NOT_NULL(grid);
+  VH_NOT_NULL(raycast);
+  vh_raycast given;
+  VH_TRY(VH_READ_STRUCT(vh_raycast, &given, raycast));
+  VH_TRY(vh_raycast_check(grid, &given));
+  const size_t pixels = (size_t)given.camera.width * (size_t)given.camera.height;
+  vh_call call;
+  vh_map_begin_batch(&call, grid->map);
+  given.depth_m = float_output(&call, given.depth_m, pixels, "depth_m");
+  given.vertices = float_output(&call, given.vertices, 3 * pixels, "vertices");
+  given.normals = float_output(&call, given.normals, 3 * pixels, "normals");
+  place_cell_outputs(&call, pixels, &given.colors, &given.voxels, &given.voxel_weights);
+  vh_grid_cast(&call, grid, &given);
+  return vh_call_end(&call);
+}
+
+/* ---- Queries ---- */
+
+vh_status vh_grid_query(const vh_grid *grid, const vh_query *query) {
+  VH_NOT_NULL(grid);
+  VH_NOT_NULL(query);
+  vh_query given;
+  VH_TRY(VH_READ_STRUCT(vh_query, &given, query));
+  VH_TRY(check_reading(grid, given.min_views, given.colors));
+  const size_t count = given.count;
+  VH_REQUIRE(count <= VH_MAP_MAX_COUNT, "the query's `count` is %zu; the most is %d", count,
+             VH_MAP_MAX_COUNT);
+  VH_REQUIRE(given.points || !count, "the query's `points` is NULL");
+  const double voxels_per_level = grid->options.truncation_voxels / VH_DISTANCE_LEVELS;
+  vh_querying job = {.field = field_of(grid, given.min_views),
+                     .voxels_per_m = 1 / grid->voxel_size_m,
+                     .metres_per_level = (float)(voxels_per_level * grid->voxel_size_m),
+                     .voxels_per_level = (float)voxels_per_level,
+                     .outputs = {given.colors, given.voxels, given.voxel_weights}};
+  vh_call call;
+  vh_map_begin_batch(&call, grid->map);
+  job.points =
+      vh_call_input(&call, given.points, 3 * count * sizeof(float), sizeof(float), "points");
+  job.observed = vh_call_output(&call, given.observed, count * sizeof(bool), 1, "observed");
+  job.distances = float_output(&call, given.distances_m, count, "distances_m");
+  job.gradients = float_output(&call, given.gradients, 3 * count, "gradients");
+  job.weights = float_output(&call, given.weights, count, "weights");
+  place_cell_outputs(&call, count, &job.outputs.colors, &job.outputs.voxels, &job.outputs.shares);
+  vh_call_run(&call, VH_PASS_query, &job, count);
+  return vh_call_end(&call);
+}

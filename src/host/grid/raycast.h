@@ -1,0 +1,16 @@
+/* Ray casting as a step of another call. */
+#ifndef VH_HOST_RAYCAST_H
+#define VH_HOST_RAYCAST_H
+
+#include <voxhash/raycast.h>
+
+#include "grid.h"
+
+/* Checks all but the pose's numbers and the arrays' places. */
+vh_status vh_raycast_check(const vh_grid *grid, const vh_raycast *raycast);
+
+/* Casts a view that would pass that check into arrays on the device. The pose may be in either
+ * memory. Never waits, and allocates only the first time, for a grid that can grow. */
+void vh_grid_cast(vh_call *call, vh_grid *grid, const vh_raycast *raycast);
+
+#endif
