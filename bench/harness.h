@@ -28,7 +28,8 @@ typedef struct row {
 #define SIZED(stem, function, n) .name = stem "." #n, .run = (function), .count = (size_t)(n)
 #define KITCHEN(mm) .voxel_mm = (mm), .needs_kitchen = true
 
-extern const row batch_rows[], churn_rows[], whole_map_rows[], point_rows[], grid_rows[];
+extern const row batch_rows[], churn_rows[], whole_map_rows[], point_rows[], grid_rows[],
+    view_rows[];
 
 typedef struct timing {
   double median_us, min_us, max_us;

@@ -10,8 +10,9 @@ extern "C" {
 
 typedef struct vh_mesh_options {
   size_t struct_size;
-  int min_views;  /**< samples that a voxel needs to count as observed, up to 65535; default 1 */
-  bool on_device; /**< leave the arrays on the grid's device; default: host memory */
+  int min_views;    /**< samples that a voxel needs to count as observed, up to 65535; default 1 */
+  bool on_device;   /**< leave the arrays on the grid's device; default: host memory */
+  bool points_only; /**< surface points: the same vertices, normals and colours, but no triangles */
 } vh_mesh_options;
 
 /** Welded triangles, counter-clockwise when seen from free space. An empty mesh has NULL arrays. */

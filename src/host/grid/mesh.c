@@ -90,13 +90,15 @@ static void extract(vh_call *call, const vh_grid *grid, const vh_mesh_options *o
                    .lane_bits = lane_bits};
   if (census.size) count_mesh(call, census.end, &job);
   if (!job.mesh.vertex_count) return;
+  if (options->points_only) job.mesh.triangle_count = 0;
 
   vh_layout sizing = {0};
   lay_out_mesh(&sizing, job.tints, &job.mesh);
   owned->on_device = vh_call_allocate(call, sizing.bytes);
   lay_out_mesh(&(vh_layout){owned->on_device.data, 0}, job.tints, &job.mesh);
   vh_call_run(call, VH_PASS_mesh_vertices, &job, (size_t)job.blocks << lane_bits);
-  vh_call_run(call, VH_PASS_mesh_triangles, &job, (size_t)job.blocks << lane_bits);
+  if (!options->points_only)
+    vh_call_run(call, VH_PASS_mesh_triangles, &job, (size_t)job.blocks << lane_bits);
   owned->mesh = job.mesh;
   if (vh_call_ok(call) && !options->on_device && call->context->device != VH_DEVICE_CPU)
     download(call, &job.mesh, sizing.bytes, owned);

@@ -1,0 +1,21 @@
+/* What the rows on a grid share: a scene's frames on the device, and grids fused from them. */
+#ifndef BENCH_GRID_JOB_H
+#define BENCH_GRID_JOB_H
+
+#include "grid_check.h"
+#include "harness.h"
+
+enum { HOST_IMAGES = 2 }; /* in a row's variant: leave the frames in host memory */
+
+typedef struct job {
+  double voxel_size_m;
+  scene input;
+  grid_sample *sample; /* the row's to destroy */
+} job;
+
+job start_job(const row *r);
+vh_grid *empty_grid(const job *work, size_t capacity, bool fixed);
+vh_status fuse_all(vh_grid *grid, const scene *input, bool wait_after_each);
+vh_grid *finished_grid(const job *work);
+
+#endif
