@@ -3,6 +3,7 @@ add_library(voxhash_objects OBJECT
   host/cpu/backend.c host/cpu/fuse.c host/cpu/map.c host/cpu/passes.c
   host/grid/camera.c host/grid/frame.c host/grid/fuse.c host/grid/grid.c host/grid/mesh.c
   host/grid/raycast.c host/cpu/raycast.c
+  host/grid/blocks.c host/grid/file.c host/grid/merge.c
   host/map/activate.c host/map/batch.c host/map/erase.c host/map/file.c host/map/map.c
   host/map/reduce.c host/map/scratch.c host/map/storage.c host/map/survey.c)
 target_include_directories(voxhash_objects PRIVATE ${PROJECT_SOURCE_DIR}/include .)

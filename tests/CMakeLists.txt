@@ -23,7 +23,7 @@ endforeach()
 
 add_subdirectory(programs)
 
-option(VOXHASH_FUZZ "Build the libFuzzer target for the map's loader, which needs clang" OFF)
+option(VOXHASH_FUZZ "Build the libFuzzer target for the loaders, which needs clang" OFF)
 if(VOXHASH_FUZZ)
   add_subdirectory(fuzz)
 endif()

@@ -7,5 +7,6 @@
 #include "map.h"
 #include "mesh.h"
 #include "raycast.h"
+#include "submap.h"
 
 #endif

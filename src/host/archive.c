@@ -84,14 +84,43 @@ bool vh_archive_read(vh_archive *archive, void *bytes, size_t count) {
   if (!vh_call_ok(archive->call)) return false;
   if (fread(bytes, 1, count, file) == count) return true;
   if (ferror(file)) fail_with_errno(archive, "read");
-  vh_call_fail(archive->call, VH_ERROR_FORMAT, "%s is cut short; restore it from a copy",
-               archive->path);
+  return vh_archive_refuse(archive, "is cut short; restore it from a copy");
+}
+
+bool vh_archive_refuse(const vh_archive *archive, const char *why) {
+  vh_call_fail(archive->call, VH_ERROR_FORMAT, "%s %s", archive->path, why);
   return false;
 }
 
-bool vh_archive_verify(vh_archive *archive) {
+bool vh_archive_refuse_header(const vh_archive *archive) {
+  return vh_archive_refuse(archive, "is damaged: its header is not valid; restore it from a copy");
+}
+
+bool vh_archive_read_header(vh_archive *archive, const vh_signature *latest, const char *kind,
+                            void *header, size_t bytes) {
+  const size_t present = (size_t)VH_MIN(archive->size, sizeof *latest);
+  vh_signature found = {0};
+  if (!vh_archive_read(archive, &found, present)) return false;
+  if (!present || memcmp(found.magic, latest->magic, VH_MIN(present, sizeof found.magic)) != 0)
+    vh_call_fail(archive->call, VH_ERROR_FORMAT, "%s is not a saved voxhash %s", archive->path,
+                 kind);
+  if (present == sizeof found && found.version > latest->version)
+    vh_archive_refuse(archive,
+                      "is damaged, or was saved by a later voxhash than this, " VH_VERSION);
   rewind(archive->output.file);
-  for (uint64_t left = archive->size - VH_CHECKSUM_BYTES; left;) {
+  return vh_archive_read(archive, header, bytes) &&
+         (found.version || vh_archive_refuse_header(archive));
+}
+
+bool vh_archive_verify(vh_archive *archive, uint64_t bytes) {
+  const uint64_t expected = bytes + VH_CHECKSUM_BYTES;
+  if (archive->size != expected)
+    vh_call_fail(archive->call, VH_ERROR_FORMAT,
+                 "%s is %s: it has %llu bytes and its header says %llu; restore it from a copy",
+                 archive->path, archive->size < expected ? "cut short or damaged" : "damaged",
+                 (unsigned long long)archive->size, (unsigned long long)expected);
+  rewind(archive->output.file);
+  for (uint64_t left = bytes; left;) {
     size_t count = (size_t)VH_MIN(left, VH_CHUNK_BYTES);
     if (!vh_archive_read(archive, archive->chunk, count)) return false;
     absorb(archive, archive->chunk, count);
@@ -99,11 +128,13 @@ bool vh_archive_verify(vh_archive *archive) {
   }
   uint32_t stored = 0;
   if (vh_archive_read(archive, &stored, VH_CHECKSUM_BYTES) && stored != archive->checksum)
-    vh_call_fail(archive->call, VH_ERROR_FORMAT,
-                 "%s is damaged: its checksum does not match; restore it from a copy",
-                 archive->path);
-  rewind(archive->output.file);
+    vh_archive_refuse(archive, "is damaged: its checksum does not match; restore it from a copy");
   return vh_call_ok(archive->call);
+}
+
+bool vh_archive_rewind(vh_archive *archive, size_t header_bytes) {
+  rewind(archive->output.file);
+  return vh_archive_read(archive, archive->chunk, header_bytes);
 }
 
 void vh_archive_close(vh_archive *archive) {

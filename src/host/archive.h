@@ -7,6 +7,12 @@
 #define VH_CHECKSUM_BYTES 4
 #define VH_CHUNK_BYTES ((size_t)1 << 20)
 
+/* How every file begins. */
+typedef struct vh_signature {
+  char magic[8];
+  uint32_t version;
+} vh_signature;
+
 typedef struct vh_archive {
   vh_call *call;
   const char *path;
@@ -28,8 +34,19 @@ void vh_archive_commit(vh_archive *archive);
 
 bool vh_archive_read(vh_archive *archive, void *bytes, size_t count);
 
-/* Reads the whole file, at least a checksum long, and compares that. Then reading starts over. */
-bool vh_archive_verify(vh_archive *archive);
+/* Reads a header that begins with `latest` or an earlier version. `kind` is "map" or "grid". */
+bool vh_archive_read_header(vh_archive *archive, const vh_signature *latest, const char *kind,
+                            void *header, size_t bytes);
+
+/* These fail the call with VH_ERROR_FORMAT and return false. `why` follows the path. */
+bool vh_archive_refuse(const vh_archive *archive, const char *why);
+bool vh_archive_refuse_header(const vh_archive *archive);
+
+/* Reads the whole file, which must be `bytes` and their checksum. */
+bool vh_archive_verify(vh_archive *archive, uint64_t bytes);
+
+/* Reading goes on from just after the header. */
+bool vh_archive_rewind(vh_archive *archive, size_t header_bytes);
 void vh_archive_close(vh_archive *archive);
 
 #endif

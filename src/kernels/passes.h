@@ -6,6 +6,7 @@
 #define VH_KERNELS_PASSES_H
 
 #include "grid/fuse.h"
+#include "grid/merge.h"
 #include "grid/mesh.h"
 #include "grid/query.h"
 #include "grid/raycast.h"
@@ -35,6 +36,13 @@
   X(splat, vh_casting, 512)                                                                        \
   X(query, vh_querying, 1024)                                                                      \
   X(pose, vh_posing, 1)                                                                            \
+  X(order_saved, vh_packing, 1024)                                                                 \
+  X(pack, vh_packing, 256)                                                                         \
+  X(unpack, vh_packing, 32)                                                                        \
+  X(cull, vh_culling, 16384)                                                                       \
+  X(merge_reach, vh_merging, 8192)                                                                 \
+  X(merge_probe, vh_merging, 32)                                                                   \
+  X(merge_add, vh_merging, 16)                                                                     \
   X(mesh_order, vh_mesher, 16384)                                                                  \
   X(mesh_signs, vh_mesher, 4096)                                                                   \
   X(mesh_count, vh_mesher, 4096)                                                                   \

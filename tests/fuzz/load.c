@@ -1,4 +1,5 @@
-/* A libFuzzer target for vh_map_load. A file must be refused, or give a map that finds its keys.
+/* A libFuzzer target for vh_map_load and vh_grid_load. A file must be refused, or give a map that
+ * finds its keys, or a grid that meshes and merges.
  *
  *   cmake -B build-fuzz -DCMAKE_C_COMPILER=clang -DVOXHASH_CUDA=OFF -DVOXHASH_TESTS=ON \
  *         -DVOXHASH_FUZZ=ON -DVOXHASH_SANITIZE=address,undefined
@@ -8,16 +9,18 @@
  */
 #include "support/checksum.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 #include <voxhash/map_device.cuh>
+#include <voxhash/voxhash.h>
 
 #define REQUIRE(condition)                                                                         \
   ((condition) ? (void)0 : (fprintf(stderr, "%s: %s\n", #condition, vh_last_error()), abort()))
 
-enum { HEADER_BYTES = 96, MOST_BYTES = 1 << 16 };
+enum { GRID_HEADER_BYTES = 48, HEADER_BYTES = 96, MOST_BYTES = 1 << 16 };
 
 static vh_context *context;
 static FILE *file;
@@ -38,6 +41,23 @@ static void check_usable(vh_map *map) {
   REQUIRE(status == VH_OK || status == VH_ERROR_OUT_OF_MEMORY);
 }
 
+static void load_grid(void) {
+  vh_grid_options options = {sizeof options, .capacity = 1};
+  vh_grid *grid = NULL;
+  vh_status status = vh_grid_load(context, file_name, &options, &grid);
+  REQUIRE(status == (grid ? VH_OK : VH_ERROR_FORMAT));
+  if (!grid) return;
+  vh_mesh *mesh = NULL;
+  REQUIRE(vh_grid_merge(grid, grid, NULL) == VH_OK);
+  REQUIRE(vh_grid_extract_mesh(grid, NULL, &mesh) == VH_OK);
+  for (size_t i = 0; i < 3 * mesh->triangle_count; i++)
+    REQUIRE((size_t)mesh->triangles[i] < mesh->vertex_count);
+  for (size_t i = 0; i < 3 * mesh->vertex_count; i++)
+    REQUIRE(isfinite(mesh->positions[i]) && isfinite(mesh->normals[i]));
+  vh_mesh_destroy(mesh);
+  vh_grid_destroy(grid);
+}
+
 static size_t bytes_in_use(void) {
   vh_context_info info = {.struct_size = sizeof info};
   REQUIRE(vh_context_get_info(context, &info) == VH_OK);
@@ -55,6 +75,7 @@ static void load(const uint8_t *data, size_t bytes) {
   REQUIRE((status == VH_OK) == (map != NULL));
   if (map) check_usable(map);
   vh_map_destroy(map);
+  load_grid();
   REQUIRE(bytes_in_use() == held);
 }
 
@@ -62,6 +83,8 @@ static void load(const uint8_t *data, size_t bytes) {
 static uint64_t stated_length(const uint8_t *data) {
   uint32_t words[HEADER_BYTES / 4];
   memcpy(words, data, sizeof words);
+  if (!memcmp(data, "VOXGRID", 7))
+    return GRID_HEADER_BYTES + words[8] * (16 + words[3] * (uint64_t)4096) + 4;
   uint64_t rows = words[6], row_bytes = (uint64_t)words[3] * words[4];
   for (size_t b = 0; b < VH_MAP_MAX_BUFFERS; b++) row_bytes += words[8 + b];
   return HEADER_BYTES + (rows + 31) / 32 * 4 + rows * row_bytes + 4;

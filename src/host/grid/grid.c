@@ -2,6 +2,7 @@
 #include "grid.h"
 
 #include <stdlib.h>
+#include <voxhash/submap.h>
 
 /* A refused frame may fill every slot of the table, and all its claims must be listed to be undone.
  * That is at most 100 bytes for each block of capacity. */
@@ -23,27 +24,39 @@ static vh_buffer create_lists(vh_call *call, size_t capacity) {
   return lists;
 }
 
+/* A record of changed blocks that starts as `old` does. */
+static vh_buffer create_changed(vh_call *call, size_t capacity, vh_buffer old) {
+  vh_buffer changed = vh_call_allocate(call, vh_word_count((uint32_t)capacity) * sizeof(uint32_t));
+  vh_call_fill(call, changed.data, 0, changed.bytes);
+  vh_call_copy(call, changed.data, old.data, VH_MIN(old.bytes, changed.bytes));
+  return changed;
+}
+
 void vh_grid_attach(const vh_grid *grid, vh_fusion *job) {
   job->map = grid->map->storage.store;
   job->shapes = vh_map_values(grid->map, 0);
   job->tints = vh_map_values(grid->map, 1);
   job->state = grid->state.data;
+  job->changed = grid->changed.data;
   job->pixels = grid->pixels.data;
   lay_out_lists(&(vh_layout){grid->lists.data, 0}, job->map.capacity, job);
 }
 
 void vh_grid_resize(vh_call *call, vh_grid *grid, size_t capacity) {
   vh_buffer lists = create_lists(call, capacity);
+  vh_buffer changed = create_changed(call, capacity, grid->changed);
   vh_map_resize(call, grid->map, capacity);
   if (vh_call_ok(call)) {
     vh_call_release(call, &grid->lists);
-    grid->lists = lists;
+    vh_call_release(call, &grid->changed);
+    grid->lists = lists, grid->changed = changed;
   } else {
     vh_call_release(call, &lists);
+    vh_call_release(call, &changed);
   }
 }
 
-static vh_status complete_options(double voxel_size_m, vh_grid_options *options) {
+vh_status vh_grid_complete_options(double voxel_size_m, vh_grid_options *options) {
   const size_t most_pixels = (size_t)VH_MAX_IMAGE_SIDE * VH_MAX_IMAGE_SIDE;
   if (options->truncation_voxels == 0) options->truncation_voxels = 4;
   if (!options->capacity) options->capacity = 4096;
@@ -63,6 +76,7 @@ static void delete_grid(vh_call *call, vh_grid *grid) {
   vh_call_release(call, &grid->lists);
   vh_call_release(call, &grid->pixels);
   vh_call_release(call, &grid->casting);
+  vh_call_release(call, &grid->changed);
   vh_map_delete(call, grid->map);
   free(grid);
 }
@@ -74,7 +88,7 @@ vh_status vh_grid_create(vh_context *context, double voxel_size_m, const vh_grid
   VH_NOT_NULL(context);
   vh_grid_options given;
   VH_TRY(VH_READ_STRUCT(vh_grid_options, &given, options));
-  VH_TRY(complete_options(voxel_size_m, &given));
+  VH_TRY(vh_grid_complete_options(voxel_size_m, &given));
   const size_t block_bytes = VH_BLOCK_VOXELS * sizeof(uint64_t);
   vh_map_options blocks = {.struct_size = sizeof blocks,
                            .capacity = given.capacity,
@@ -90,6 +104,7 @@ vh_status vh_grid_create(vh_context *context, double voxel_size_m, const vh_grid
   vh_call_begin(&call, context);
   made->map = vh_map_new(&call, &blocks);
   made->lists = create_lists(&call, given.capacity);
+  made->changed = create_changed(&call, given.capacity, (vh_buffer){0});
   made->state = vh_call_allocate(&call, sizeof(vh_grid_state));
   vh_call_fill(&call, made->state.data, 0, made->state.bytes);
   if (given.fixed_capacity)
@@ -118,6 +133,7 @@ vh_status vh_grid_clear(vh_grid *grid) {
   vh_call call;
   vh_call_begin(&call, grid->map->context);
   vh_call_fill(&call, grid->state.data, 0, grid->state.bytes);
+  vh_call_fill(&call, grid->changed.data, 0xff, grid->changed.bytes);
   return vh_call_end(&call);
 }
 
@@ -137,7 +153,7 @@ vh_status vh_grid_get_stats(const vh_grid *grid, vh_grid_stats *stats) {
   const vh_grid_state *state = grid->state.data;
   vh_grid_stats ours = {.capacity = vh_map_capacity(grid->map),
                         .bytes = vh_map_bytes(grid->map) + grid->state.bytes + grid->lists.bytes +
-                                 grid->pixels.bytes + grid->casting.bytes};
+                                 grid->pixels.bytes + grid->casting.bytes + grid->changed.bytes};
   vh_call call;
   vh_call_begin(&call, grid->map->context);
   ours.blocks = vh_map_census(&call, grid->map).size;
@@ -147,3 +163,12 @@ vh_status vh_grid_get_stats(const vh_grid *grid, vh_grid_stats *stats) {
 }
 
 const vh_map *vh_grid_map(const vh_grid *grid) { return grid ? grid->map : NULL; }
+
+double vh_grid_voxel_size(const vh_grid *grid) { return grid ? grid->voxel_size_m : 0; }
+
+vh_status vh_grid_get_options(const vh_grid *grid, vh_grid_options *options) {
+  VH_NOT_NULL(grid);
+  vh_grid_options ours = grid->options;
+  ours.capacity = vh_map_capacity(grid->map);
+  return VH_WRITE_STRUCT(vh_grid_options, options, &ours);
+}

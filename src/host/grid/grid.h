@@ -13,8 +13,12 @@ struct vh_grid {
   vh_buffer state;         /* a vh_grid_state */
   vh_buffer lists;         /* laid out for the map's capacity */
   vh_buffer pixels;
+  vh_buffer changed; /* see vh_blocks */
   vh_buffer casting; /* a vh_cast_state */
 };
+
+/* Checks options and fills in their defaults. */
+vh_status vh_grid_complete_options(double voxel_size_m, vh_grid_options *options);
 
 /* Points the job at the grid's map, state and lists. */
 void vh_grid_attach(const vh_grid *grid, vh_fusion *job);

@@ -5,12 +5,10 @@
 #include "host/archive.h"
 #include "map.h"
 
-#define FORMAT_VERSION 1
-static const char magic[8] = {'V', 'O', 'X', 'H', 'M', 'A', 'P', '\n'};
+static const vh_signature signature = {{'V', 'O', 'X', 'H', 'M', 'A', 'P', '\n'}, 1};
 
 typedef struct header {
-  char magic[8];
-  uint32_t version;
+  vh_signature signature;
   uint32_t dims, coordinate_bytes;
   uint32_t size;
   uint32_t rows; /* the highest index in use, plus one */
@@ -43,12 +41,11 @@ static void write_column(vh_archive *archive, const char *column, size_t row_byt
 static void write_map(vh_archive *archive, const vh_map *map) {
   vh_call *call = archive->call;
   const vh_store *store = &map->storage.store;
-  header head = {.version = FORMAT_VERSION,
+  header head = {.signature = signature,
                  .dims = (uint32_t)store->table.shape.dims,
                  .coordinate_bytes = (uint32_t)store->table.shape.width};
   head.size = vh_map_census(call, map).size;
   head.rows = vh_map_extent(call, map);
-  memcpy(head.magic, magic, sizeof magic);
   for (int b = 0; b < VH_MAP_MAX_BUFFERS; b++)
     head.value_bytes[b] = (uint32_t)map->options.value_bytes[b];
   vh_archive_write(archive, &head, sizeof head);
@@ -77,40 +74,22 @@ vh_status vh_map_save(const vh_map *map, const char *path) {
   return vh_call_end(&call);
 }
 
-static bool refuse(const vh_archive *archive, const char *why) {
-  vh_call_fail(archive->call, VH_ERROR_FORMAT, "%s %s", archive->path, why);
-  return false;
-}
-
 /* Reads the header into options, and checks it against the file's length and checksum. */
 static bool read_header(vh_archive *archive, header *head, vh_map_options *stored) {
-  const size_t present = (size_t)VH_MIN(archive->size, sizeof *head);
-  if (!vh_archive_read(archive, head, present)) return false;
-  if (!present || memcmp(head->magic, magic, VH_MIN(present, sizeof magic)) != 0)
-    return refuse(archive, "is not a saved voxhash map");
-  if (present >= offsetof(header, dims) && head->version > FORMAT_VERSION)
-    return refuse(archive, "is damaged, or was saved by a later voxhash than this, " VH_VERSION);
-  if (present < sizeof *head) return refuse(archive, "is cut short; restore it from a copy");
-
+  if (!vh_archive_read_header(archive, &signature, "map", head, sizeof *head)) return false;
   const uint32_t width = head->coordinate_bytes;
   stored->dims = (int)VH_MIN(head->dims, VH_MAP_MAX_DIMS + 1);
   stored->key_type = width == 2 ? VH_KEY_INT16 : width == 8 ? VH_KEY_INT64 : VH_KEY_INT32;
   stored->capacity = VH_MAX(head->rows, 1);
   for (int b = 0; b < VH_MAP_MAX_BUFFERS; b++) stored->value_bytes[b] = head->value_bytes[b];
-  if (!head->version || head->reserved || !head->dims || head->size > head->rows ||
+  if (head->reserved || !head->dims || head->size > head->rows ||
       vh_map_complete_options(stored) != VH_OK || (int)width != vh_shape_of(stored).width)
-    return refuse(archive, "is damaged: its header is not valid; restore it from a copy");
+    return vh_archive_refuse_header(archive);
 
-  uint64_t expected = sizeof *head + 4 * (uint64_t)vh_word_count(head->rows) + VH_CHECKSUM_BYTES;
+  uint64_t expected = sizeof *head + 4 * (uint64_t)vh_word_count(head->rows);
   for (int c = 0; c <= VH_MAP_MAX_BUFFERS; c++)
     expected += (uint64_t)head->rows * vh_column_bytes(stored, c);
-  if (archive->size != expected)
-    vh_call_fail(archive->call, VH_ERROR_FORMAT,
-                 "%s is %s: it has %llu bytes and its header says %llu; restore it from a copy",
-                 archive->path, archive->size < expected ? "cut short or damaged" : "damaged",
-                 (unsigned long long)archive->size, (unsigned long long)expected);
-  return vh_call_ok(archive->call) && vh_archive_verify(archive) &&
-         vh_archive_read(archive, archive->chunk, sizeof *head);
+  return vh_archive_verify(archive, expected) && vh_archive_rewind(archive, sizeof *head);
 }
 
 /* Gives the caller's options the file's shape. */
@@ -140,7 +119,7 @@ static void read_bitset(vh_archive *archive, const header *head, uint32_t *on_de
   vh_archive_read(archive, occupied, words * sizeof *occupied);
   for (uint32_t word = 0; word < words; word++) count += vh_popcount(occupied[word]);
   if (count != head->size || (words && occupied[words - 1] >> (head->rows - 1) % 32 != 1))
-    refuse(archive, "is damaged: its bitset does not agree with its header");
+    vh_archive_refuse(archive, "is damaged: its bitset does not agree with its header");
   vh_call_copy_and_wait(archive->call, on_device, occupied, words * sizeof *occupied);
   free(occupied);
 }
@@ -161,7 +140,7 @@ static void read_contents(vh_archive *archive, const header *head, vh_map *map) 
   vh_call_fill(call, tally, 0, sizeof repeats);
   vh_map_rebuild(call, map, head->size, head->rows, tally);
   if (vh_call_copy_and_wait(call, &repeats, tally, sizeof repeats) && repeats)
-    refuse(archive, "is damaged: it holds a key twice");
+    vh_archive_refuse(archive, "is damaged: it holds a key twice");
 }
 
 vh_status vh_map_load(vh_context *context, const char *path, const vh_map_options *options,

@@ -49,6 +49,7 @@ typedef struct vh_images {
 typedef struct vh_fusion {
   vh_store map;
   uint64_t *shapes, *tints; /* the map's value buffers; `tints` is NULL without colour */
+  uint32_t *changed;        /* see vh_blocks */
   vh_grid_state *state;
   vh_report report;
   vh_images images;
@@ -191,6 +192,7 @@ VH_INLINE void vh_close_frame(const vh_fusion *job, vh_plan plan) {
 VH_INLINE void vh_settle_visit(const vh_fusion *job, const vh_view *view, vh_visit visit,
                                bool refused, uint32_t index) {
   uint64_t *slots = job->map.table.slots;
+  if (!refused) vh_bit_set(job->changed, index);
   if (!(visit.block & VH_NEW_BLOCK)) {
     job->is_listed[visit.block] = 0;
   } else if (refused) {

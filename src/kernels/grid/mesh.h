@@ -9,16 +9,10 @@
 #include <math.h>
 #include <voxhash/mesh.h>
 
+#include "blocks.h"
 #include "cube_cases.h"
-#include "kernels/map/store.h"
-#include "voxel.h"
 
 #define VH_BLOCK_ROWS 64
-
-typedef struct vh_ordered {
-  uint64_t code;
-  uint64_t index;
-} vh_ordered;
 
 typedef struct vh_mesh_row {
   VH_ALIGNED(8)

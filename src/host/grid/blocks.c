@@ -1,0 +1,61 @@
+/* Steps on whole blocks, and erasing them by region. */
+#include "blocks.h"
+
+#include <voxhash/submap.h>
+
+vh_blocks vh_blocks_of(const vh_grid *grid) {
+  return (vh_blocks){grid->map->storage.store, vh_map_values(grid->map, 0),
+                     vh_map_values(grid->map, 1), grid->changed.data};
+}
+
+void vh_sort_blocks(vh_call *call, vh_ordered *entries, size_t count) {
+  const vh_backend *backend = call->context->backend;
+  if (!count || !vh_call_ok(call)) return;
+  vh_buffer spare = {NULL, backend->sort(call, entries, count, NULL)};
+  spare.data = vh_call_temporary(call, spare.bytes);
+  if (vh_call_ok(call)) backend->sort(call, entries, count, &spare);
+}
+
+static vh_status erase(vh_grid *grid, vh_culling *job, vh_side side) {
+  VH_REQUIRE((unsigned)side <= VH_OUTSIDE, "`side` is %d; give VH_INSIDE or VH_OUTSIDE", side);
+  vh_fusion idle; /* its lists are free between frames */
+  vh_grid_attach(grid, &idle);
+  job->doomed = idle.binned;
+  job->blocks = vh_blocks_of(grid);
+  job->block_size_m = VH_BLOCK_SIDE * grid->voxel_size_m;
+  job->outside = side == VH_OUTSIDE;
+  const vh_source doomed = {.data = job->doomed, .count = job->blocks.map.capacity};
+  vh_call call;
+  vh_map_begin_batch(&call, grid->map);
+  vh_call_run(&call, VH_PASS_cull, job, doomed.count);
+  vh_map_remove(&call, grid->map, &doomed);
+  return vh_call_end(&call);
+}
+
+vh_status vh_grid_erase_box(vh_grid *grid, const double min_m[3], const double max_m[3],
+                            vh_side side) {
+  VH_NOT_NULL(grid);
+  VH_NOT_NULL(min_m);
+  VH_NOT_NULL(max_m);
+  vh_culling job = {.radius_m = INFINITY};
+  for (int a = 0; a < 3; a++) {
+    VH_REQUIRE(min_m[a] <= max_m[a], "the box runs from %g to %g along %c; give `min_m` <= `max_m`",
+               min_m[a], max_m[a], "xyz"[a]);
+    job.min_m[a] = min_m[a], job.max_m[a] = max_m[a];
+  }
+  return erase(grid, &job, side);
+}
+
+vh_status vh_grid_erase_ball(vh_grid *grid, const double centre_m[3], double radius_m,
+                             vh_side side) {
+  VH_NOT_NULL(grid);
+  VH_NOT_NULL(centre_m);
+  VH_REQUIRE(radius_m >= 0, "`radius_m` is %g; give 0 or more", radius_m);
+  vh_culling job = {.radius_m = radius_m};
+  for (int a = 0; a < 3; a++) {
+    VH_REQUIRE(isfinite(centre_m[a]), "`centre_m` has %c = %g; give a finite point", "xyz"[a],
+               centre_m[a]);
+    job.centre_m[a] = centre_m[a], job.min_m[a] = -INFINITY, job.max_m[a] = INFINITY;
+  }
+  return erase(grid, &job, side);
+}

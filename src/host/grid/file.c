@@ -1,0 +1,204 @@
+/* Saving and loading a grid. docs/formats.md defines the format: a header, a record for each block
+ * that holds anything, in z, y, x order, and a CRC-32 of all that. */
+#include <voxhash/submap.h>
+
+#include "blocks.h"
+#include "host/archive.h"
+
+typedef struct header {
+  vh_signature signature;
+  uint32_t buffers; /* 1 for depth alone, 2 with colour */
+  double voxel_size_m, truncation_voxels;
+  uint64_t blocks, halvings;
+} header;
+_Static_assert(sizeof(header) == 48, "the header has no padding");
+
+static const vh_signature signature = {{'V', 'O', 'X', 'G', 'R', 'I', 'D', '\n'}, 1};
+
+/* ---- Records, a chunk at a time ---- */
+
+static size_t record_bytes(const header *head) { return 8 * vh_record_words(head->buffers == 2); }
+
+static size_t records_from(const header *head, uint64_t first) {
+  return (size_t)VH_MIN(head->blocks - first, VH_CHUNK_BYTES / record_bytes(head));
+}
+
+/* No sum is more than its samples could make it. Fusion relies on that never to wrap. */
+static bool is_possible(vh_voxel voxel) {
+  const uint32_t weight = vh_weight(voxel.shape), colors = vh_color_weight(voxel);
+  return (vh_distance_sum(voxel.shape) <= 2 * VH_DISTANCE_LEVELS * weight) & (colors <= weight) &
+         (vh_color_sum(voxel, 0) <= 255 * colors) & (vh_color_sum(voxel, 1) <= 255 * colors) &
+         (vh_color_sum(voxel, 2) <= 255 * colors);
+}
+
+/* Tallies the voxels that are impossible << 32, and those that hold anything. */
+VH_INLINE uint64_t tally_voxels_body(const uint64_t *const *buffers, size_t begin, size_t end) {
+  const uint64_t *shapes = buffers[0], *tints = buffers[1];
+  uint32_t impossible = 0, used = 0;
+#pragma omp simd reduction(+ : impossible, used)
+  for (size_t i = begin; i < end; i++) {
+    impossible += !is_possible((vh_voxel){shapes[i], tints[i]});
+    used += shapes[i] != 0;
+  }
+  return (uint64_t)impossible << 32 | used;
+}
+VH_VECTORISED(tally_voxels)
+
+/* What is wrong with a record, or NULL. `least_code` carries the order from record to record. */
+static const char *fault_of(const header *head, const uint64_t *record, uint64_t *least_code) {
+  static const uint64_t no_tints[VH_BLOCK_VOXELS];
+  int32_t key[4];
+  memcpy(key, record, sizeof key);
+  if (!vh_key_is_legal(key) || key[3]) return "has a key that is out of range";
+  if (vh_block_code(key) < *least_code) return "is repeated or out of order";
+  *least_code = vh_block_code(key) + 1;
+  const uint64_t *shapes = record + VH_RECORD_KEY_WORDS;
+  const uint64_t *buffers[2] = {shapes, head->buffers == 2 ? shapes + VH_BLOCK_VOXELS : no_tints};
+  const uint64_t tally = tally_voxels(buffers, 0, VH_BLOCK_VOXELS);
+  return tally >> 32 ? "has a voxel with impossible sums" : tally ? NULL : "is empty";
+}
+
+/* Checks the records in the archive's chunk. Users can write voxels, so saving checks too: it must
+ * not replace a good file with one that will not load. */
+static bool check_records(const vh_archive *archive, const header *head, size_t count, bool saving,
+                          uint64_t *least_code) {
+  for (size_t i = 0; i < count && vh_call_ok(archive->call); i++) {
+    const void *record = archive->chunk + i * record_bytes(head);
+    const char *fault = fault_of(head, record, least_code);
+    if (!fault) continue;
+    int32_t key[3];
+    memcpy(key, record, sizeof key);
+    vh_call_fail(archive->call, saving ? VH_ERROR_INVALID_ARGUMENT : VH_ERROR_FORMAT,
+                 "%s %s: block (%d, %d, %d) %s", archive->path,
+                 saving ? "was not saved" : "is damaged", key[0], key[1], key[2], fault);
+  }
+  return vh_call_ok(archive->call);
+}
+
+/* ---- Saving ---- */
+
+/* Sorts the blocks that hold anything to the front of job->order, and counts them. */
+static uint32_t order_blocks(vh_call *call, const vh_grid *grid, vh_packing *job) {
+  const size_t end = vh_map_census(call, grid->map).end;
+  uint32_t count = 0, *tally = vh_call_temporary(call, sizeof count);
+  job->order = vh_call_temporary(call, end * sizeof *job->order);
+  vh_call_fill(call, tally, 0, sizeof count);
+  vh_call_launch(call, VH_PASS_order_saved, job,
+                 (vh_launch){.count = end << call->context->backend->lane_bits, .tally = tally});
+  vh_sort_blocks(call, job->order, end);
+  vh_call_copy_and_wait(call, &count, tally, sizeof count);
+  return count;
+}
+
+static void write_grid(vh_archive *archive, const vh_grid *grid) {
+  vh_call *call = archive->call;
+  vh_packing job = {.blocks = vh_blocks_of(grid)};
+  header head = {.signature = signature,
+                 .buffers = grid->options.depth_only ? 1 : 2,
+                 .voxel_size_m = grid->voxel_size_m,
+                 .truncation_voxels = grid->options.truncation_voxels,
+                 .blocks = order_blocks(call, grid, &job)};
+  vh_call_copy_and_wait(call, &head.halvings, vh_halvings_of(grid), sizeof head.halvings);
+  vh_archive_write(archive, &head, sizeof head);
+  job.records = vh_call_temporary(call, records_from(&head, 0) * record_bytes(&head));
+  uint64_t least_code = 0;
+  for (size_t count; vh_call_ok(call) && (count = records_from(&head, job.first));
+       job.first += (uint32_t)count) {
+    vh_call_run(call, VH_PASS_pack, &job, count << call->context->backend->lane_bits);
+    vh_call_copy_and_wait(call, archive->chunk, job.records, count * record_bytes(&head));
+    check_records(archive, &head, count, true, &least_code);
+    vh_archive_write(archive, archive->chunk, count * record_bytes(&head));
+  }
+}
+
+vh_status vh_grid_save(const vh_grid *grid, const char *path) {
+  VH_NOT_NULL(grid);
+  VH_NOT_NULL(path);
+  vh_call call;
+  vh_archive archive;
+  vh_call_begin(&call, grid->map->context);
+  if (vh_archive_create(&archive, &call, path)) {
+    write_grid(&archive, grid);
+    vh_archive_commit(&archive);
+  }
+  return vh_call_end(&call);
+}
+
+/* ---- Loading ---- */
+
+/* Reads the header, and checks it against the file's length and checksum. */
+static bool read_header(vh_archive *archive, header *head) {
+  if (!vh_archive_read_header(archive, &signature, "grid", head, sizeof *head)) return false;
+  vh_grid_options stored = {.truncation_voxels = head->truncation_voxels};
+  if (head->buffers < 1 || head->buffers > 2 || head->blocks > VH_MAP_MAX_COUNT ||
+      head->truncation_voxels == 0 ||
+      vh_grid_complete_options(head->voxel_size_m, &stored) != VH_OK)
+    return vh_archive_refuse_header(archive);
+  return vh_archive_verify(archive, sizeof *head + head->blocks * record_bytes(head));
+}
+
+/* Checks every record and, given a grid, puts it there. */
+static bool read_records(vh_archive *archive, const header *head, vh_grid *grid) {
+  vh_call *call = archive->call;
+  vh_packing job = {0};
+  if (grid) {
+    job.blocks = vh_blocks_of(grid);
+    job.records = vh_call_temporary(call, records_from(head, 0) * record_bytes(head));
+  }
+  vh_archive_rewind(archive, sizeof *head);
+  uint64_t least_code = 0;
+  for (size_t count; vh_call_ok(call) && (count = records_from(head, job.first));
+       job.first += (uint32_t)count) {
+    vh_archive_read(archive, archive->chunk, count * record_bytes(head));
+    if (!check_records(archive, head, count, false, &least_code) || !grid) continue;
+    vh_call_copy_and_wait(call, job.records, archive->chunk, count * record_bytes(head));
+    vh_call_run(call, VH_PASS_unpack, &job, count << call->context->backend->lane_bits);
+  }
+  return vh_call_ok(call);
+}
+
+/* An empty grid with the file's shape and room for its blocks. */
+static vh_status create_for(const vh_archive *archive, const header *head, vh_grid_options *given,
+                            vh_grid **grid) {
+  VH_REQUIRE(
+      (given->truncation_voxels == 0 || given->truncation_voxels == head->truncation_voxels) &&
+          (!given->depth_only || head->buffers == 1),
+      "the options disagree with %s, which has a truncation of %g voxels and %s; leave "
+      "`truncation_voxels` and `depth_only` zero to take the file's",
+      archive->path, head->truncation_voxels, head->buffers == 1 ? "no colour" : "colour");
+  given->struct_size = sizeof *given;
+  given->truncation_voxels = head->truncation_voxels;
+  given->depth_only = head->buffers == 1;
+  VH_TRY(vh_grid_complete_options(head->voxel_size_m, given));
+  given->capacity = VH_MAX(given->capacity, (size_t)head->blocks);
+  return vh_grid_create(archive->call->context, head->voxel_size_m, given, grid);
+}
+
+vh_status vh_grid_load(vh_context *context, const char *path, const vh_grid_options *options,
+                       vh_grid **grid) {
+  VH_NOT_NULL(grid);
+  *grid = NULL;
+  VH_NOT_NULL(context);
+  VH_NOT_NULL(path);
+  vh_grid_options given;
+  VH_TRY(VH_READ_STRUCT(vh_grid_options, &given, options));
+  vh_call call;
+  vh_archive archive;
+  vh_call_begin(&call, context);
+  if (!vh_archive_open(&archive, &call, path)) return vh_call_end(&call);
+  header head = {0};
+  vh_grid *made = NULL;
+  if (read_header(&archive, &head) && read_records(&archive, &head, NULL))
+    call.status = create_for(&archive, &head, &given, &made);
+  if (made && read_records(&archive, &head, made)) {
+    vh_map_rebuild(&call, made->map, (uint32_t)head.blocks, (uint32_t)head.blocks, NULL);
+    vh_call_copy_and_wait(&call, vh_halvings_of(made), &head.halvings, sizeof head.halvings);
+  }
+  vh_archive_close(&archive);
+  const vh_status status = vh_call_end(&call);
+  if (status == VH_OK)
+    *grid = made;
+  else
+    vh_grid_destroy(made);
+  return status;
+}

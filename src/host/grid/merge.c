@@ -1,0 +1,156 @@
+/* The order of passes that merge one grid into another. */
+#include <voxhash/submap.h>
+
+#include "blocks.h"
+
+#define MOST_SIZE_RATIO 4
+
+/* Sets the job's transforms, in voxels. The way back is the true inverse, as in fusion. */
+static void place_source(const vh_grid *grid, const vh_grid *other, const double *pose,
+                         vh_merging *job) {
+  const double scale = other->voxel_size_m / grid->voxel_size_m, determinant = vh_determinant(pose);
+  const double slack = scale / 64; /* covers the rounding to steps */
+  for (int i = 0; i < 3; i++) {
+    job->half_extent[i] = slack;
+    for (int j = 0; j < 3; j++) {
+      job->forward[i][j] = pose[4 * i + j] * scale;
+      job->backward[i][j] = vh_adjugate(pose, i, j) / determinant / scale;
+      job->half_extent[i] += fabs(job->forward[i][j]) * VH_BLOCK_SIDE / 2;
+    }
+    job->forward[i][3] = pose[4 * i + 3] / grid->voxel_size_m;
+    const uint32_t voxels = (uint32_t)(2 * job->half_extent[i]) + 1;
+    job->reach = VH_MAX(job->reach, VH_DIV_UP(voxels - 1, VH_BLOCK_SIDE) + 1);
+  }
+  const double origin[3] = {job->forward[0][3], job->forward[1][3], job->forward[2][3]};
+  for (int i = 0; i < 3; i++) job->backward[i][3] = -vh_transformed(job->backward[i], origin);
+  job->level_scale =
+      (float)(scale * other->options.truncation_voxels / grid->options.truncation_voxels);
+}
+
+static void add_keys(vh_call *call, vh_map *map, const int32_t *keys, const bool *mask,
+                     size_t count) {
+  const vh_source source = {
+      .data = keys, .mask = mask, .count = (uint32_t)count, .form = VH_FORM(3, VH_FROM_KEYS)};
+  if (count && vh_call_ok(call)) vh_map_add(call, map, VH_MAP_ACTIVATE, &source, &(vh_batch){0});
+}
+
+/* A set of the target blocks that the source's first `end` indices can touch, or NULL. */
+static vh_map *reached_blocks(vh_call *call, vh_merging *job, size_t end) {
+  const size_t count = end * job->reach * job->reach * job->reach;
+  vh_map_options options = {.struct_size = sizeof options, .capacity = end};
+  if (count > VH_MAP_MAX_COUNT || vh_map_complete_options(&options) != VH_OK)
+    vh_call_fail(call, VH_ERROR_FULL, "%zu blocks are too many for one merge; merge them in parts",
+                 end);
+  job->keys = vh_call_temporary(call, count * 3 * sizeof *job->keys);
+  job->mask = vh_call_temporary(call, count);
+  vh_call_run(call, VH_PASS_merge_reach, job, count);
+  vh_map *set = vh_call_ok(call) ? vh_map_new(call, &options) : NULL;
+  add_keys(call, set, job->keys, job->mask, count);
+  return set;
+}
+
+/* Finds which of the set's `count` blocks are to be allocated. Returns their number and keys. */
+static uint32_t find_fresh(vh_call *call, vh_merging *job, const vh_map *set, uint32_t count,
+                           int32_t **keys) {
+  const size_t bitset_bytes = vh_word_count(count) * sizeof(uint32_t);
+  vh_merge_counts counts = {0};
+  uint32_t *places = vh_call_temporary(call, count * sizeof *places);
+  job->is_fresh = vh_call_temporary(call, bitset_bytes);
+  job->counts = vh_call_temporary(call, sizeof counts);
+  if (!vh_call_ok(call)) return 0;
+  vh_call_fill(call, job->is_fresh, 0, bitset_bytes);
+  vh_call_fill(call, job->counts, 0, sizeof counts);
+  vh_call_run(call, VH_PASS_merge_probe, job, (size_t)count << call->context->backend->lane_bits);
+  const vh_listing fresh = {
+      {job->is_fresh, count, 0}, places, count, &job->counts->fresh, set->storage.parts};
+  VH_STEP(call, list, &fresh);
+  vh_call_copy_and_wait(call, &counts, job->counts, sizeof counts);
+  if (counts.too_far)
+    vh_call_fail(call, VH_ERROR_INVALID_ARGUMENT,
+                 "the merge would put blocks over %d voxels from the origin; shift them less",
+                 VH_BLOCK_KEY_LIMIT * VH_BLOCK_SIDE);
+  *keys = vh_call_temporary(call, counts.fresh * sizeof(int32_t[3]));
+  const vh_gather gather = {vh_rows_of(call, *keys, job->keys, sizeof(int32_t[3])), places, NULL};
+  vh_call_run(call, VH_PASS_gather, &gather, (size_t)counts.fresh << gather.rows.group_bits);
+  return counts.fresh;
+}
+
+/* The map would grow without the grid's lists, so the room is made here. */
+static void allocate_blocks(vh_call *call, vh_grid *grid, const int32_t *keys, uint32_t count) {
+  const size_t needed = (size_t)vh_map_census(call, grid->map).size + count;
+  const size_t capacity = vh_map_capacity(grid->map);
+  const size_t most = grid->options.fixed_capacity ? capacity : VH_MAP_MAX_COUNT;
+  if (needed > most)
+    vh_call_fail(call, VH_ERROR_FULL,
+                 "the merged grid needs %zu blocks, and this one can hold %zu; reserve more or "
+                 "erase some",
+                 needed, most);
+  if (!count || !vh_call_ok(call)) return;
+  vh_scratch_for_batch(call, grid->map, count, &(vh_activation){0}); /* may fail, so it is first */
+  if (needed > capacity && vh_call_ok(call))
+    vh_grid_resize(call, grid, vh_map_next_capacity(call, grid->map, needed));
+  add_keys(call, grid->map, keys, NULL, count);
+}
+
+/* `source` is on the grid's context, and is not the grid's own map. */
+static void merge_map(vh_call *call, vh_grid *grid, const vh_map *source, vh_merging *job) {
+  const vh_census census = vh_map_census(call, source);
+  if (!census.size) return;
+  job->source =
+      (vh_blocks){source->storage.store, vh_map_values(source, 0), vh_map_values(source, 1), NULL};
+  job->target = vh_blocks_of(grid);
+  vh_map *set = reached_blocks(call, job, census.end);
+  if (!set) return;
+  const uint32_t count = vh_map_census(call, set).size;
+  job->keys = set->storage.store.table.keys;
+  int32_t *keys = NULL;
+  const uint32_t fresh = find_fresh(call, job, set, count, &keys);
+  allocate_blocks(call, grid, keys, fresh);
+  job->target = vh_blocks_of(grid);
+  vh_call_launch(call, VH_PASS_merge_add, job,
+                 (vh_launch){.count = (size_t)count << call->context->backend->lane_bits,
+                             .tally = vh_halvings_of(grid),
+                             .wide_tally = true});
+  vh_map_delete(call, set);
+}
+
+static void add_halvings(vh_call *call, vh_grid *grid, uint64_t more) {
+  uint64_t halvings = 0;
+  if (!more) return;
+  vh_call_copy_and_wait(call, &halvings, vh_halvings_of(grid), sizeof halvings);
+  halvings += more;
+  vh_call_copy_and_wait(call, vh_halvings_of(grid), &halvings, sizeof halvings);
+}
+
+vh_status vh_grid_merge(vh_grid *grid, const vh_grid *other, const double *grid_from_other) {
+  static const double identity[16] = {1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1};
+  VH_NOT_NULL(grid);
+  VH_NOT_NULL(other);
+  VH_REQUIRE(other->voxel_size_m <= MOST_SIZE_RATIO * grid->voxel_size_m &&
+                 grid->voxel_size_m <= MOST_SIZE_RATIO * other->voxel_size_m,
+             "voxels of %g m cannot be merged into voxels of %g m; the sizes must be within a "
+             "factor of %d",
+             other->voxel_size_m, grid->voxel_size_m, MOST_SIZE_RATIO);
+  const double *pose = grid_from_other ? grid_from_other : identity;
+  vh_context *context = grid->map->context;
+  vh_grid_stats stats = {.struct_size = sizeof stats};
+  vh_map *copy = NULL;
+  vh_call call;
+  vh_call_begin(&call, context);
+  vh_call_refuse_capture(&call, "a merge");
+  if (context->device != VH_DEVICE_CPU && !vh_call_is_host(&call, pose))
+    vh_call_fail(&call, VH_ERROR_INVALID_ARGUMENT, "`grid_from_other` must be in host memory");
+  if (vh_call_ok(&call))
+    vh_pose_explain(&call, vh_pose_check(pose, grid->voxel_size_m), grid->voxel_size_m);
+  if (vh_call_ok(&call)) call.status = vh_grid_get_stats(other, &stats);
+  if (vh_call_ok(&call) && (other == grid || other->map->context != context))
+    call.status = vh_map_clone(other->map, context, &copy);
+  if (!vh_call_ok(&call)) return vh_call_end(&call);
+
+  vh_merging job = {0};
+  place_source(grid, other, pose, &job);
+  merge_map(&call, grid, copy ? copy : other->map, &job);
+  add_halvings(&call, grid, stats.halvings);
+  vh_map_delete(&call, copy);
+  return vh_call_end(&call);
+}

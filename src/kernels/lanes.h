@@ -1,0 +1,47 @@
+/* Lanes: the threads that share one item of a plain pass. They are a warp on a GPU, and a single
+ * thread on a CPU. Launch the pass with `items << lane_bits` elements.
+ *
+ * All lanes of an item must reach the calls that join them. */
+#ifndef VH_KERNELS_LANES_H
+#define VH_KERNELS_LANES_H
+
+#include <voxhash/detail/portable.h>
+
+#define VH_LANES VH_EITHER(32u, 1u)
+
+VH_INLINE size_t vh_item_of(size_t thread) { return thread / VH_LANES; }
+VH_INLINE uint32_t vh_lane_of(size_t thread) { return (uint32_t)(thread % VH_LANES); }
+
+#define VH_FOR_SHARE(i, lane, count) for (uint32_t i = (lane); i < (count); i += VH_LANES)
+
+/* Declares `name`, a pointer to memory that the lanes share. A plain pass has 8 warps a block. */
+#ifdef __CUDA_ARCH__
+#define VH_LANES_SHARE(type, name)                                                                 \
+  __shared__ type name##_of_warps[8];                                                              \
+  type *const name = &name##_of_warps[threadIdx.x / 32]
+#else
+#define VH_LANES_SHARE(type, name) type name[1]
+#endif
+
+/* What each lane wrote before this, all can read after it. */
+VH_INLINE void vh_lanes_join(void) { VH_EITHER(__syncwarp(), (void)0); }
+
+VH_INLINE bool vh_lanes_any(bool mine) { return VH_EITHER(__any_sync(~0u, mine) != 0, mine); }
+
+/* Returns *sum plus the counts of the lanes before this one, and adds all the counts to *sum. */
+VH_INLINE uint32_t vh_lanes_prefix(uint32_t count, uint32_t *sum) {
+  uint32_t through = *sum + count;
+#ifdef __CUDA_ARCH__
+  through = count;
+  VH_UNROLL
+  for (uint32_t step = 1; step < 32; step *= 2) {
+    const uint32_t left = __shfl_up_sync(~0u, through, step);
+    if (threadIdx.x % 32 >= step) through += left;
+  }
+  through += *sum;
+#endif
+  *sum = VH_EITHER(__shfl_sync(~0u, through, 31), through);
+  return through - count;
+}
+
+#endif
