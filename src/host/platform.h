@@ -8,7 +8,6 @@
 #include <stdio.h>
 
 #define VH_PRINTF(text, first) __attribute__((format(printf, text, first)))
-#define VH_PREFETCH(address) __builtin_prefetch(address)
 
 /* Defines `name(job, begin, end)` to run `name_body`, an inline function, in the widest vector
  * instructions that the processor has. Every version gives the same bits. */

@@ -141,6 +141,15 @@ VH_INLINE uint32_t vh_atomic_min_low(uint64_t *p, uint32_t x) {
 #endif
 }
 
+/* A hint that the address will soon be read. */
+VH_INLINE void vh_prefetch(const void *p) {
+#ifdef __CUDA_ARCH__
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(p));
+#else
+  __builtin_prefetch(p);
+#endif
+}
+
 /* Reads two aligned words that other threads may be writing. Either may be stale, but not torn. */
 VH_INLINE void vh_load_pair(const uint64_t *p, uint64_t *pair) {
 #ifdef __CUDA_ARCH__

@@ -13,7 +13,7 @@ typedef struct group {
 VH_INLINE void group_add(group *g, const vh_table *table, vh_shape shape, uint32_t k) {
   g->live |= 1u << k;
   g->probes[k] = vh_probe_start(table, shape, g->keys[k]);
-  VH_PREFETCH(table->slots + 4 * (size_t)g->probes[k].bucket);
+  vh_prefetch(table->slots + 4 * (size_t)g->probes[k].bucket);
 }
 
 VH_INLINE uint64_t claim_as(const vh_activation *job, vh_form form, uint32_t begin, uint32_t end) {
@@ -61,6 +61,23 @@ VH_INLINE uint64_t finish_as(const vh_activation *job, vh_form form, uint32_t be
   return 0;
 }
 
+/* The keys that confirm inexact tags are prefetched together too. */
+VH_INLINE void find_group(const vh_table *table, vh_shape shape, group *g, uint32_t found[32]) {
+  uint32_t unsure = 0;
+  for (uint32_t left = g->live; left; left &= left - 1) {
+    uint32_t k = vh_lowest_bit(left);
+    found[k] = vh_table_candidate(table, &g->probes[k]);
+    if (found[k] == VH_NONE || !(g->probes[k].tag & VH_INEXACT)) continue;
+    unsure |= 1u << k;
+    vh_prefetch((const char *)table->keys + found[k] * vh_key_bytes(shape));
+  }
+  for (; unsure; unsure &= unsure - 1) {
+    uint32_t k = vh_lowest_bit(unsure);
+    if (!vh_table_holds(table, shape, found[k], g->keys[k]))
+      found[k] = vh_table_search(table, shape, g->keys[k], &g->probes[k]);
+  }
+}
+
 /* Plain finds are those with one offset of zero. */
 VH_INLINE uint64_t find_as(const vh_lookup *job, vh_form form, uint32_t begin, uint32_t end) {
   const uint32_t live_end = vh_source_end(&job->source), each = VH_MAX(job->offset_count, 1);
@@ -74,11 +91,11 @@ VH_INLINE uint64_t find_as(const vh_lookup *job, vh_form form, uint32_t begin, u
         if (vh_source_fetch(&job->source, form, live_end, first + k, &g.keys[k]) &&
             (!job->offset_count || vh_key_step(form.shape, &g.keys[k], step)))
           group_add(&g, &job->table, form.shape, k);
+      uint32_t found[32];
+      find_group(&job->table, form.shape, &g, found);
       for (uint32_t k = 0; k < count; k++)
         job->indices[(size_t)(first + k) * each + offset] =
-            g.live >> k & 1
-                ? (int32_t)vh_table_search(&job->table, form.shape, g.keys[k], &g.probes[k])
-                : -1;
+            g.live >> k & 1 ? (int32_t)found[k] : -1;
     }
   }
   return 0;
@@ -107,7 +124,7 @@ static uint64_t undo_range(const void *activation, size_t begin, size_t end) {
 }
 
 void vh_cpu_claim(vh_call *call, const vh_activation *job) {
-  vh_open_batch(job->map.state);
+  job->map.state->outcome = vh_open_batch(job->map.state);
   vh_cpu_for(call, claim_range, job, job->source.count, GRAIN);
 }
 

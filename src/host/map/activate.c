@@ -41,6 +41,17 @@ static void grow_for(vh_call *call, vh_map *map, const vh_source *source) {
   vh_map_resize(call, map, vh_map_next_capacity(call, map, needed));
 }
 
+/* A long first batch for a map that nobody has sized is unlikely to fit, and a try is slow when all
+ * of a GPU's threads fight over a tiny table. */
+static void size_for_first_batch(vh_call *call, vh_map *map, const vh_source *source) {
+  const size_t capacity = map->options.capacity;
+  if (map->options.fixed_capacity || map->most_size || capacity > VH_DEFAULT_CAPACITY ||
+      source->count <= 16 * VH_DEFAULT_CAPACITY)
+    return;
+  size_t estimate = vh_map_estimate_new(call, map, source);
+  if (estimate > 2 * capacity) vh_map_resize(call, map, VH_MIN(estimate, source->count));
+}
+
 /* Marks the first position of each index in job->heads. */
 static void elect_first_positions(vh_call *call, const vh_activation *job) {
   const uint32_t count = job->source.count, capacity = job->map.capacity;
@@ -74,6 +85,7 @@ void vh_map_add(vh_call *call, vh_map *map, vh_map_operation operation, const vh
   vh_activation job = {.source = *source, .is_new = batch->is_new};
   vh_scratch_for_batch(call, map, source->count, &job);
   if (batch->indices) job.indices = (uint32_t *)batch->indices;
+  size_for_first_batch(call, map, source);
   while (!try_activate(call, map, &job)) grow_for(call, map, source);
   write_values(call, map, operation, &job, batch->values);
 }

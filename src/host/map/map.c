@@ -6,7 +6,7 @@
 
 vh_status vh_map_complete_options(vh_map_options *options) {
   if (!options->dims) options->dims = 3;
-  if (!options->capacity) options->capacity = 1024;
+  if (!options->capacity) options->capacity = VH_DEFAULT_CAPACITY;
   VH_REQUIRE(options->dims >= 1 && options->dims <= VH_MAP_MAX_DIMS, "`dims` is %d; give 1 to %d",
              options->dims, VH_MAP_MAX_DIMS);
   VH_REQUIRE((unsigned)options->key_type <= VH_KEY_INT64,

@@ -6,6 +6,8 @@
 
 #include "host/call.h"
 
+#define VH_DEFAULT_CAPACITY 1024
+
 /* All that depends on the capacity. */
 typedef struct vh_storage {
   vh_store store;

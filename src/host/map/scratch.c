@@ -14,11 +14,13 @@ static void lay_out_batch(vh_layout *layout, size_t positions, vh_activation *jo
 
 static void provide_batch(vh_call *call, vh_scratch *scratch, uint32_t positions) {
   if (!vh_call_ok(call)) return;
-  vh_activation unused;
+  vh_activation job;
   vh_layout sizing = {0};
-  lay_out_batch(&sizing, positions, &unused);
+  lay_out_batch(&sizing, positions, &job);
   vh_call_provide(call, &scratch->batch, sizing.bytes);
-  vh_call_fill(call, scratch->batch.data, 0, vh_word_count(positions) * sizeof(uint32_t));
+  lay_out_batch(&(vh_layout){scratch->batch.data, 0}, positions, &job);
+  /* `lost` must start as zero. The two arrays after it are read ahead, needed or not. */
+  vh_call_fill(call, job.lost, 0, (size_t)((char *)job.links - (char *)job.lost));
   scratch->positions = vh_call_ok(call) ? positions : 0;
 }
 

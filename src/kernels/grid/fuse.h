@@ -177,14 +177,14 @@ typedef struct vh_plan {
 VH_INLINE vh_plan vh_plan_frame(const vh_fusion *job) {
   vh_plan plan = {job->state->visits, job->state->fresh, job->map.state->size, VH_BAD_POSE};
   if (!job->view_on_device || !job->state->pose_fault)
-    plan.verdict = vh_judge_batch(&job->map, plan.size_before + plan.fresh);
+    plan.verdict =
+        vh_judge_batch(&job->map, job->map.state->gave_up, plan.size_before + plan.fresh);
   return plan;
 }
 
 /* Run by one thread, once all have their plan. */
 VH_INLINE void vh_close_frame(const vh_fusion *job, vh_plan plan) {
-  vh_open_batch(job->map.state);
-  vh_close_batch(&job->map, job->report, plan.fresh, plan.verdict);
+  vh_close_batch(&job->map, job->report, vh_open_batch(job->map.state), plan.fresh, plan.verdict);
   job->state->visits = job->state->fresh = job->state->arrived = 0;
 }
 

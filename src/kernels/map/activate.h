@@ -66,8 +66,9 @@ VH_INLINE vh_listing vh_hole_listing(const vh_activation *job, uint32_t base, ui
 }
 
 VH_INLINE void vh_close_activation(const vh_activation *job, uint32_t winners) {
-  uint32_t needed = job->map.state->outcome.size_before + winners;
-  vh_close_batch(&job->map, job->report, winners, vh_judge_batch(&job->map, needed));
+  const vh_outcome opened = job->map.state->outcome;
+  vh_close_batch(&job->map, job->report, opened, winners,
+                 vh_judge_batch(&job->map, job->map.state->gave_up, opened.size_before + winners));
 }
 
 /* ---- Finish ---- */

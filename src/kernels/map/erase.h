@@ -78,17 +78,28 @@ VH_INLINE uint64_t vh_pass_wipe(const vh_store *map, size_t pair) {
   return 0;
 }
 
-/* One index: enters its key in a wiped table. Tallies repeated keys, which only a file can hold. */
-VH_INLINE uint64_t vh_pass_reenter(const vh_store *map, size_t number) {
-  uint32_t index = (uint32_t)number;
-  if (index == 0) map->state->tombstones = 0;
-  if (!vh_bit_test(map->occupied, index)) return 0;
-  const vh_form form = {map->table.shape, VH_FROM_KEYS};
+VH_INLINE bool vh_reenter_as(const vh_store *map, vh_form form, uint32_t index) {
   const vh_source keys = {map->table.keys, NULL, NULL, map->capacity, form, 0, {0, 0, 0}};
   const vh_site site = {map->table.slots, 4 * map->table.lines, false, false, 0, map->capacity};
+  /* A CPU thread goes through the indices in order, and has no other way to overlap its misses. */
+  const uint32_t ahead = index + 24;
+  if (VH_EITHER(false, ahead < map->capacity) && vh_bit_test(map->occupied, ahead)) {
+    vh_probe later = vh_probe_start(&map->table, form.shape, vh_source_key(&keys, form, ahead));
+    vh_prefetch(site.slots + 4 * (size_t)later.bucket);
+  }
   vh_probe probe = vh_probe_start(&map->table, form.shape, vh_source_key(&keys, form, index));
   vh_claim claim = vh_claim_slot(map, &keys, form, site, probe, index, index);
   return claim.value != index || claim.displaced != VH_NONE;
+}
+
+/* One index: enters its key in a wiped table. Tallies repeated keys, which only a file can hold. */
+VH_INLINE uint64_t vh_pass_reenter(const vh_store *map, size_t index) {
+  if (index == 0) map->state->tombstones = 0;
+  if (!vh_bit_test(map->occupied, (uint32_t)index)) return 0;
+  const vh_form form = {map->table.shape, VH_FROM_KEYS};
+  return vh_form_is(form, 3, VH_FROM_KEYS)
+             ? vh_reenter_as(map, vh_form_of(3, VH_FROM_KEYS), (uint32_t)index)
+             : vh_reenter_as(map, form, (uint32_t)index);
 }
 
 #endif

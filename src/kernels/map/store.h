@@ -10,6 +10,7 @@
 
 /* What the passes of one batch agree on. Its first half is fixed before the claims are ranked. */
 typedef struct vh_outcome {
+  VH_ALIGNED(16)
   uint32_t base; /* above every index in use, so values from here up are provisional */
   uint32_t size_before;
   uint32_t added, refused;
@@ -23,7 +24,8 @@ typedef struct vh_map_state {
   vh_outcome outcome;
   uint32_t purging;            /* the table was wiped and awaits its keys */
   uint32_t by_region, spilled; /* the GPU's sorted path: chosen; keys that left their region */
-  uint32_t padding[21];
+  uint32_t arrived;            /* CUDA blocks of a one-kernel batch that are done with this state */
+  uint32_t padding[20];
   /* [i][0] counts slots taken by a batch that might not fit; a line each, against contention. */
   uint32_t filled[VH_FILL_SHARDS][32];
 } vh_map_state;
@@ -56,31 +58,36 @@ VH_INLINE uint32_t vh_provisional_base(const vh_map_state *state) {
   return state->size ? state->end : 0;
 }
 
-VH_INLINE void vh_open_batch(vh_map_state *state) {
-  state->outcome.base = vh_provisional_base(state);
-  state->outcome.size_before = state->size;
+/* The outcome's first half. */
+VH_INLINE vh_outcome vh_open_batch(const vh_map_state *state) {
+  vh_outcome outcome = {vh_provisional_base(state), state->size, 0, 0};
+  return outcome;
 }
 
 /* Once all claims are in: whether a batch that needs this size can stay. */
-VH_INLINE vh_verdict vh_judge_batch(const vh_store *map, uint32_t needed) {
-  return map->state->gave_up || needed > map->capacity ? VH_DOES_NOT_FIT : VH_FITS;
+VH_INLINE vh_verdict vh_judge_batch(const vh_store *map, bool gave_up, uint32_t needed) {
+  return gave_up || needed > map->capacity ? VH_DOES_NOT_FIT : VH_FITS;
+}
+
+VH_INLINE vh_outcome vh_outcome_of(vh_outcome opened, uint32_t new_keys, vh_verdict verdict) {
+  opened.added = verdict == VH_FITS ? new_keys : 0;
+  opened.refused = verdict != VH_FITS;
+  return opened;
 }
 
 /* Run by one thread, when no other will read the state's counts again. */
-VH_INLINE void vh_close_batch(const vh_store *map, vh_report report, uint32_t new_keys,
-                              vh_verdict verdict) {
+VH_INLINE void vh_close_batch(const vh_store *map, vh_report report, vh_outcome opened,
+                              uint32_t new_keys, vh_verdict verdict) {
   vh_map_state *state = map->state;
-  uint32_t base = state->outcome.base, size = state->outcome.size_before, needed = size + new_keys;
-  if (report.answer) vh_atomic_store64(report.answer, (uint64_t)verdict << 32 | needed);
-  if (report.latch && verdict != VH_FITS)
+  const vh_outcome outcome = vh_outcome_of(opened, new_keys, verdict);
+  if (report.answer)
+    vh_atomic_store64(report.answer, (uint64_t)verdict << 32 | (outcome.size_before + new_keys));
+  if (report.latch && outcome.refused)
     vh_atomic_store64(report.latch, (uint64_t)verdict << 32 | map->capacity);
-
-  uint32_t added = verdict == VH_FITS ? new_keys : 0;
-  state->outcome.added = added;
-  state->outcome.refused = verdict != VH_FITS;
-  state->size = size + added;
-  state->end = VH_MAX(base, size + added);
-  state->gave_up = state->spilled = 0;
+  state->outcome = outcome;
+  state->size = outcome.size_before + outcome.added;
+  state->end = VH_MAX(outcome.base, outcome.size_before + outcome.added);
+  state->gave_up = state->spilled = state->arrived = 0;
   for (int i = 0; i < VH_FILL_SHARDS; i++) state->filled[i][0] = 0;
 }
 

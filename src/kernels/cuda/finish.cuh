@@ -1,0 +1,158 @@
+// The finish step. A warp takes `Spans` of the claim's spans.
+#pragma once
+
+#include "claim.cuh"
+
+// Streams through the table. A thread takes a pair of slots from each half of a line.
+__device__ inline void sweep_table(const vh_activation &job, vh_outcome outcome) {
+#pragma unroll 1
+  for (uint32_t i = thread_id(); i < 4 * job.map.table.lines; i += gridDim.x * BLOCK) {
+    ulonglong2 *pairs = reinterpret_cast<ulonglong2 *>(job.map.table.slots) + 2 * size_t(i) - i % 4;
+    ulonglong2 one = __ldcs(pairs), two = __ldcs(pairs + 4);
+    uint64_t slots[4] = {one.x, one.y, two.x, two.y};
+    if (!vh_settle_slots(&job, outcome, slots)) continue;
+    __stcs(pairs, make_ulonglong2(slots[0], slots[1]));
+    __stcs(pairs + 4, make_ulonglong2(slots[2], slots[3]));
+  }
+}
+
+// For a batch that was refused, or whose keys are all new: nothing needs resolving.
+template <class Form, uint32_t Count>
+__device__ void finish_plainly(const vh_activation &job, vh_outcome outcome, uint32_t first) {
+  const vh_form form = Form::of(job.source);
+  const uint32_t lane = lane_id(), count = min(job.source.count - first, Count);
+  const bool copy_words = Form::tuned && form.origin == VH_FROM_KEYS && !outcome.refused;
+  if (copy_words) {
+    constexpr uint32_t EACH = 12;
+    const size_t dims = form.shape.dims;
+    const uint32_t *from = static_cast<const uint32_t *>(job.source.data) + first * dims;
+    uint32_t *to = static_cast<uint32_t *>(job.map.table.keys) + (outcome.base + first) * dims;
+#pragma unroll 1
+    for (uint32_t i = lane, words = count * dims; i < words; i += 32 * EACH) {
+      uint32_t loaded[EACH];
+#pragma unroll
+      for (uint32_t k = 0; k < EACH; k++) loaded[k] = i + 32 * k < words ? (from + i)[32 * k] : 0;
+#pragma unroll
+      for (uint32_t k = 0; k < EACH; k++)
+        if (i + 32 * k < words) (to + i)[32 * k] = loaded[k];
+    }
+  }
+#pragma unroll 1
+  for (uint32_t position = first + lane; position < first + count; position += 32) {
+    job.indices[position] = outcome.refused ? VH_NONE : outcome.base + position;
+    if (job.is_new) job.is_new[position] = !outcome.refused;
+    if (!outcome.refused && !copy_words)
+      vh_adopt(&job, form, position, outcome.base + position, false);
+  }
+}
+
+// Writes each run's value to its positions.
+template <uint32_t Each>
+__device__ void spread_runs(const vh_activation &job, uint32_t first, const Heads<Each> &heads,
+                            const uint32_t *values) {
+  const uint32_t lane = lane_id(), own = first + Each * lane;
+  uint32_t run = heads.count(vh_below(lane)) - 1, indices[Each];
+#pragma unroll
+  for (uint32_t k = 0; k < Each; k++) indices[k] = values[run += heads.words[k] >> lane & 1];
+  if constexpr (Each == 4) {
+    if (own + Each <= job.source.count && is_aligned(job.indices))
+      return __stcs(reinterpret_cast<uint4 *>(job.indices + own),
+                    {indices[0], indices[1], indices[2], indices[3]});
+  }
+#pragma unroll
+  for (uint32_t k = 0; k < Each; k++)
+    if (own + k < job.source.count) job.indices[own + k] = indices[k];
+}
+
+// The warp's winners have consecutive ranks. Lane k holds word k's.
+template <class Form, uint32_t Words>
+__device__ void adopt_winners(const vh_activation &job, vh_outcome outcome, uint32_t first,
+                              vh_rank my_rank, bool fix_slots) {
+  __shared__ uint16_t all_winners[WARPS][32 * Words];
+  uint16_t *winners = all_winners[threadIdx.x / 32];
+  const uint32_t lane = lane_id(), before = __shfl_sync(ALL_LANES, my_rank.before, 0);
+  uint32_t count = 0, busy = __ballot_sync(ALL_LANES, my_rank.won) & vh_below(Words);
+  for (; busy; busy &= busy - 1) {
+    uint32_t k = vh_lowest_bit(busy), won = __shfl_sync(ALL_LANES, my_rank.won, k);
+    if (won >> lane & 1) winners[count + __popc(won & vh_below(lane))] = 32 * k + lane;
+    count += __popc(won);
+  }
+  __syncwarp();
+#pragma unroll 1
+  for (uint32_t j = lane; j < count; j += 32)
+    vh_adopt(&job, Form::of(job.source), first + winners[j],
+             vh_index_of_rank(&job, outcome, before + j), fix_slots);
+}
+
+// What a warp needs of the earlier steps, loaded before it knows the outcome.
+template <uint32_t Each, uint32_t Spans> struct Share {
+  static constexpr uint32_t SPAN = 32 * Each, WORDS = Spans * Each;
+  uint32_t first;
+  vh_rank my_rank; // lane k holds word k's
+  Heads<Each> heads[Spans];
+
+  __device__ explicit Share(const vh_activation &job)
+      : first((thread_id() - lane_id()) * WORDS), my_rank(), heads() {
+    const uint32_t word = first / 32 + lane_id() % WORDS;
+    if (32 * word < job.source.count) my_rank = job.ranks[word];
+#pragma unroll
+    for (uint32_t n = 0; n < Spans; n++)
+      if (uint32_t start = first + n * SPAN; start < job.source.count)
+        heads[n] = *reinterpret_cast<const Heads<Each> *>(job.heads + start / 32);
+  }
+};
+
+// Resolves each run's value and spreads it over the run. By region, every position is a run.
+template <class Form, uint32_t Each, uint32_t Spans>
+__device__ void finish_runs(const vh_activation &job, vh_outcome outcome, Share<Each, Spans> share,
+                            bool by_region, bool fix_slots) {
+  constexpr uint32_t SPAN = 32 * Each, WORDS = Spans * Each;
+  __shared__ uint32_t all_resolved[WARPS][Spans][SPAN];
+  auto &resolved = all_resolved[threadIdx.x / 32];
+  const uint32_t lane = lane_id(), first = share.first, left = job.source.count - first;
+  uint32_t runs[Spans], most = 0;
+#pragma unroll
+  for (uint32_t n = 0; n < Spans; n++) {
+    for (uint32_t &word : share.heads[n].words) word = by_region ? ALL_LANES : word;
+    runs[n] = min(share.heads[n].count(), left - min(n * SPAN, left));
+    most = max(most, runs[n]);
+  }
+#pragma unroll 1
+  for (uint32_t run = lane; run < most; run += 32) {
+    uint32_t values[Spans];
+#pragma unroll
+    for (uint32_t n = 0; n < Spans; n++) {
+      uint32_t at = first + n * SPAN + run;
+      values[n] = run >= runs[n] ? VH_NONE : by_region ? outcome.base + at : job.indices[at];
+    }
+    vh_resolve(&job, outcome, values, Spans);
+#pragma unroll
+    for (uint32_t n = 0; n < Spans; n++) resolved[n][run] = values[n];
+  }
+  __syncwarp();
+#pragma unroll
+  for (uint32_t n = 0; n < Spans; n++)
+    if (n * SPAN < left) spread_runs(job, first + n * SPAN, share.heads[n], resolved[n]);
+  for (uint32_t k = 0; job.is_new && k < WORDS; k++) {
+    bool won = __shfl_sync(ALL_LANES, share.my_rank.won, k) >> lane & 1;
+    if (32 * k + lane < left) job.is_new[first + 32 * k + lane] = won;
+  }
+  adopt_winners<Form, WORDS>(job, outcome, first, share.my_rank, fix_slots);
+}
+
+template <class Form, uint32_t Each, uint32_t Spans>
+__device__ void finish(const vh_activation &job, vh_outcome outcome, bool by_region) {
+  const Share<Each, Spans> share(job);
+  const bool identity = vh_is_identity(&job, outcome);
+  // Many winners are cheaper to renumber in one sweep than by a random write each.
+  const uint32_t most_by_slot = by_region || !job.slots ? 0 : job.map.table.lines;
+  const bool sweep = outcome.refused || (!identity && outcome.added > most_by_slot);
+  if (share.first < job.source.count) {
+    if (outcome.refused || identity)
+      finish_plainly<Form, 32 * Each * Spans>(job, outcome, share.first);
+    else
+      finish_runs<Form>(job, outcome, share, by_region, !sweep);
+  }
+  if (sweep) sweep_table(job, outcome);
+  vh_mark_occupied(&job, outcome, thread_id(), gridDim.x * BLOCK);
+}
