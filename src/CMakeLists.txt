@@ -24,8 +24,8 @@ target_compile_options(voxhash_objects PRIVATE "$<$<COMPILE_LANGUAGE:C>:${openmp
 if(VOXHASH_HAS_CUDA)
   target_sources(voxhash_objects PRIVATE
     host/cuda/backend.c host/cuda/allocator.c
-    kernels/cuda/activate.cu kernels/cuda/find.cu kernels/cuda/fuse.cu kernels/cuda/passes.cu
-    kernels/cuda/primitives.cu kernels/cuda/raycast.cu kernels/cuda/sorted.cu)
+    kernels/cuda/activate.cu kernels/cuda/find.cu kernels/cuda/fuse.cu kernels/cuda/mark.cu
+    kernels/cuda/passes.cu kernels/cuda/primitives.cu kernels/cuda/raycast.cu kernels/cuda/sorted.cu)
   target_compile_definitions(voxhash_objects PRIVATE VH_HAS_CUDA CCCL_DISABLE_NVTX NVTX_DISABLE)
   target_include_directories(voxhash_objects SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
   # With these the kernels' host side needs no C++ runtime, and the C compiler can link it.

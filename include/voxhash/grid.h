@@ -17,6 +17,7 @@ extern "C" {
 #define VH_BLOCK_VOXELS 512
 #define VH_DISTANCE_LEVELS 127 /**< a sample of +-truncation is 127 +- this */
 #define VH_MAX_IMAGE_SIDE 16384
+#define VH_MAX_BATCH_FRAMES 65536
 
 typedef struct vh_grid vh_grid;
 
@@ -25,10 +26,12 @@ typedef struct vh_grid_options {
   double truncation_voxels; /**< half the width of the band around a surface, 1 to 32; default 4 */
   bool depth_only;          /**< 8 bytes a voxel, not 16; frames' colour is ignored */
   size_t capacity;          /**< blocks that fit without growth; default 4096 */
-  /** As for a map: vh_grid_fuse and vh_grid_clear never wait or allocate and can be captured, and a
-   *  frame that does not fit changes nothing and latches VH_ERROR_FULL. */
+  /** As for a map: vh_grid_clear and the calls that take frames never wait or allocate and can be
+   *  captured, and a frame that does not fit changes nothing and latches VH_ERROR_FULL. */
   bool fixed_capacity;
-  size_t max_pixels; /**< with a fixed capacity, the largest frame; default 1920 * 1080 */
+  /** With a fixed capacity, the largest depth image; default 1920 * 1080. A batch takes as many
+   *  frames at a time as have this many pixels together, up to 8. */
+  size_t max_pixels;
 } vh_grid_options;
 
 /** @param voxel_size_m  from 1e-6 to 1e3 */
@@ -71,9 +74,15 @@ typedef struct vh_frame {
   size_t depth_stride_bytes; /**< between rows; default: packed */
   double depth_units_per_m;  /**< default 1000 for uint16 and 1 for float */
   double max_depth_m;        /**< farther pixels have no reading; default 4 */
-  const uint8_t *color;      /**< registered to the depth image and of its size; may be NULL */
+  const uint8_t *color;      /**< may be NULL */
   vh_color_type color_type;
   size_t color_stride_bytes;
+  /** With both of these zero, colour is registered to the depth image and of its size. Else each
+   *  depth pixel takes the colour pixel nearest to where its point projects, or none. */
+  vh_camera color_camera;      /**< default: as `camera` */
+  double color_from_depth[16]; /**< a rigid matrix like the pose; default: the identity */
+  const uint8_t *mask;         /**< a byte for each depth pixel, 0 for no reading; may be NULL */
+  size_t mask_stride_bytes;
 } vh_frame;
 
 /** Allocates the blocks that the frame sees and adds its samples to their voxels.
@@ -88,6 +97,19 @@ typedef struct vh_frame {
  *  most 256 voxels wide, and the camera is within 8,000,000 voxels of the origin on each axis.
  */
 VH_API vh_status vh_grid_fuse(vh_grid *grid, const vh_frame *frame);
+
+/** Gives the voxels of fusing the frames in turn, for less. They may be of any cameras, formats and
+ *  places, and go in all together or not at all. Host images are copied to the device at once. */
+VH_API vh_status vh_grid_fuse_batch(vh_grid *grid, const vh_frame *frames, size_t count);
+
+/** Takes back the samples that vh_grid_fuse adds for this frame. If it was fused with the same
+ *  images, pose and settings, the voxels are exactly as if it never was, but for halved ones. If
+ *  not, each sum and count stops at the limits of its range. No block is allocated or freed. */
+VH_API vh_status vh_grid_remove_frame(vh_grid *grid, const vh_frame *frame);
+
+/** Removes the frame at its pose and fuses it at another: both, or neither. */
+VH_API vh_status vh_grid_move_frame(vh_grid *grid, const vh_frame *frame,
+                                    const double *new_world_from_camera);
 
 /* ---- Contents ---- */
 

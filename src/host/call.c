@@ -102,10 +102,8 @@ bool vh_call_is_host(const vh_call *call, const void *pointer) {
   return call->context->backend->locate(call, pointer) == VH_ON_HOST;
 }
 
-/* Returns a temporary to stand for the array, or NULL if it needs none or the call has failed. */
-static void *stand_in(vh_call *call, const void *array, size_t bytes, size_t alignment,
-                      const char *name) {
-  if (!array || !bytes || !vh_call_ok(call)) return NULL;
+bool vh_call_must_stage(vh_call *call, const void *array, size_t alignment, const char *name) {
+  if (!array || !vh_call_ok(call)) return false;
   vh_place place = call->context->backend->locate(call, array);
   if ((uintptr_t)array % alignment)
     vh_call_fail(call, VH_ERROR_INVALID_ARGUMENT, "`%s` is not aligned to its %zu-byte elements",
@@ -114,11 +112,18 @@ static void *stand_in(vh_call *call, const void *array, size_t bytes, size_t ali
     vh_call_fail(call, VH_ERROR_INVALID_ARGUMENT,
                  "`%s` is on another GPU than the context's, cuda:%d; copy it over first", name,
                  call->context->ordinal);
-  if (place != VH_ON_HOST) return NULL;
+  if (place != VH_ON_HOST) return false;
   if (call->capturing)
     vh_call_fail(
         call, VH_ERROR_CAPTURE,
         "a CUDA graph cannot capture a call with `%s` in host memory; put it on the device", name);
+  return vh_call_ok(call);
+}
+
+/* Returns a temporary to stand for the array, or NULL if it needs none or the call has failed. */
+static void *stand_in(vh_call *call, const void *array, size_t bytes, size_t alignment,
+                      const char *name) {
+  if (!bytes || !vh_call_must_stage(call, array, alignment, name)) return NULL;
   void *temporary = vh_call_temporary(call, bytes);
   call->staged |= temporary != NULL;
   return temporary;

@@ -57,6 +57,9 @@ void *vh_layout_take(vh_layout *layout, size_t count, size_t element_bytes);
 
 bool vh_call_is_host(const vh_call *call, const void *pointer); /* never, on the CPU */
 
+/* Checks an array, and returns whether it must go through a temporary. */
+bool vh_call_must_stage(vh_call *call, const void *array, size_t alignment, const char *name);
+
 /* Return where the device can use the array: the same place, or a temporary. NULL stays NULL. */
 const void *vh_call_input(vh_call *call, const void *array, size_t bytes, size_t alignment,
                           const char *name);

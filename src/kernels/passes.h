@@ -5,7 +5,7 @@
 #ifndef VH_KERNELS_PASSES_H
 #define VH_KERNELS_PASSES_H
 
-#include "grid/fuse.h"
+#include "grid/group.h"
 #include "grid/merge.h"
 #include "grid/mesh.h"
 #include "grid/query.h"
@@ -43,6 +43,7 @@
   X(merge_reach, vh_merging, 8192)                                                                 \
   X(merge_probe, vh_merging, 32)                                                                   \
   X(merge_add, vh_merging, 16)                                                                     \
+  X(stage, vh_staging, VH_GROUP_SHOTS)                                                             \
   X(mesh_order, vh_mesher, 16384)                                                                  \
   X(mesh_signs, vh_mesher, 4096)                                                                   \
   X(mesh_count, vh_mesher, 4096)                                                                   \

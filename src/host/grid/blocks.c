@@ -18,9 +18,9 @@ void vh_sort_blocks(vh_call *call, vh_ordered *entries, size_t count) {
 
 static vh_status erase(vh_grid *grid, vh_culling *job, vh_side side) {
   VH_REQUIRE((unsigned)side <= VH_OUTSIDE, "`side` is %d; give VH_INSIDE or VH_OUTSIDE", side);
-  vh_fusion idle; /* its lists are free between frames */
+  vh_fusion idle; /* its list of free indices is made anew below */
   vh_grid_attach(grid, &idle);
-  job->doomed = idle.binned;
+  job->doomed = idle.free_indices;
   job->blocks = vh_blocks_of(grid);
   job->block_size_m = VH_BLOCK_SIDE * grid->voxel_size_m;
   job->outside = side == VH_OUTSIDE;
@@ -29,6 +29,7 @@ static vh_status erase(vh_grid *grid, vh_culling *job, vh_side side) {
   vh_map_begin_batch(&call, grid->map);
   vh_call_run(&call, VH_PASS_cull, job, doomed.count);
   vh_map_remove(&call, grid->map, &doomed);
+  vh_grid_list_holes(&call, grid);
   return vh_call_end(&call);
 }
 

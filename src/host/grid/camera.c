@@ -3,19 +3,22 @@
 
 #define LEAST_STRETCH 0.125
 #define STEPS_TO_CORNER 128
+#define MARGIN 0.95 /* for a stretch that dips between the steps */
+
+static double diagonal(double x, double y) { return sqrt(x * x + y * y); }
 
 static double distance_to_corner(const vh_camera *camera) {
   const double x = VH_MAX(fabs(camera->cx + 0.5), fabs(camera->width - 0.5 - camera->cx));
   const double y = VH_MAX(fabs(camera->cy + 0.5), fabs(camera->height - 0.5 - camera->cy));
-  return sqrt(x * x / (camera->fx * camera->fx) + y * y / (camera->fy * camera->fy));
+  return diagonal(x / camera->fx, y / camera->fy);
 }
 
 /* Widens the disc until its rim is shown outside the image, or the model is about to fold. The
  * tangential terms move a point by at most 3 p r^2, and change a stretch by at most 6 p r. */
 static vh_status find_disc(const vh_camera *camera, const char *name, vh_lens *lens) {
   const double corner = distance_to_corner(camera), step = corner / STEPS_TO_CORNER;
-  const double p = sqrt(camera->p1 * camera->p1 + camera->p2 * camera->p2);
-  double least = 1, shown = 0;
+  const double p = diagonal(camera->p1, camera->p2);
+  double least = 1, loss = 0, shown = 0;
   int steps = 0;
   for (; shown <= corner + step && steps < 16 * STEPS_TO_CORNER; steps++) {
     const double r = (steps + 1) * step, r2 = r * r;
@@ -24,16 +27,25 @@ static vh_status find_disc(const vh_camera *camera, const char *name, vh_lens *l
     const double stretch = VH_MIN(around, outward) - 6 * p * r;
     if (!(stretch >= LEAST_STRETCH)) break;
     least = VH_MIN(least, stretch);
+    if (MARGIN - loss * r2 > stretch) loss = (MARGIN - stretch) / r2;
     shown = r * around - 3 * p * r2;
   }
   VH_REQUIRE(steps >= STEPS_TO_CORNER / 4 && steps * step <= 1000,
              "the %s's distortion (k1 %g, k2 %g, p1 %g, p2 %g, k3 %g) holds for little of its "
              "image; give OpenCV's coefficients, and the intrinsics in pixels",
              name, camera->k1, camera->k2, camera->p1, camera->p2, camera->k3);
-  const double tolerance = VH_UNDISTORT_PIXELS / VH_MAX(fabs(camera->fx), fabs(camera->fy));
+  /* Floats cannot meet the tolerance of a very long lens. */
+  const double focal = VH_MAX(fabs(camera->fx), fabs(camera->fy));
+  const double tolerance = VH_MAX(VH_UNDISTORT_PIXELS / focal, 1e-6 * corner);
+  const double pixel = diagonal(0.5 / camera->fx, 0.5 / camera->fy) + 2 * tolerance;
+  const double widest = pixel / (MARGIN * least);
   lens->radius2 = (float)(steps * step * steps * step);
-  lens->least_stretch = (float)(0.9 * least); /* it may dip between the steps */
   lens->tolerance2 = (float)(tolerance * tolerance);
+  lens->pixel_radius = (float)(pixel * focal);
+  lens->least_stretch = (float)(MARGIN * least);
+  /* A pixel's points lie within r + widest, whose square is at most 9/8 r^2 + 9 widest^2. */
+  lens->central_stretch = (float)(MARGIN * (MARGIN - 9 * loss * widest * widest));
+  lens->stretch_loss = (float)(MARGIN * loss * 9 / 8);
   return VH_OK;
 }
 

@@ -4,14 +4,21 @@
 #include "grid.h"
 
 /* Every block that the frame can mark must lie in the lattice round `middle`. */
-static vh_status check_reach(const vh_grid *grid, double max_depth_m, vh_optics *optics) {
+static vh_status check_reach(const vh_grid *grid, double max_depth_m, const vh_lens *lens,
+                             vh_optics *optics) {
   const vh_camera *camera = &optics->camera;
   const double depth = max_depth_m / grid->voxel_size_m + grid->options.truncation_voxels;
-  /* At depth 1: the image's centre, and the square of the distance from there to its corners. */
-  const double x = ((camera->width - 1) / 2.0 - camera->cx) / camera->fx;
-  const double y = ((camera->height - 1) / 2.0 - camera->cy) / camera->fy;
-  const double half_width = camera->width / 2.0 / fabs(camera->fx);
-  const double half_height = camera->height / 2.0 / fabs(camera->fy);
+  /* At depth 1: the image's centre, half its sides, and the width of a pixel. */
+  double x = ((camera->width - 1) / 2.0 - camera->cx) / camera->fx;
+  double y = ((camera->height - 1) / 2.0 - camera->cy) / camera->fy;
+  double half_width = camera->width / 2.0 / fabs(camera->fx);
+  double half_height = camera->height / 2.0 / fabs(camera->fy);
+  double pixel = 1 / VH_MIN(fabs(camera->fx), fabs(camera->fy));
+  if (lens->distorts) { /* the view is a cone round the axis */
+    pixel *= 2.0 * lens->pixel_radius / lens->least_stretch;
+    x = y = half_height = 0;
+    half_width = sqrt((double)lens->radius2) + 0.75 * pixel;
+  }
   const double spread = half_width * half_width + half_height * half_height;
   /* The ball's centre is on the central ray, about as far from the eye as from the far corners. */
   const double length = sqrt(x * x + y * y + 1);
@@ -25,12 +32,11 @@ static vh_status check_reach(const vh_grid *grid, double max_depth_m, vh_optics 
              "%d; use voxels larger than %g m or a smaller maximum depth, and check that the "
              "intrinsics are in pixels",
              max_depth_m, radius, VH_MAX_VIEW_RADIUS, grid->voxel_size_m);
-  const double pixel = depth / VH_MIN(fabs(camera->fx), fabs(camera->fy));
   VH_REQUIRE(
-      pixel <= VH_MAX_PIXEL_WIDTH,
+      depth * pixel <= VH_MAX_PIXEL_WIDTH,
       "at %g m a pixel is %.0f voxels wide, and the most is %d; use larger voxels, and check "
       "that the focal lengths are in pixels",
-      max_depth_m, pixel, VH_MAX_PIXEL_WIDTH);
+      max_depth_m, depth * pixel, VH_MAX_PIXEL_WIDTH);
   optics->middle[0] = x * along * depth;
   optics->middle[1] = y * along * depth;
   optics->middle[2] = along * depth;
@@ -44,6 +50,46 @@ static vh_status check_stride(size_t *stride, size_t row_bytes, size_t alignment
   VH_REQUIRE(*stride >= row_bytes && *stride <= most && *stride % alignment == 0,
              "`%s` is %zu; give a multiple of %zu from %zu, the bytes in a row, to %zu", name,
              *stride, alignment, row_bytes, most);
+  return VH_OK;
+}
+
+static const char *why_not_rigid(vh_pose_fault fault) {
+  static const char *const why[] = {
+      [VH_POSE_NOT_FINITE] = "it holds a number that is not finite",
+      [VH_POSE_NOT_AFFINE] =
+          "its last row is not 0 0 0 1; it may be transposed, and must be row-major",
+      [VH_POSE_NOT_ROTATION] =
+          "its upper left 3 x 3 is not a rotation; it scales or shears by over 1%",
+      [VH_POSE_MIRRORED] = "its upper left 3 x 3 is a reflection; one axis is flipped",
+      [VH_POSE_TOO_FAR] = "it moves too far; give metres"};
+  return why[fault];
+}
+
+static bool is_given(const vh_camera *c) {
+  return c->width || c->height || c->fx != 0 || c->fy != 0 || c->cx != 0 || c->cy != 0 ||
+         c->k1 != 0 || c->k2 != 0 || c->p1 != 0 || c->p2 != 0 || c->k3 != 0;
+}
+
+static vh_status check_color(const vh_grid *grid, vh_frame *frame, vh_images *images) {
+  static const double identity[16] = {1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1};
+  bool is_moved = false;
+  for (int i = 0; i < 16; i++) is_moved |= frame->color_from_depth[i] != 0;
+  const bool has_camera = is_given(&frame->color_camera);
+  const vh_camera *camera = has_camera ? &frame->color_camera : &frame->camera;
+  images->color_camera = (vh_color_camera){.width = camera->width, .height = camera->height};
+  if (has_camera || is_moved) {
+    const double *pose = is_moved ? frame->color_from_depth : identity;
+    const vh_pose_fault fault = vh_pose_check(pose, grid->voxel_size_m);
+    VH_REQUIRE(!fault, "`color_from_depth` is not a rigid pose: %s", why_not_rigid(fault));
+    VH_TRY(vh_camera_check(camera, "colour camera", &images->color_camera.lens));
+    for (int i = 0; i < 12; i++)
+      images->color_camera.from_depth[i / 4][i % 4] =
+          (float)(i % 4 == 3 ? pose[i] / grid->voxel_size_m : pose[i]);
+    images->color_is_apart = images->color != NULL;
+  }
+  VH_TRY(check_stride(&frame->color_stride_bytes,
+                      (size_t)camera->width * (size_t)images->color_step, 1, "color_stride_bytes"));
+  images->color_stride = frame->color_stride_bytes;
   return VH_OK;
 }
 
@@ -74,40 +120,85 @@ vh_status vh_frame_check(const vh_grid *grid, vh_frame *frame, vh_optics *optics
              "`max_depth_m` is %g; give a positive, finite length", frame->max_depth_m);
   VH_TRY(check_stride(&frame->depth_stride_bytes, width * depth_step, depth_step,
                       "depth_stride_bytes"));
-  if (frame->color)
-    VH_TRY(check_stride(&frame->color_stride_bytes, width * color_step, 1, "color_stride_bytes"));
+  if (frame->mask) VH_TRY(check_stride(&frame->mask_stride_bytes, width, 1, "mask_stride_bytes"));
   *optics = (vh_optics){frame->camera, grid->voxel_size_m, {0}};
-  VH_TRY(check_reach(grid, frame->max_depth_m, optics));
+  VH_TRY(check_reach(grid, frame->max_depth_m, &lens, optics));
 
   const double max_reading = frame->max_depth_m * frame->depth_units_per_m;
   *images = (vh_images){
       .depth = frame->depth,
       .color = grid->options.depth_only ? NULL : frame->color,
       .depth_stride = frame->depth_stride_bytes,
-      .color_stride = frame->color_stride_bytes,
       .width = frame->camera.width,
       .height = frame->camera.height,
       .is_float = is_float,
       .is_bgr = frame->color_type == VH_COLOR_BGR8 || frame->color_type == VH_COLOR_BGRA8,
       .color_step = (int)color_step,
       .max_reading = (float)(is_float ? max_reading : VH_MIN(max_reading, UINT16_MAX - 1)),
-      .voxels_per_unit = (float)(1 / (frame->depth_units_per_m * grid->voxel_size_m))};
-  return VH_OK;
+      .voxels_per_unit = (float)(1 / (frame->depth_units_per_m * grid->voxel_size_m)),
+      .mask = frame->mask,
+      .mask_stride = frame->mask_stride_bytes,
+      .lens = lens};
+  return frame->color ? check_color(grid, frame, images) : VH_OK;
 }
 
 void vh_pose_explain(vh_call *call, vh_pose_fault fault, double voxel_size_m) {
-  static const char *const why[] = {
-      [VH_POSE_NOT_FINITE] = "it holds a number that is not finite",
-      [VH_POSE_NOT_AFFINE] =
-          "its last row is not 0 0 0 1; it may be transposed, and must be row-major",
-      [VH_POSE_NOT_ROTATION] =
-          "its upper left 3 x 3 is not a rotation; it scales or shears by over 1%",
-      [VH_POSE_MIRRORED] = "its upper left 3 x 3 is a reflection; one axis is flipped"};
   if (fault == VH_POSE_TOO_FAR)
     vh_call_fail(call, VH_ERROR_INVALID_ARGUMENT,
                  "the pose is over %g m from the origin, where a float cannot tell voxels apart; "
                  "subtract one offset from every pose",
                  VH_MAX_CAMERA_VOXELS * voxel_size_m);
-  else if (fault != VH_POSE_GOOD)
-    vh_call_fail(call, VH_ERROR_INVALID_ARGUMENT, "the pose is not rigid: %s", why[fault]);
+  else if (vh_pose_is_bad(fault))
+    vh_call_fail(call, VH_ERROR_INVALID_ARGUMENT, "the pose is not rigid: %s",
+                 why_not_rigid(fault));
+}
+
+vh_status vh_shot_of(const vh_grid *grid, const vh_frame *frame, vh_action action,
+                     vh_posed_shot *posed) {
+  vh_frame given;
+  VH_TRY(VH_READ_STRUCT(vh_frame, &given, frame));
+  *posed = (vh_posed_shot){.shot.action = action, .pose = given.world_from_camera};
+  return vh_frame_check(grid, &given, &posed->shot.optics, &posed->shot.images);
+}
+
+/* Returns where the device can read an image. With no memory in `layout`, that is only sized. */
+static const void *bring_image(vh_call *call, vh_layout *layout, const void *image, size_t bytes,
+                               size_t alignment, const char *name) {
+  if (!vh_call_must_stage(call, image, alignment, name)) return image;
+  void *copy = vh_layout_take(layout, bytes, 1);
+  if (copy) vh_call_copy(call, copy, image, bytes);
+  return copy ? copy : image;
+}
+
+static size_t image_bytes(int width, int height, size_t step, size_t stride) {
+  return ((size_t)height - 1) * stride + (size_t)width * step;
+}
+
+static void bring_images(vh_call *call, vh_layout *layout, vh_images *images) {
+  const size_t step = images->is_float ? 4 : 2;
+  const int width = images->width, height = images->height;
+  const vh_color_camera *camera = &images->color_camera;
+  images->depth =
+      bring_image(call, layout, images->depth,
+                  image_bytes(width, height, step, images->depth_stride), step, "depth");
+  images->color = bring_image(
+      call, layout, images->color,
+      image_bytes(camera->width, camera->height, (size_t)images->color_step, images->color_stride),
+      1, "color");
+  images->mask = bring_image(call, layout, images->mask,
+                             image_bytes(width, height, 1, images->mask_stride), 1, "mask");
+}
+
+void vh_shots_bring(vh_call *call, vh_posed_shot *shots, size_t count) {
+  vh_layout layout = {0};
+  for (size_t i = 0; i < count; i++)
+    if (!shots[i].shot.shares_pixels) bring_images(call, &layout, &shots[i].shot.images);
+  layout = (vh_layout){vh_call_temporary(call, layout.bytes), 0};
+  if (!layout.base) return;
+  call->staged = true;
+  for (size_t i = 0; i < count; i++)
+    if (shots[i].shot.shares_pixels)
+      shots[i].shot.images = shots[i - 1].shot.images;
+    else
+      bring_images(call, &layout, &shots[i].shot.images);
 }

@@ -1,41 +1,104 @@
-/* The order of passes that fuse a frame. */
+/* The order of passes that fuse, remove and move frames. */
+#include <stdlib.h>
+
 #include "grid.h"
 
-static void bring_images(vh_call *call, vh_images *images) {
-  const size_t last_row = (size_t)images->height - 1, width = (size_t)images->width;
-  const size_t depth_step = images->is_float ? 4 : 2;
-  images->depth =
-      vh_call_input(call, images->depth, last_row * images->depth_stride + width * depth_step,
-                    depth_step, "depth");
-  images->color = vh_call_input(
-      call, images->color, last_row * images->color_stride + width * (size_t)images->color_step, 1,
-      "color");
+/* A growing grid takes no more scratch than this to put frames in one group. */
+#define MOST_GROUP_PIXELS ((size_t)1 << 23)
+
+_Static_assert(sizeof(vh_staging) + sizeof(vh_launch) <= 4096, "a kernel's arguments must fit");
+
+/* Turns the latest failure's message into one about a frame of a batch. */
+static vh_status blame_frame(vh_status status, size_t number) {
+  char cause[VH_MESSAGE_BYTES];
+  snprintf(cause, sizeof cause, "%s", vh_last_error());
+  return vh_fail(status, "frame %zu of the batch: %s", number, cause);
 }
 
-static void take_pose(vh_call *call, const vh_grid *grid, const vh_optics *optics,
-                      const double *pose, vh_fusion *job) {
-  job->view_on_device = call->context->device != VH_DEVICE_CPU && !vh_call_is_host(call, pose);
-  if (job->view_on_device) {
-    vh_posing posing = {*optics,
-                        vh_call_input(call, pose, 16 * sizeof *pose, 8, "world_from_camera"),
-                        grid->state.data};
-    vh_call_run(call, VH_PASS_pose, &posing, 1);
+/* Makes the view, unless only the device can read the pose. */
+static void take_pose(vh_call *call, vh_posed_shot *posed) {
+  const vh_optics optics = posed->shot.optics;
+  const bool is_gpu = call->context->device != VH_DEVICE_CPU;
+  if (posed->gate || (is_gpu && !vh_call_is_host(call, posed->pose))) {
+    posed->pose = vh_call_input(call, posed->pose, 16 * sizeof(double), 8, "world_from_camera");
     return;
   }
-  vh_pose_explain(call, vh_pose_check(pose, grid->voxel_size_m), grid->voxel_size_m);
-  if (vh_call_ok(call)) job->view = vh_view_of(optics, pose);
+  vh_pose_explain(call, vh_pose_check(posed->pose, optics.voxel_size_m), optics.voxel_size_m);
+  if (vh_call_ok(call)) posed->shot.view = vh_view_of(&optics, posed->pose);
+  posed->pose = NULL;
 }
 
-/* Returns false if the frame did not fit and the grid has grown. */
-static bool try_fuse(vh_call *call, vh_grid *grid, vh_fusion *job) {
-  const bool fixed = grid->options.fixed_capacity;
-  vh_grid_attach(grid, job);
-  job->report = fixed ? (vh_report){NULL, &call->context->mailbox->latch}
-                      : (vh_report){vh_call_ask(call), NULL};
-  VH_STEP(call, mark, job);
-  VH_STEP(call, integrate, job);
-  if (fixed) return true;
+/* Gives each shot its place among the converted pixels, and returns how many a group can have. */
+static size_t form_groups(const vh_grid *grid, vh_posed_shot *shots, size_t count) {
+  const size_t room = grid->options.fixed_capacity ? grid->options.max_pixels : MOST_GROUP_PIXELS;
+  size_t used = 0, members = 0, most = 0;
+  for (size_t i = 0; i < count; i++, members++) {
+    vh_shot *shot = &shots[i].shot;
+    const size_t pixels = (size_t)shot->images.width * (size_t)shot->images.height;
+    if (shot->shares_pixels)
+      used -= pixels;
+    else if (members == VH_GROUP_SHOTS || used + pixels > room)
+      used = members = 0;
+    shot->first_pixel = (uint32_t)used;
+    used += pixels;
+    most = VH_MAX(most, used);
+  }
+  return most;
+}
 
+static size_t group_length(const vh_posed_shot *shots, size_t count) {
+  size_t n = 1;
+  while (n < count && (shots[n].shot.first_pixel || shots[n].shot.shares_pixels)) n++;
+  return n;
+}
+
+/* Marks the group that begins with the first shot, and returns its length. */
+static size_t mark_group(vh_call *call, vh_fusion *job, vh_round round, const vh_posed_shot *shots,
+                         size_t count) {
+  vh_staging staging = {.state = job->state, .is_judged = round == VH_ROUND_LATER};
+  const size_t length = group_length(shots, count);
+  job->images.width = job->images.height = 0;
+  for (size_t n = 0; n < length; n++) {
+    vh_images *images = &staging.entries[n].shot.images;
+    staging.entries[n] = shots[n];
+    if (round == VH_ROUND_SCOUT) images->color = NULL, images->color_is_apart = false;
+    job->images.width = VH_MAX(job->images.width, images->width);
+    job->images.height = VH_MAX(job->images.height, images->height);
+  }
+  job->round = round, job->shot_count = (uint32_t)length;
+  vh_call_run(call, VH_PASS_stage, &staging, length);
+  VH_STEP(call, mark, job);
+  return length;
+}
+
+static void mark_alone(vh_call *call, vh_fusion *job, const vh_posed_shot *posed) {
+  job->round = VH_ROUND_ALONE, job->shot_count = 1;
+  job->images = posed->shot.images;
+  job->view_on_device = posed->pose != NULL;
+  if (posed->pose) {
+    const vh_posing posing = {posed->shot.optics, posed->pose, posed->gate, job->state};
+    vh_call_run(call, VH_PASS_pose, &posing, 1);
+  } else {
+    job->view = posed->shot.view;
+  }
+  VH_STEP(call, mark, job);
+}
+
+/* Lists the new blocks of all the shots, and the old ones of the first group, whose length it
+ * returns. */
+static size_t mark_first(vh_call *call, vh_fusion *job, const vh_posed_shot *shots, size_t count) {
+  if (count == 1 && shots->shot.action == VH_ACTION_FUSE &&
+      vh_images_are_plain(&shots->shot.images)) {
+    mark_alone(call, job, shots);
+    return 1;
+  }
+  for (size_t at = group_length(shots, count); at < count;)
+    at += mark_group(call, job, VH_ROUND_SCOUT, shots + at, count - at);
+  return mark_group(call, job, VH_ROUND_FIRST, shots, count);
+}
+
+/* Waits for a growing grid's verdict. Returns false if the blocks did not fit and it has grown. */
+static bool heed_verdict(vh_call *call, vh_grid *grid, const vh_fusion *job) {
   uint64_t answer = vh_call_await(call, job->report.answer);
   if (answer >> 32 == VH_FITS) grid->map->most_size = (uint32_t)answer;
   if (answer >> 32 == VH_BAD_POSE) {
@@ -51,22 +114,100 @@ static bool try_fuse(vh_call *call, vh_grid *grid, vh_fusion *job) {
   return false;
 }
 
+static bool try_apply(vh_call *call, vh_grid *grid, const vh_posed_shot *shots, size_t count) {
+  const bool fixed = grid->options.fixed_capacity;
+  vh_fusion job = {.band = (float)grid->options.truncation_voxels};
+  job.levels_per_voxel = VH_DISTANCE_LEVELS / job.band;
+  vh_grid_attach(grid, &job);
+  job.report = fixed ? (vh_report){NULL, &call->context->mailbox->latch}
+                     : (vh_report){vh_call_ask(call), NULL};
+  size_t done = mark_first(call, &job, shots, count);
+  VH_STEP(call, integrate, &job);
+  if (!fixed && !heed_verdict(call, grid, &job)) return false;
+  while (done < count) {
+    done += mark_group(call, &job, VH_ROUND_LATER, shots + done, count - done);
+    VH_STEP(call, integrate, &job);
+  }
+  return true;
+}
+
+void vh_grid_apply(vh_call *call, vh_grid *grid, vh_posed_shot *shots, size_t count) {
+  for (size_t i = 0; i < count && vh_call_ok(call); i++) {
+    take_pose(call, &shots[i]);
+    if (!vh_call_ok(call) && count > 1 && !shots[1].shot.shares_pixels)
+      blame_frame(call->status, i);
+  }
+  vh_shots_bring(call, shots, count);
+  vh_call_provide(call, &grid->pixels, form_groups(grid, shots, count) * sizeof(vh_pixel));
+  while (vh_call_ok(call) && !try_apply(call, grid, shots, count)) continue;
+}
+
+static vh_status apply(vh_grid *grid, vh_posed_shot *shots, size_t count) {
+  vh_call call;
+  vh_map_begin_batch(&call, grid->map);
+  vh_grid_apply(&call, grid, shots, count);
+  return vh_call_end(&call);
+}
+
+static vh_status apply_frame(vh_grid *grid, const vh_frame *frame, vh_action action) {
+  vh_posed_shot posed;
+  VH_TRY(vh_shot_of(grid, frame, action, &posed));
+  return apply(grid, &posed, 1);
+}
+
 vh_status vh_grid_fuse(vh_grid *grid, const vh_frame *frame) {
   VH_NOT_NULL(grid);
   VH_NOT_NULL(frame);
-  vh_frame given;
-  vh_optics optics;
-  vh_fusion job = {.band = (float)grid->options.truncation_voxels};
-  job.levels_per_voxel = VH_DISTANCE_LEVELS / job.band;
-  VH_TRY(VH_READ_STRUCT(vh_frame, &given, frame));
-  VH_TRY(vh_frame_check(grid, &given, &optics, &job.images));
+  return apply_frame(grid, frame, VH_ACTION_FUSE);
+}
 
-  vh_call call;
-  vh_map_begin_batch(&call, grid->map);
-  bring_images(&call, &job.images);
-  take_pose(&call, grid, &optics, given.world_from_camera, &job);
-  vh_call_provide(&call, &grid->pixels,
-                  (size_t)job.images.width * (size_t)job.images.height * sizeof(vh_pixel));
-  while (vh_call_ok(&call) && !try_fuse(&call, grid, &job)) continue;
-  return vh_call_end(&call);
+vh_status vh_grid_remove_frame(vh_grid *grid, const vh_frame *frame) {
+  VH_NOT_NULL(grid);
+  VH_NOT_NULL(frame);
+  return apply_frame(grid, frame, VH_ACTION_REMOVE);
+}
+
+vh_status vh_grid_move_frame(vh_grid *grid, const vh_frame *frame,
+                             const double *new_world_from_camera) {
+  VH_NOT_NULL(grid);
+  VH_NOT_NULL(frame);
+  VH_NOT_NULL(new_world_from_camera);
+  vh_posed_shot shots[2];
+  VH_TRY(vh_shot_of(grid, frame, VH_ACTION_REMOVE, &shots[0]));
+  shots[1] = shots[0];
+  shots[1].pose = new_world_from_camera;
+  shots[1].shot.action = VH_ACTION_FUSE, shots[1].shot.shares_pixels = true;
+  return apply(grid, shots, 2);
+}
+
+/* The caller's frames are as far apart as its own vh_frame is long. */
+static vh_status read_batch(const vh_grid *grid, const vh_frame *frames, size_t count,
+                            vh_posed_shot *shots) {
+  for (size_t i = 0; i < count; i++) {
+    const vh_frame *frame = (const vh_frame *)((const char *)frames + i * frames->struct_size);
+    VH_REQUIRE(frame->struct_size == frames->struct_size,
+               "frame %zu of the batch has a `struct_size` of %zu, and the first of %zu", i,
+               frame->struct_size, frames->struct_size);
+    const vh_status status = vh_shot_of(grid, frame, VH_ACTION_FUSE, &shots[i]);
+    if (status != VH_OK) return blame_frame(status, i);
+  }
+  return VH_OK;
+}
+
+vh_status vh_grid_fuse_batch(vh_grid *grid, const vh_frame *frames, size_t count) {
+  VH_NOT_NULL(grid);
+  if (!count) return VH_OK;
+  VH_NOT_NULL(frames);
+  VH_REQUIRE(count <= VH_MAX_BATCH_FRAMES, "a batch of %zu frames is too long; the most is %d",
+             count, VH_MAX_BATCH_FRAMES);
+  VH_REQUIRE(frames->struct_size % _Alignof(vh_frame) == 0,
+             "the first frame's `struct_size` is %zu; set it to sizeof(vh_frame)",
+             frames->struct_size);
+  vh_posed_shot few[VH_GROUP_SHOTS];
+  vh_posed_shot *shots = count <= VH_GROUP_SHOTS ? few : malloc(count * sizeof *shots);
+  if (!shots) return vh_fail(VH_ERROR_OUT_OF_MEMORY, "no host memory for %zu frames", count);
+  vh_status status = read_batch(grid, frames, count, shots);
+  if (status == VH_OK) status = apply(grid, shots, count);
+  if (shots != few) free(shots);
+  return status;
 }

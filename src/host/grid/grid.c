@@ -4,15 +4,19 @@
 #include <stdlib.h>
 #include <voxhash/submap.h>
 
-/* A refused frame may fill every slot of the table, and all its claims must be listed to be undone.
- * That is at most 100 bytes for each block of capacity. */
+/* At most 170 bytes for each block of capacity. */
 static void lay_out_lists(vh_layout *layout, size_t capacity, vh_fusion *job) {
   vh_table table = {.shape = {3, 4}};
   vh_table_lay_out(&table, (uint32_t)capacity);
-  job->is_listed = vh_layout_take(layout, capacity, sizeof(uint32_t));
-  job->visits = vh_layout_take(layout, 16 * (size_t)table.lines, sizeof(vh_visit));
-  job->fresh = vh_layout_take(layout, 16 * (size_t)table.lines, sizeof(uint32_t));
-  job->binned = vh_layout_take(layout, capacity, sizeof(uint32_t));
+  const size_t room = vh_visit_room(&table, (uint32_t)capacity);
+  const size_t waiting = vh_waiting_slots((uint32_t)capacity);
+  job->is_listed = vh_layout_take(layout, capacity + waiting, sizeof(uint32_t));
+  job->visits = vh_layout_take(layout, room, sizeof(vh_visit));
+  job->fresh = vh_layout_take(layout, room, sizeof(uint64_t));
+  job->binned = vh_layout_take(layout, capacity, sizeof(uint64_t));
+  job->free_indices = vh_layout_take(layout, capacity, sizeof(uint32_t));
+  job->waiting = vh_layout_take(layout, waiting, sizeof(uint64_t));
+  job->touched = vh_layout_take(layout, vh_word_count((uint32_t)capacity), sizeof(uint32_t));
 }
 
 static vh_buffer create_lists(vh_call *call, size_t capacity) {
@@ -42,6 +46,17 @@ void vh_grid_attach(const vh_grid *grid, vh_fusion *job) {
   lay_out_lists(&(vh_layout){grid->lists.data, 0}, job->map.capacity, job);
 }
 
+void vh_grid_list_holes(vh_call *call, const vh_grid *grid) {
+  vh_fusion job;
+  vh_grid_attach(grid, &job);
+  const vh_listing free_indices = {{job.map.occupied, job.map.capacity, ~0u},
+                                   job.free_indices,
+                                   job.map.capacity,
+                                   &job.state->free_listed,
+                                   grid->map->storage.parts};
+  VH_STEP(call, list, &free_indices);
+}
+
 void vh_grid_resize(vh_call *call, vh_grid *grid, size_t capacity) {
   vh_buffer lists = create_lists(call, capacity);
   vh_buffer changed = create_changed(call, capacity, grid->changed);
@@ -50,6 +65,7 @@ void vh_grid_resize(vh_call *call, vh_grid *grid, size_t capacity) {
     vh_call_release(call, &grid->lists);
     vh_call_release(call, &grid->changed);
     grid->lists = lists, grid->changed = changed;
+    if (grid->map->may_have_holes) vh_grid_list_holes(call, grid);
   } else {
     vh_call_release(call, &lists);
     vh_call_release(call, &changed);

@@ -23,6 +23,10 @@ vh_status vh_grid_complete_options(double voxel_size_m, vh_grid_options *options
 /* Points the job at the grid's map, state and lists. */
 void vh_grid_attach(const vh_grid *grid, vh_fusion *job);
 
+/* Must follow any step that erases blocks, so that fusion can reuse their indices without a search.
+ * It neither waits nor allocates. */
+void vh_grid_list_holes(vh_call *call, const vh_grid *grid);
+
 /* Changes the capacity. On failure nothing changes. */
 void vh_grid_resize(vh_call *call, vh_grid *grid, size_t capacity);
 
@@ -33,5 +37,16 @@ vh_status vh_camera_check(const vh_camera *camera, const char *name, vh_lens *le
 vh_status vh_frame_check(const vh_grid *grid, vh_frame *frame, vh_optics *optics,
                          vh_images *images);
 void vh_pose_explain(vh_call *call, vh_pose_fault fault, double voxel_size_m);
+
+/* Brings the host images of any number of shots to the device, in one temporary. */
+void vh_shots_bring(vh_call *call, vh_posed_shot *shots, size_t count);
+
+/* Applies checked shots, in order and whole or not at all, within a call that vh_map_begin_batch
+ * began. It changes the array. */
+void vh_grid_apply(vh_call *call, vh_grid *grid, vh_posed_shot *shots, size_t count);
+
+/* Checks a caller's frame, and makes it a shot for vh_grid_apply. */
+vh_status vh_shot_of(const vh_grid *grid, const vh_frame *frame, vh_action action,
+                     vh_posed_shot *posed);
 
 #endif

@@ -1,120 +1,24 @@
-// Fusion in two kernels; see grid/fuse.h for the steps.
+// Fusion's second kernel, which updates the listed blocks; see grid/fuse.h.
 #include "launch.cuh"
 
 namespace {
 
-template <bool OnDevice> __device__ const vh_view &view_of(const vh_fusion &job) {
-  return OnDevice ? job.state->view : job.view;
-}
-
-// ---- Mark ----
-
-constexpr uint32_t TILE_WIDTH = 32, ROWS_EACH = 2, TILE_HEIGHT = WARPS * ROWS_EACH;
-constexpr uint32_t TILE_PIXELS = TILE_WIDTH * TILE_HEIGHT;
-
-// A list that drops an item if it is the latest one with its hash. Some repeats get through, which
-// costs time and changes nothing.
-template <class T, uint32_t Size> struct Distinct {
-  T latest[Size], items[Size];
-  uint32_t count;
-
-  __device__ void clear() {
-    for (uint32_t i = threadIdx.x; i < Size; i += BLOCK) latest[i] = ~T(0);
-    if (threadIdx.x == 0) count = 0;
-  }
-
-  // Returns false if there was no room.
-  __device__ bool add(T item, uint32_t hash) {
-    if (atomicExch(&latest[vh_scale(hash * 0x9e3779b1u, Size)], item) == item) return true;
-    uint32_t at = atomicAdd(&count, 1);
-    if (at < Size) items[at] = item;
-    return at < Size;
-  }
-};
-
-// Eight threads share a box, by the parity of its blocks' coordinates. Most boxes span two blocks
-// or fewer on each axis, and then no thread has more than one.
-template <class Visit> __device__ void visit_share(vh_box box, uint32_t eighth, Visit visit) {
-  const uint32_t span = box.last - box.first;
-#pragma unroll 1
-  for (uint32_t z = eighth >> 2; z <= span >> 20; z += 2)
-#pragma unroll 1
-    for (uint32_t y = eighth >> 1 & 1; y <= (span >> 10 & 1023); y += 2)
-#pragma unroll 1
-      for (uint32_t x = eighth & 1; x <= (span & 1023); x += 2)
-        if (!visit(box.first + (z << 20 | y << 10 | x))) return;
-}
-
-// A tile of pixels gathers its distinct boxes, then their distinct blocks, and only then asks the
-// table.
-template <bool OnDevice> __global__ RESIDENT(BLOCK, 5) void mark(const vh_fusion job) {
-  __shared__ Distinct<unsigned long long, TILE_PIXELS> boxes;
-  __shared__ Distinct<uint32_t, 512> blocks;
-  boxes.clear();
-  blocks.clear();
-  __syncthreads();
-  await_earlier_kernels();
-  const vh_images &images = job.images;
-  const vh_view &view = view_of<OnDevice>(job);
-  if (OnDevice && job.state->pose_fault) return;
-  if (blockIdx.x + blockIdx.y + threadIdx.x == 0) job.state->is_binned = 0;
-
-  // Threads past the image's edge repeat its last pixels.
-  const int own_u = int(blockIdx.x * TILE_WIDTH + lane_id()), u = min(own_u, images.width - 1);
-  const int top = int(blockIdx.y * TILE_HEIGHT + threadIdx.x / 32 * ROWS_EACH);
-  vh_pixel pixels[ROWS_EACH] = {};
-  auto each_row = [&](auto visit) {
-#pragma unroll
-    for (int j = 0; j < int(ROWS_EACH); j++) visit(pixels[j], min(top + j, images.height - 1), j);
-  };
-  if (images.color)
-    each_row([&](vh_pixel &pixel, int v, int) {
-      pixel.color = vh_read_color(&images, images.color_step, u, v);
-    });
-  each_row([&](vh_pixel &pixel, int v, int) {
-    pixel.depth = vh_read_depth(&images, images.is_float, u, v);
-  });
-  const vh_site site = vh_site_of(&job.map, VH_NONE, blockIdx.x + blockIdx.y);
-
-  vh_box above = {1, 0};
-  each_row([&](vh_pixel &pixel, int v, int j) {
-    if (own_u == u && top + j == v) job.pixels[v * images.width + u] = pixel;
-    const vh_box box = vh_pixel_box(&view, job.band, u, v, pixel.depth);
-    const vh_box left = {__shfl_up_sync(ALL_LANES, box.first, 1),
-                         __shfl_up_sync(ALL_LANES, box.last, 1)};
-    if (box.first <= box.last && !(lane_id() && vh_box_equal(box, left)) &&
-        !vh_box_equal(box, above))
-      boxes.add(uint64_t(box.last) << 32 | box.first, box.first * 0x85ebca6bu + box.last);
-    above = box;
-  });
-  __syncthreads();
-  for (uint32_t i = threadIdx.x; i < 8 * boxes.count; i += BLOCK)
-    visit_share({uint32_t(boxes.items[i / 8]), uint32_t(boxes.items[i / 8] >> 32)}, i % 8,
-                [&](uint32_t block) {
-                  return blocks.add(block, block) || vh_touch_block(&job, &view, site, block);
-                });
-  __syncthreads();
-  for (uint32_t i = threadIdx.x; i < min(blocks.count, 512u); i += BLOCK)
-    vh_touch_block(&job, &view, site, blocks.items[i]);
-}
-
-// ---- Integrate ----
-
 // A thread takes pairs of voxels, so that it moves 16 bytes at a time.
 constexpr uint32_t THREADS = 128, PAIRS = VH_BLOCK_VOXELS / 2 / THREADS;
-constexpr uint32_t INTEGRATING_BLOCKS = 8; // for each multiprocessor; more would spill registers
+// For each multiprocessor; more would spill registers.
+constexpr uint32_t INTEGRATING_BLOCKS = 8, GROUP_BLOCKS = 6;
 
 // Up to this many new blocks, each counts those below it in the whole list. More are first sorted
 // into bins by their codes' top bits, so that the work grows no faster than the frame.
 constexpr uint32_t MOST_UNBINNED = 8192;
 
-__device__ uint32_t bin_of(uint32_t code) { return vh_scale(code, VH_FRESH_BINS); }
+__device__ uint32_t bin_of(uint64_t code) { return vh_scale(uint32_t(code >> 32), VH_FRESH_BINS); }
 
 __device__ void sort_into_bins(const vh_fusion &job, uint32_t fresh) {
   __shared__ uint32_t cursors[VH_FRESH_BINS + 1];
   auto each_code = [&](auto visit) {
     for (uint32_t first = threadIdx.x; first < fresh; first += 8 * THREADS) {
-      uint32_t codes[8];
+      uint64_t codes[8];
       for (uint32_t k = 0; k < 8; k++) codes[k] = job.fresh[min(first + k * THREADS, fresh - 1)];
       for (uint32_t k = 0; k < 8; k++)
         if (first + k * THREADS < fresh) visit(codes[k]);
@@ -122,17 +26,18 @@ __device__ void sort_into_bins(const vh_fusion &job, uint32_t fresh) {
   };
   for (uint32_t bin = threadIdx.x; bin <= VH_FRESH_BINS; bin += THREADS) cursors[bin] = 0;
   __syncthreads();
-  each_code([&](uint32_t code) { atomicAdd(&cursors[bin_of(code)], 1); });
+  each_code([&](uint64_t code) { atomicAdd(&cursors[bin_of(code)], 1); });
   scan_in_place<THREADS>(cursors, VH_FRESH_BINS + 1);
   for (uint32_t bin = threadIdx.x; bin <= VH_FRESH_BINS; bin += THREADS)
     job.state->bins[bin] = cursors[bin];
   __syncthreads();
-  each_code([&](uint32_t code) { job.binned[atomicAdd(&cursors[bin_of(code)], 1)] = code; });
+  each_code([&](uint64_t code) { job.binned[atomicAdd(&cursors[bin_of(code)], 1)] = code; });
   __syncthreads();
 }
 
 // The first CUDA block does the frame's bookkeeping beside the others, which saves a kernel. They
 // wait for it only for the bins, which it makes before it waits for them.
+template <bool Group>
 __device__ void keep_books(const vh_fusion &job, const vh_plan &plan, bool needs_bins) {
   if (needs_bins) sort_into_bins(job, plan.fresh);
   if (threadIdx.x) return;
@@ -141,7 +46,7 @@ __device__ void keep_books(const vh_fusion &job, const vh_plan &plan, bool needs
     vh_atomic_store(&job.state->is_binned, 1);
   }
   while (vh_atomic_load(&job.state->arrived) < gridDim.x - 1) continue;
-  vh_close_frame(&job, plan);
+  Group ? vh_close_group(&job, plan) : vh_close_frame(&job, plan);
 }
 
 __device__ void await_bins(const vh_fusion &job) {
@@ -152,8 +57,8 @@ __device__ void await_bins(const vh_fusion &job) {
   __syncthreads();
 }
 
-__device__ uint32_t rank_among_fresh(const vh_fusion &job, uint32_t fresh, uint32_t position) {
-  const uint32_t code = vh_mix(position), *codes = job.fresh;
+__device__ uint32_t rank_among_fresh(const vh_fusion &job, uint32_t fresh, uint64_t code) {
+  const uint64_t *codes = job.fresh;
   uint32_t begin = 0, end = fresh, below = 0;
   if (fresh > MOST_UNBINNED) {
     codes = job.binned;
@@ -175,100 +80,206 @@ __device__ __noinline__ void halve_voxels(uint64_t *shapes, uint64_t *tints, vh_
   }
 }
 
-// Old blocks are read and written only where they gain something. New ones are written whole.
-__device__ void integrate_block(const vh_fusion &job, const vh_view &view, uint32_t position,
-                                uint32_t index, bool is_new) {
-  const vh_block_origin origin = vh_origin_of(&view, position);
-  const size_t first = size_t(index) * VH_BLOCK_VOXELS + 2 * threadIdx.x;
+// What one frame sees of a thread's voxels.
+struct Sights {
   float distances[2 * PAIRS];
   vh_pixel pixels[2 * PAIRS];
+
+  template <bool Distorts>
+  __device__ void look(const vh_view &view, const vh_images &images, const vh_pixel *converted,
+                       vh_block_origin origin) {
 #pragma unroll
-  for (uint32_t k = 0; k < 2 * PAIRS; k++) {
-    int voxel = int(k / 2 * 2 * THREADS | threadIdx.x % THREADS * 2 | k % 2);
-    vh_sight sight = vh_project(&view, job.images.width, job.images.height, origin, voxel);
-    pixels[k] = job.pixels[sight.pixel], distances[k] = sight.depth;
-  }
-  bool in_band = false, sampled[PAIRS] = {}, tinted[PAIRS] = {};
+    for (uint32_t k = 0; k < 2 * PAIRS; k++) {
+      int voxel = int(k / 2 * 2 * THREADS | threadIdx.x % THREADS * 2 | k % 2);
+      vh_sight sight = vh_project(&view, &images, Distorts, origin, voxel);
+      pixels[k] = converted[sight.pixel], distances[k] = sight.depth;
+    }
 #pragma unroll
-  for (uint32_t k = 0; k < 2 * PAIRS; k++) {
-    distances[k] = pixels[k].depth - distances[k];
-    in_band |= vh_in_band(job.band, distances[k]);
-    sampled[k / 2] |= vh_is_sampled(job.band, distances[k]);
-    tinted[k / 2] |= vh_in_band(job.band, distances[k]) & (job.images.color != nullptr);
+    for (uint32_t k = 0; k < 2 * PAIRS; k++) distances[k] = pixels[k].depth - distances[k];
   }
+
+  __device__ bool is_sampled(float band, uint32_t pair) const {
+    return vh_is_sampled(band, distances[2 * pair]) | vh_is_sampled(band, distances[2 * pair + 1]);
+  }
+
+  __device__ bool is_in_band(float band, uint32_t pair) const {
+    return vh_in_band(band, distances[2 * pair]) | vh_in_band(band, distances[2 * pair + 1]);
+  }
+
+  // Only a block with a voxel in the band counts, so the sums do not depend on how generous marking
+  // is. A barrier.
+  __device__ bool block_counts(float band) const {
+    bool in_band = false;
+#pragma unroll
+    for (uint32_t p = 0; p < PAIRS; p++) in_band |= is_in_band(band, p);
+    return __syncthreads_or(in_band);
+  }
+
+  __device__ vh_voxel sample(const vh_fusion &job, uint32_t k) const {
+    return vh_sample(job.band, job.levels_per_voxel, distances[k], pixels[k].color);
+  }
+};
+
+// A thread's voxels. An old block's are read and written only where a frame reaches them. A new
+// one's are written whole.
+struct Voxels {
+  const vh_fusion &job;
+  const size_t first;
   uint64_t shapes[2 * PAIRS] = {}, tints[2 * PAIRS] = {};
-  auto load = [&] {
+  bool holds_shape[PAIRS], holds_tint[PAIRS];
+
+  __device__ Voxels(const vh_fusion &fusion, uint32_t index, bool is_new)
+      : job(fusion), first(size_t(index) * VH_BLOCK_VOXELS + 2 * threadIdx.x) {
+#pragma unroll
+    for (uint32_t p = 0; p < PAIRS; p++)
+      holds_shape[p] = is_new, holds_tint[p] = is_new && job.tints;
+  }
+
+  __device__ void load(uint32_t p, bool shape, bool tint) {
+    if (shape) vh_load_pair(job.shapes + first + 2 * THREADS * p, shapes + 2 * p);
+    if (tint) vh_load_pair(job.tints + first + 2 * THREADS * p, tints + 2 * p);
+  }
+
+  // Removing a sample may lower the colour's count, also if it has no colour.
+  __device__ void reach(const Sights &sights, bool has_color, bool removes) {
 #pragma unroll
     for (uint32_t p = 0; p < PAIRS; p++) {
-      if (sampled[p] && !is_new) vh_load_pair(job.shapes + first + 2 * THREADS * p, shapes + 2 * p);
-      if (tinted[p] && !is_new) vh_load_pair(job.tints + first + 2 * THREADS * p, tints + 2 * p);
+      const bool shape = sights.is_sampled(job.band, p);
+      const bool tint = removes ? shape && job.tints : sights.is_in_band(job.band, p) & has_color;
+      load(p, shape & !holds_shape[p], tint & !holds_tint[p]);
+      holds_shape[p] |= shape, holds_tint[p] |= tint;
     }
-  };
-  load();
-  // Only a block with a voxel in the band counts, so the sums do not depend on how generous marking
-  // is.
-  if (__syncthreads_or(in_band)) {
+  }
+
+  __device__ void store() const {
+#pragma unroll
+    for (uint32_t p = 0; p < PAIRS; p++) {
+      if (holds_shape[p]) vh_store_pair(job.shapes + first + 2 * THREADS * p, shapes + 2 * p);
+      if (holds_tint[p]) vh_store_pair(job.tints + first + 2 * THREADS * p, tints + 2 * p);
+    }
+  }
+
+  __device__ void add(const Sights &sights, bool may_have_changed) {
     uint32_t saturated = 0;
 #pragma unroll
     for (uint32_t k = 0; k < 2 * PAIRS; k++)
-      saturated |= vh_is_saturated(job.band, distances[k], shapes[k]) << k;
+      saturated |= vh_is_saturated(job.band, sights.distances[k], shapes[k]) << k;
     if (saturated) {
+      if (may_have_changed) store();
       halve_voxels(job.shapes + first, job.tints ? job.tints + first : nullptr, job.state,
                    saturated);
-      load();
+#pragma unroll
+      for (uint32_t p = 0; p < PAIRS; p++) load(p, holds_shape[p], holds_tint[p]);
     }
 #pragma unroll
     for (uint32_t k = 0; k < 2 * PAIRS; k++) {
-      vh_voxel sample = vh_sample(job.band, job.levels_per_voxel, distances[k], pixels[k].color);
+      const vh_voxel sample = sights.sample(job, k);
       shapes[k] += sample.shape, tints[k] += sample.tint;
     }
-  } else if (!is_new) {
-    return;
   }
+
+  __device__ void subtract(const Sights &sights) {
 #pragma unroll
-  for (uint32_t p = 0; p < PAIRS; p++) {
-    if (sampled[p] || is_new) vh_store_pair(job.shapes + first + 2 * THREADS * p, shapes + 2 * p);
-    if (tinted[p] || (is_new && job.tints))
-      vh_store_pair(job.tints + first + 2 * THREADS * p, tints + 2 * p);
+    for (uint32_t k = 0; k < 2 * PAIRS; k++) {
+      const vh_voxel rest = vh_voxel_subtract({shapes[k], tints[k]}, sights.sample(job, k));
+      shapes[k] = rest.shape, tints[k] = rest.tint;
+    }
+  }
+};
+
+// Shares the listed blocks among all CUDA blocks but the first.
+template <bool Group, class Visit> __device__ void each_visit(const vh_fusion &job, Visit visit) {
+  __shared__ vh_plan plan;
+  const uint32_t last =
+      vh_visit_room(&job.map.table, job.map.capacity) - 1; // the list is read ahead
+  const uint32_t workers = gridDim.x - 1, worker = blockIdx.x - 1;
+  vh_visit next = job.visits[min(worker, last)];
+  if (threadIdx.x == 0) plan = Group ? vh_plan_group(&job) : vh_plan_frame(&job);
+  __syncthreads();
+  const bool refused = plan.verdict != VH_FITS, needs_bins = !refused && plan.fresh > MOST_UNBINNED;
+  if (blockIdx.x == 0) return keep_books<Group>(job, plan, needs_bins);
+  if (threadIdx.x == 0) atomicAdd(&job.state->arrived, 1);
+  if (needs_bins) await_bins(job);
+
+  for (uint32_t number = worker; number < plan.visits; number += workers) {
+    const vh_visit listed = next;
+    next = job.visits[min(number + workers, last)];
+    visit(listed, refused, [&](uint64_t code) {
+      return listed.block & VH_NEW_BLOCK && !refused
+                 ? vh_free_index(&job, &plan, rank_among_fresh(job, plan.fresh, code))
+                 : listed.block;
+    });
   }
 }
 
 template <bool OnDevice>
 __global__ RESIDENT(THREADS, INTEGRATING_BLOCKS) void integrate(const vh_fusion job) {
-  __shared__ vh_plan plan;
   await_earlier_kernels();
-  const vh_view &view = view_of<OnDevice>(job);
-  const uint32_t last = 16 * job.map.table.lines - 1; // of the list, which is read ahead
-  const uint32_t workers = gridDim.x - 1, worker = blockIdx.x - 1;
-  vh_visit next = job.visits[min(worker, last)];
-  if (threadIdx.x == 0) plan = vh_plan_frame(&job);
-  __syncthreads();
-  const bool refused = plan.verdict != VH_FITS, needs_bins = !refused && plan.fresh > MOST_UNBINNED;
-  if (blockIdx.x == 0) return keep_books(job, plan, needs_bins);
-  if (threadIdx.x == 0) atomicAdd(&job.state->arrived, 1);
-  if (needs_bins) await_bins(job);
-
-  for (uint32_t number = worker; number < plan.visits; number += workers) {
-    const vh_visit visit = next;
-    next = job.visits[min(number + workers, last)];
+  const vh_view &view = OnDevice ? job.state->view : job.view;
+  each_visit<false>(job, [&](vh_visit visit, bool refused, auto index_of) {
     const bool is_new = visit.block & VH_NEW_BLOCK;
-    const uint32_t index =
-        is_new && !refused ? plan.size_before + rank_among_fresh(job, plan.fresh, visit.position)
-                           : visit.block;
+    const uint32_t index = index_of(vh_code_of_position(visit.position));
     if (threadIdx.x == 0) vh_settle_visit(&job, &view, visit, refused, index);
-    if (!refused) integrate_block(job, view, visit.position, index, is_new);
-  }
+    if (refused) return;
+    Sights sights;
+    sights.look<false>(view, job.images, job.pixels, vh_origin_of(&view, visit.position));
+    Voxels voxels(job, index, is_new);
+    voxels.reach(sights, job.images.color, false);
+    if (sights.block_counts(job.band))
+      voxels.add(sights, false);
+    else if (!is_new)
+      return;
+    voxels.store();
+  });
+}
+
+// Returns whether the block changed.
+__device__ bool take_shot(const vh_fusion &job, const vh_shot &shot, vh_key key, uint32_t index,
+                          Voxels &voxels) {
+  const vh_block_origin origin = vh_origin_of_key(&shot.view, key);
+  Sights sights;
+  if (shot.images.lens.distorts)
+    sights.look<true>(shot.view, shot.images, job.pixels + shot.first_pixel, origin);
+  else
+    sights.look<false>(shot.view, shot.images, job.pixels + shot.first_pixel, origin);
+  if (shot.action != VH_ACTION_TOUCH)
+    voxels.reach(sights, shot.images.color, shot.action == VH_ACTION_REMOVE);
+  if (!sights.block_counts(job.band)) return false;
+  if (shot.action == VH_ACTION_FUSE)
+    voxels.add(sights, true);
+  else if (shot.action == VH_ACTION_REMOVE)
+    voxels.subtract(sights);
+  else if (threadIdx.x == 0)
+    vh_bit_set(job.touched, index);
+  return true;
+}
+
+__global__ RESIDENT(THREADS, GROUP_BLOCKS) void integrate_group(const vh_fusion job) {
+  __shared__ vh_shot shots[VH_GROUP_SHOTS];
+  await_earlier_kernels();
+  copy_to_shared<THREADS>(shots, job.state->shots, job.shot_count);
+  each_visit<true>(job, [&](vh_visit visit, bool refused, auto index_of) {
+    const vh_key key = vh_key_of_visit(&job, visit);
+    uint32_t pending = *vh_shots_of(&job, visit);
+    bool changed = visit.block & VH_NEW_BLOCK;
+    const uint32_t index = index_of(vh_code_of_name(vh_name_of(key)));
+    __syncthreads(); // all have read what settling clears
+    if (threadIdx.x == 0) vh_settle_group_visit(&job, visit, key, refused, index);
+    if (refused) return;
+    Voxels voxels(job, index, changed);
+    for (; pending; pending &= pending - 1)
+      changed |= take_shot(job, shots[vh_lowest_bit(pending)], key, index, voxels);
+    if (changed) voxels.store();
+  });
 }
 
 } // namespace
 
-void vh_cuda_mark(vh_call *call, const vh_fusion *job) {
-  const dim3 tiles(VH_DIV_UP(job->images.width, TILE_WIDTH),
-                   VH_DIV_UP(job->images.height, TILE_HEIGHT));
-  launch(call, job->view_on_device ? mark<true> : mark<false>, {tiles}, *job);
-}
-
 void vh_cuda_integrate(vh_call *call, const vh_fusion *job) {
-  launch(call, job->view_on_device ? integrate<true> : integrate<false>,
-         {call->context->cuda.multiprocessors * INTEGRATING_BLOCKS, THREADS}, *job);
+  const uint32_t multiprocessors = call->context->cuda.multiprocessors;
+  if (job->round == VH_ROUND_ALONE)
+    launch(call, job->view_on_device ? integrate<true> : integrate<false>,
+           {multiprocessors * INTEGRATING_BLOCKS, THREADS}, *job);
+  else
+    launch(call, integrate_group, {multiprocessors * GROUP_BLOCKS, THREADS}, *job);
 }

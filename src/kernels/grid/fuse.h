@@ -3,27 +3,43 @@
  *   mark       each pixel is converted to one common form, and claims the blocks that its band can
  *              reach. A block's position in the view's lattice serves as its position in a batch.
  *   integrate  each listed block projects its voxels into the image and adds their samples. A new
- *              block first takes its index: its rank among the new blocks' scrambled positions. */
+ *              block first takes its index: its rank among the new blocks' scrambled positions.
+ *
+ * One plain frame takes just these steps. All else goes through them in groups: see group.h. */
 #ifndef VH_KERNELS_GRID_FUSE_H
 #define VH_KERNELS_GRID_FUSE_H
 
+#include "image.h"
 #include "kernels/map/claim.h"
-#include "view.h"
 #include "voxel.h"
 
-#define VH_NO_READING (-1e30f)
 #define VH_NEW_BLOCK 0x80000000u
 #define VH_FRESH_BINS 1024
-
-typedef struct vh_pixel {
-  VH_ALIGNED(8) float depth; /* in voxels, or VH_NO_READING */
-  uint32_t color;            /* red | green << 8 | blue << 16 | 1 << 24, or 0 for none */
-} vh_pixel;
+#define VH_GROUP_SHOTS 8 /* as many as a kernel's arguments can carry */
 
 typedef struct vh_visit {
-  VH_ALIGNED(8) uint32_t position;
-  uint32_t block; /* its index, or VH_NEW_BLOCK | its slot */
+  VH_ALIGNED(8) uint32_t position; /* not used in a group */
+  uint32_t block;                  /* its index, or VH_NEW_BLOCK | its slot */
 } vh_visit;
+
+typedef enum vh_action {
+  VH_ACTION_FUSE,
+  VH_ACTION_REMOVE,
+  VH_ACTION_TOUCH, /* allocates, and notes the blocks that fusing would update */
+  VH_ACTION_NONE
+} vh_action;
+
+/* A frame at a pose, and what to do with it. */
+typedef struct vh_shot {
+  vh_images images;
+  union {
+    vh_optics optics; /* until the pose is read */
+    vh_view view;
+  };
+  vh_action action;
+  uint32_t first_pixel;
+  bool shares_pixels; /* with the shot before it, which has the same images */
+} vh_shot;
 
 /* On the device. Zero is an empty grid. */
 typedef struct vh_grid_state {
@@ -31,20 +47,20 @@ typedef struct vh_grid_state {
   uint32_t arrived;       /* CUDA blocks that have read those counts */
   uint32_t is_binned;     /* `binned` and `bins` are ready */
   uint64_t halvings;
-  vh_view view; /* for a pose in device memory, with its fault */
+  uint32_t free_listed; /* the length of `free_indices` */
+  vh_view view;         /* for a pose in device memory, with its fault */
   uint32_t pose_fault;
+  uint32_t group_fault;             /* of any shot so far; zero between calls */
   uint32_t bins[VH_FRESH_BINS + 1]; /* where each bin of `binned` starts */
+  vh_shot shots[VH_GROUP_SHOTS];
 } vh_grid_state;
 
-typedef struct vh_images {
-  const char *depth;
-  const uint8_t *color; /* may be NULL */
-  size_t depth_stride, color_stride;
-  int width, height;
-  bool is_float, is_bgr;
-  int color_step;
-  float max_reading, voxels_per_unit;
-} vh_images;
+typedef enum vh_round {
+  VH_ROUND_ALONE, /* one plain frame */
+  VH_ROUND_SCOUT, /* a later group only lists its new blocks */
+  VH_ROUND_FIRST,
+  VH_ROUND_LATER
+} vh_round;
 
 typedef struct vh_fusion {
   vh_store map;
@@ -52,47 +68,50 @@ typedef struct vh_fusion {
   uint32_t *changed;        /* see vh_blocks */
   vh_grid_state *state;
   vh_report report;
-  vh_images images;
   vh_view view;
   bool view_on_device; /* then state->view holds instead */
   float band;          /* the truncation, in voxels */
   float levels_per_voxel;
   vh_pixel *pixels;
-  uint32_t *is_listed;      /* for each index; all zero between frames */
-  vh_visit *visits;         /* room for every slot of the table, as has `fresh` */
-  uint32_t *fresh, *binned; /* new blocks' scrambled positions, as met and sorted into bins */
+  uint32_t *is_listed;      /* for each index, then each slot of `waiting`; zero between frames */
+  vh_visit *visits;         /* vh_visit_room of them, and of `fresh` */
+  uint64_t *fresh, *binned; /* new blocks' codes, as met and sorted into bins */
+  /* Ascending, as of the last erasure. Blocks take the lowest, so those still free end the list. */
+  uint32_t *free_indices;
+  vh_round round;
+  uint32_t shot_count; /* in a group */
+  uint64_t *waiting;   /* a group's new blocks; zero between frames */
+  uint32_t *touched;   /* a bitset, for VH_ACTION_TOUCH */
+  vh_images images;    /* of a group, only the greatest width and height */
 } vh_fusion;
 
 typedef struct vh_posing {
   vh_optics optics;
   const double *pose;
+  const uint32_t *gate;
   vh_grid_state *state;
 } vh_posing;
 
-/* One element: reads a pose from device memory. */
+/* Makes the view of a pose in device memory. If there is a `gate` and it is zero, or if the pose is
+ * bad, it says so instead. */
+VH_INLINE vh_pose_fault vh_read_pose(const vh_optics *optics, const double *on_device,
+                                     const uint32_t *gate, vh_view *view) {
+  double pose[16];
+  for (int i = 0; i < 16; i++) pose[i] = on_device[i];
+  if (gate && !*gate) return VH_POSE_WITHHELD;
+  const vh_pose_fault fault = vh_pose_check(pose, optics->voxel_size_m);
+  if (!fault) *view = vh_view_of(optics, pose);
+  return fault;
+}
+
+/* One element: reads the pose of a frame that is alone. */
 VH_INLINE uint64_t vh_pass_pose(const vh_posing *job, size_t only) {
   (void)only;
-  double pose[16];
-  for (int i = 0; i < 16; i++) pose[i] = job->pose[i];
-  job->state->pose_fault = vh_pose_check(pose, job->optics.voxel_size_m);
-  if (!job->state->pose_fault) job->state->view = vh_view_of(&job->optics, pose);
+  job->state->pose_fault = vh_read_pose(&job->optics, job->pose, job->gate, &job->state->view);
   return 0;
 }
 
 /* ---- Mark ---- */
-
-VH_INLINE float vh_read_depth(const vh_images *images, bool is_float, int u, int v) {
-  const char *row = images->depth + (size_t)v * images->depth_stride;
-  float reading = is_float ? ((const float *)row)[u] : (float)((const uint16_t *)row)[u];
-  bool valid = (reading > 0) & (reading <= images->max_reading);
-  return valid ? reading * images->voxels_per_unit : VH_NO_READING;
-}
-
-VH_INLINE uint32_t vh_read_color(const vh_images *images, int step, int u, int v) {
-  const uint8_t *color = images->color + (size_t)v * images->color_stride + (ptrdiff_t)u * step;
-  uint32_t first = color[0], green = color[1], last = color[2];
-  return (images->is_bgr ? last | first << 16 : first | last << 16) | green << 8 | 1u << 24;
-}
 
 /* Lattice positions of a box's first and last block. A pixel with no reading has first > last. */
 typedef struct vh_box {
@@ -100,7 +119,7 @@ typedef struct vh_box {
 } vh_box;
 
 /* The blocks around every voxel centre that can round to this pixel within its band. */
-VH_INLINE vh_box vh_pixel_box(const vh_view *view, float band, int u, int v, float depth) {
+VH_INLINE vh_box vh_pixel_box(const vh_view *view, float band, vh_aim aim, float depth) {
   const float slack = 1.0f / 64; /* covers the rounding here and in vh_project */
   const bool valid = depth > 0;
   vh_box box = {0, 0};
@@ -108,9 +127,9 @@ VH_INLINE vh_box vh_pixel_box(const vh_view *view, float band, int u, int v, flo
   VH_UNROLL
   for (int a = 0; a < 3; a++) {
     const float *by = view->rays[a];
-    float ray = fmaf(by[0], (float)u, fmaf(by[1], (float)v, by[2]));
+    float ray = fmaf(by[0], aim.u, fmaf(by[1], aim.v, by[2]));
     float centre = fmaf(ray, depth, view->eye[a]);
-    float footprint = (fabsf(by[0]) + fabsf(by[1])) * 0.5f * (depth + band);
+    float footprint = (fabsf(by[0]) + fabsf(by[1])) * aim.half_width * (depth + band);
     /* Voxel centres lie half a voxel inside their block. */
     float reach = fmaf(fabsf(ray), band, footprint) + (slack - 0.5f);
     reach = reach > 0 ? reach : 0;
@@ -145,25 +164,44 @@ VH_INLINE vh_source vh_lattice_source(const vh_view *view) {
   return source;
 }
 
+VH_INLINE vh_shape vh_block_shape(void) { return vh_form_of(3, VH_FROM_LATTICE).shape; }
+
+VH_INLINE vh_key vh_lattice_key(const vh_view *view, uint32_t position) {
+  const vh_source source = vh_lattice_source(view);
+  return vh_source_key(&source, source.form, position);
+}
+
+/* Orders new blocks the same way on every run, and spreads them evenly over the bins. */
+VH_INLINE uint64_t vh_code_of_position(uint32_t position) {
+  return (uint64_t)vh_mix(position) << 32;
+}
+
+VH_INLINE void vh_list_block(const vh_fusion *job, uint32_t position, uint32_t block) {
+  const vh_visit visit = {position, block};
+  job->visits[vh_atomic_add(&job->state->visits, 1)] = visit;
+}
+
+VH_INLINE void vh_list_new_block(const vh_fusion *job, uint32_t position, uint32_t slot,
+                                 uint64_t code) {
+  job->fresh[vh_atomic_add(&job->state->fresh, 1)] = code;
+  vh_list_block(job, position, VH_NEW_BLOCK | slot);
+}
+
 /* Finds or claims a block, and lists it once for this frame. Returns false if the frame is lost. */
 VH_INLINE bool vh_touch_block(const vh_fusion *job, const vh_view *view, vh_site site,
                               uint32_t position) {
   const vh_source source = vh_lattice_source(view);
   const vh_form form = source.form;
   uint32_t mine = site.base + position;
-  vh_probe probe =
-      vh_probe_start(&job->map.table, form.shape, vh_source_key(&source, form, position));
+  vh_probe probe = vh_probe_start(&job->map.table, form.shape, vh_lattice_key(view, position));
   vh_claim claim = vh_claim_slot(&job->map, &source, form, site, probe, position, mine);
   if (claim.value == VH_NO_ROOM) return false;
-  vh_visit visit = {position, claim.value};
-  if (claim.value == mine) {
-    if (claim.slot == VH_NONE) return true;
-    visit.block = VH_NEW_BLOCK | claim.slot;
-    job->fresh[vh_atomic_add(&job->state->fresh, 1)] = vh_mix(position);
-  } else if (vh_atomic_exchange(&job->is_listed[claim.value], 1)) {
-    return true;
+  if (claim.value != mine) {
+    if (!vh_atomic_exchange(&job->is_listed[claim.value], 1))
+      vh_list_block(job, position, claim.value);
+  } else if (claim.slot != VH_NONE) {
+    vh_list_new_block(job, position, claim.slot, vh_code_of_position(position));
   }
-  job->visits[vh_atomic_add(&job->state->visits, 1)] = visit;
   return true;
 }
 
@@ -171,21 +209,45 @@ VH_INLINE bool vh_touch_block(const vh_fusion *job, const vh_view *view, vh_site
 
 typedef struct vh_plan {
   uint32_t visits, fresh, size_before;
+  uint32_t holes, first_hole; /* free indices below the highest in use; their place in the list */
   vh_verdict verdict;
 } vh_plan;
 
-VH_INLINE vh_plan vh_plan_frame(const vh_fusion *job) {
-  vh_plan plan = {job->state->visits, job->state->fresh, job->map.state->size, VH_BAD_POSE};
-  if (!job->view_on_device || !job->state->pose_fault)
-    plan.verdict =
-        vh_judge_batch(&job->map, job->map.state->gave_up, plan.size_before + plan.fresh);
+VH_INLINE vh_plan vh_plan_of(const vh_fusion *job, uint32_t fault) {
+  const uint32_t size = job->map.state->size;
+  vh_plan plan = {job->state->visits,
+                  job->state->fresh,
+                  size,
+                  vh_provisional_base(job->map.state) - size,
+                  job->state->free_listed - (job->map.capacity - size),
+                  VH_BAD_POSE};
+  if (!vh_pose_is_bad(fault))
+    plan.verdict = vh_judge_batch(&job->map, job->map.state->gave_up, size + plan.fresh);
   return plan;
+}
+
+VH_INLINE vh_plan vh_plan_frame(const vh_fusion *job) {
+  return vh_plan_of(job, job->view_on_device ? job->state->pose_fault : (uint32_t)VH_POSE_GOOD);
+}
+
+/* The new block that has `rank` lower codes beside it takes the lowest free index but `rank`. */
+VH_INLINE uint32_t vh_free_index(const vh_fusion *job, const vh_plan *plan, uint32_t rank) {
+  return rank < plan->holes ? job->free_indices[plan->first_hole + rank] : plan->size_before + rank;
+}
+
+VH_INLINE void vh_reset_counts(vh_grid_state *state) {
+  state->visits = state->fresh = state->arrived = 0;
 }
 
 /* Run by one thread, once all have their plan. */
 VH_INLINE void vh_close_frame(const vh_fusion *job, vh_plan plan) {
   vh_close_batch(&job->map, job->report, vh_open_batch(job->map.state), plan.fresh, plan.verdict);
-  job->state->visits = job->state->fresh = job->state->arrived = 0;
+  vh_reset_counts(job->state);
+}
+
+VH_INLINE void vh_adopt_block(const vh_fusion *job, vh_key key, uint32_t index) {
+  vh_key_store(vh_block_shape(), job->map.table.keys, index, key);
+  vh_bit_set(job->map.occupied, index);
 }
 
 /* Ends a visit: unlists an old block, and gives a new one its index or takes its claim back. */
@@ -198,11 +260,8 @@ VH_INLINE void vh_settle_visit(const vh_fusion *job, const vh_view *view, vh_vis
   } else if (refused) {
     slots[visit.block & ~VH_NEW_BLOCK] = VH_EMPTY_SLOT;
   } else {
-    const vh_source source = vh_lattice_source(view);
-    vh_key key = vh_source_key(&source, source.form, visit.position);
-    vh_key_store(source.form.shape, job->map.table.keys, index, key);
+    vh_adopt_block(job, vh_lattice_key(view, visit.position), index);
     vh_store_low(&slots[visit.block & ~VH_NEW_BLOCK], index);
-    vh_bit_set(job->map.occupied, index);
   }
 }
 
@@ -224,16 +283,19 @@ typedef struct vh_sight {
   float depth; /* of the voxel. Out of view it is so far that no reading is in front of it */
 } vh_sight;
 
-VH_INLINE vh_sight vh_project(const vh_view *view, int width, int height, vh_block_origin origin,
-                              int voxel) {
+VH_INLINE vh_sight vh_project(const vh_view *view, const vh_images *images, bool distorts,
+                              vh_block_origin origin, int voxel) {
   float x = origin.x + (float)(voxel & 7), y = origin.y + (float)(voxel >> 3 & 7);
   float z = origin.z + (float)(voxel >> 6);
   float depth = vh_affine(view->projection[2], x, y, z), inverse = vh_reciprocal(depth);
-  float u = vh_affine(view->projection[0], x, y, z) * inverse;
-  float v = vh_affine(view->projection[1], x, y, z) * inverse;
-  bool seen = (depth > 0) & (u >= 0) & (v >= 0) & (u < (float)width) & (v < (float)height);
-  vh_sight sight = {(int32_t)(seen ? v : 0) * width + (int32_t)(seen ? u : 0),
-                    seen ? depth : -VH_NO_READING};
+  vh_point2 at = {vh_affine(view->projection[0], x, y, z) * inverse,
+                  vh_affine(view->projection[1], x, y, z) * inverse, true};
+  if (distorts) {
+    at = vh_real_pixel(&images->lens, at.x - 0.5f, at.y - 0.5f);
+    at.x += 0.5f, at.y += 0.5f;
+  }
+  vh_landing pixel = vh_land(images->width, images->height, at.x, at.y, at.valid & (depth > 0));
+  vh_sight sight = {pixel.v * images->width + pixel.u, pixel.seen ? depth : -VH_NO_READING};
   return sight;
 }
 

@@ -19,7 +19,9 @@ typedef struct vh_lens {
   float k1, k2, k3, p1, p2;
   float radius2; /* of the disc, squared */
   float least_stretch;
-  float tolerance2; /* VH_UNDISTORT_PIXELS at depth 1, squared */
+  float central_stretch, stretch_loss; /* round a ray at r it is also at least central - loss r^2 */
+  float pixel_radius;                  /* in pixels: half the diagonal, and the tolerance */
+  float tolerance2;                    /* VH_UNDISTORT_PIXELS at depth 1, squared */
 } vh_lens;
 
 /* A point at depth 1, or a pixel. If it is not `valid`, x and y may be anything, NaN included. */
@@ -91,6 +93,13 @@ VH_INLINE vh_point2 vh_real_pixel(const vh_lens *lens, float u, float v) {
 VH_INLINE vh_point2 vh_ideal_pixel(const vh_lens *lens, float u, float v) {
   return vh_point_in_pixels(lens, vh_undistort(lens, (u - lens->cx) * lens->inverse_fx,
                                                (v - lens->cy) * lens->inverse_fy));
+}
+
+/* In ideal pixels, how far from this one are the points that round to the same real pixel. */
+VH_INLINE float vh_half_width(const vh_lens *lens, float ideal_u, float ideal_v) {
+  float x = (ideal_u - lens->cx) * lens->inverse_fx, y = (ideal_v - lens->cy) * lens->inverse_fy;
+  float stretch = fmaf(-lens->stretch_loss, fmaf(x, x, y * y), lens->central_stretch);
+  return lens->pixel_radius * vh_reciprocal(VH_MAX(stretch, lens->least_stretch));
 }
 
 #endif

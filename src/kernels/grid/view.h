@@ -37,8 +37,11 @@ typedef enum vh_pose_fault {
   VH_POSE_NOT_AFFINE,
   VH_POSE_NOT_ROTATION,
   VH_POSE_MIRRORED,
-  VH_POSE_TOO_FAR
+  VH_POSE_TOO_FAR,
+  VH_POSE_WITHHELD /* by a closed gate: no error, but the frame is passed over */
 } vh_pose_fault;
+
+VH_INLINE bool vh_pose_is_bad(uint32_t fault) { return fault && fault != VH_POSE_WITHHELD; }
 
 VH_INLINE float vh_affine(const float *row, float x, float y, float z) {
   return fmaf(row[0], x, fmaf(row[1], y, fmaf(row[2], z, row[3])));
