@@ -6,6 +6,7 @@ project(voxhash VERSION ${version} LANGUAGES C)
 
 set(VOXHASH_CUDA AUTO CACHE STRING "Build the CUDA back end: AUTO (where nvcc is found), ON or OFF")
 set(VOXHASH_SANITIZE "" CACHE STRING "Sanitizers for the C code, such as address,undefined")
+option(VOXHASH_CUDA_POOL "Use CUDA's memory pools on the devices that have them" ON)
 option(VOXHASH_PROGRAMS "Build the programs and examples" ${PROJECT_IS_TOP_LEVEL})
 option(VOXHASH_TESTS "Build the tests, which need Criterion and the programs" OFF)
 option(VOXHASH_WERROR "Treat warnings as errors" OFF)

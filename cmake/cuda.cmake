@@ -11,11 +11,13 @@ elseif(VOXHASH_CUDA)
 endif()
 
 if(VOXHASH_HAS_CUDA)
-  if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-    # Turing, Ampere and Ada, Hopper, and PTX that the driver compiles for anything later.
-    set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90 CACHE STRING "GPU architectures to build for")
-  endif()
+  set(chosen "${CMAKE_CUDA_ARCHITECTURES}$ENV{CUDAARCHS}") # before CMake fills in nvcc's default
   enable_language(CUDA)
+  if(NOT chosen)
+    include(${CMAKE_CURRENT_LIST_DIR}/architectures.cmake)
+    voxhash_default_architectures(defaults)
+    set(CMAKE_CUDA_ARCHITECTURES ${defaults} CACHE STRING "GPU architectures to build for" FORCE)
+  endif()
   find_package(CUDAToolkit 12 REQUIRED)
   message(STATUS "voxhash: CUDA ${CUDAToolkit_VERSION} for ${CMAKE_CUDA_ARCHITECTURES}")
 else()

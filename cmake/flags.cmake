@@ -4,14 +4,26 @@ set(CMAKE_C_STANDARD_REQUIRED ON)
 set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_CUDA_STANDARD 17)
 
-# Results must not depend on the device, so neither compiler may fuse a multiply with an add.
-# Dropping errno and traps changes no value, and lets loops with floor and sqrt be vectorised.
-set(c_flags -ffp-contract=off -fno-math-errno -fno-trapping-math
-            -Wall -Wextra -Wpedantic -Wshadow -Wstrict-prototypes -Wvla
-            -Wno-missing-field-initializers) # fields that are left out mean the default
-set(cuda_flags -fmad=false -Xcompiler=-Wall,-Wextra)
+# Results must not depend on the device, so no compiler may fuse a multiply with an add.
+if(MSVC)
+  set(c_flags /fp:precise /Zc:preprocessor /W3)
+  set(cuda_flags -fmad=false -Xcompiler=/Zc:preprocessor)
+  set(werror_flag /WX)
+  set(OpenMP_C_FLAGS -openmp:experimental CACHE STRING "The mode that has `omp simd`")
+  add_compile_definitions(_CRT_SECURE_NO_WARNINGS)
+else()
+  # Dropping errno and traps changes no value, and lets loops with floor and sqrt be vectorised.
+  set(c_flags -ffp-contract=off -fno-math-errno -fno-trapping-math
+              -Wall -Wextra -Wpedantic -Wshadow -Wstrict-prototypes -Wvla
+              -Wno-missing-field-initializers) # fields that are left out mean the default
+  set(cuda_flags -fmad=false -Xcompiler=-Wall,-Wextra)
+  set(werror_flag -Werror)
+  set(VOXHASH_LIBM m)
+  set(VOXHASH_NO_OPENMP_FLAGS -fopenmp-simd -Wno-unknown-pragmas)
+endif()
+list(APPEND cuda_flags -Wno-deprecated-gpu-targets) # users still have those cards
 if(VOXHASH_WERROR)
-  list(APPEND c_flags -Werror)
+  list(APPEND c_flags ${werror_flag})
   list(APPEND cuda_flags -Werror=all-warnings)
 endif()
 if(VOXHASH_SANITIZE)

@@ -1,6 +1,8 @@
 add_library(voxhash_objects OBJECT
   host/archive.c host/call.c host/context.c host/platform.c host/status.c
   host/cpu/backend.c host/cpu/fuse.c host/cpu/map.c host/cpu/passes.c
+  host/device/device.c host/device/select.c
+  host/memory/accounts.c host/memory/allocators.c host/memory/cache.c
   host/grid/camera.c host/grid/frame.c host/grid/fuse.c host/grid/grid.c host/grid/mesh.c
   host/grid/raycast.c host/cpu/raycast.c
   host/grid/blocks.c host/grid/file.c host/grid/merge.c
@@ -9,7 +11,8 @@ add_library(voxhash_objects OBJECT
 target_include_directories(voxhash_objects PRIVATE ${PROJECT_SOURCE_DIR}/include .)
 set_target_properties(voxhash_objects PROPERTIES
   POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden)
-set(dependencies m)
+target_compile_definitions(voxhash_objects PRIVATE VH_BUILDING_LIBRARY)
+set(dependencies ${VOXHASH_LIBM})
 
 find_package(OpenMP COMPONENTS C)
 if(OpenMP_C_FOUND)
@@ -17,21 +20,35 @@ if(OpenMP_C_FOUND)
   list(APPEND dependencies ${OpenMP_C_LIBRARIES})
 else()
   message(WARNING "OpenMP was not found, so the CPU back end will use one thread")
-  set(openmp_flags -fopenmp-simd -Wno-unknown-pragmas)
+  set(openmp_flags ${VOXHASH_NO_OPENMP_FLAGS})
 endif()
 target_compile_options(voxhash_objects PRIVATE "$<$<COMPILE_LANGUAGE:C>:${openmp_flags}>")
 
 if(VOXHASH_HAS_CUDA)
   target_sources(voxhash_objects PRIVATE
-    host/cuda/backend.c host/cuda/allocator.c
     kernels/cuda/activate.cu kernels/cuda/find.cu kernels/cuda/fuse.cu kernels/cuda/mark.cu
     kernels/cuda/passes.cu kernels/cuda/primitives.cu kernels/cuda/raycast.cu kernels/cuda/sorted.cu)
-  target_compile_definitions(voxhash_objects PRIVATE VH_HAS_CUDA CCCL_DISABLE_NVTX NVTX_DISABLE)
+    host/cuda/allocator.c host/cuda/backend.c host/cuda/diagnosis.c host/cuda/open.c
+    host/cuda/queries.c
+  target_compile_definitions(voxhash_objects PRIVATE CCCL_DISABLE_NVTX NVTX_DISABLE)
+  string(REPLACE ";" " " architectures "${CMAKE_CUDA_ARCHITECTURES}")
+  set_source_files_properties(host/cuda/queries.c PROPERTIES
+    COMPILE_DEFINITIONS VH_CUDA_ARCHITECTURES="${architectures}")
+  if(NOT VOXHASH_CUDA_POOL)
+    set_source_files_properties(host/cuda/allocator.c PROPERTIES COMPILE_DEFINITIONS VH_NO_CUDA_POOL)
+  endif()
   target_include_directories(voxhash_objects SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
-  # With these the kernels' host side needs no C++ runtime, and the C compiler can link it.
-  target_compile_options(voxhash_objects PRIVATE
-    "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-fno-threadsafe-statics,-fno-exceptions,-fno-rtti>")
+  if(NOT MSVC AND CUDAToolkit_VERSION_MAJOR LESS 13)
+    # That CUB has a try block, and includes <iostream> everywhere.
+    list(APPEND dependencies stdc++)
+  elseif(NOT MSVC)
+    # With these the kernels' host side needs no C++ runtime.
+    target_compile_options(voxhash_objects PRIVATE
+      "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-fno-threadsafe-statics,-fno-exceptions,-fno-rtti>")
+  endif()
   list(APPEND dependencies CUDA::cudart_static)
+else()
+  target_sources(voxhash_objects PRIVATE host/device/no_cuda.c)
 endif()
 
 add_library(voxhash SHARED $<TARGET_OBJECTS:voxhash_objects>)
@@ -46,6 +63,9 @@ foreach(library voxhash voxhash_static)
 endforeach()
 set_target_properties(voxhash PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+if(MSVC) # where the DLL's import library is voxhash.lib
+  set_target_properties(voxhash_static PROPERTIES OUTPUT_NAME voxhash_static)
+endif()
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   # Hides the static CUDA runtime, so that another one can live in the same process.
   target_link_options(voxhash PRIVATE LINKER:--exclude-libs,ALL LINKER:--as-needed)

@@ -19,7 +19,9 @@
 
 #define VH_VERSION "0.1.0"
 
-#if defined(_WIN32)
+#if defined(_WIN32) && defined(VH_BUILDING_LIBRARY)
+#define VH_API __declspec(dllexport)
+#elif defined(_WIN32)
 #define VH_API
 #else
 #define VH_API __attribute__((visibility("default")))
@@ -56,25 +58,50 @@ VH_API const char *vh_version(void);
 typedef struct vh_context vh_context;
 
 typedef enum vh_device_kind {
-  VH_DEVICE_AUTO = 0, /**< a CUDA GPU if one works, else the CPU */
+  VH_DEVICE_AUTO = 0, /**< the best CUDA GPU that works, else the CPU */
   VH_DEVICE_CPU,
   VH_DEVICE_CUDA
 } vh_device_kind;
 
 typedef enum vh_allocator_kind {
-  VH_ALLOCATOR_AUTO = 0, /**< the CUDA pool where the device supports it, else plain */
-  VH_ALLOCATOR_PLAIN,    /**< cudaMalloc, or the C library's heap on the CPU */
-  VH_ALLOCATOR_CUDA_POOL /**< a private stream-ordered pool, which keeps freed memory for reuse */
+  /** What VOXHASH_ALLOCATOR names, if it is set. Else the CUDA pool on a GPU that has pools, the
+   *  caching pool on any other GPU, and plain on the CPU. */
+  VH_ALLOCATOR_AUTO = 0,
+  VH_ALLOCATOR_PLAIN,     /**< cudaMalloc, where each free waits, or the C library's heap */
+  VH_ALLOCATOR_CUDA_POOL, /**< a private stream-ordered pool, which keeps freed memory for reuse */
+  VH_ALLOCATOR_CACHING,   /**< voxhash's own pool, over plain allocations */
+  VH_ALLOCATOR_CALLBACKS  /**< the caller's; implied by `callbacks` */
 } vh_allocator_kind;
+
+/** The name that VOXHASH_ALLOCATOR takes, such as "cuda_pool". */
+VH_API const char *vh_allocator_name(vh_allocator_kind allocator);
+
+#define VH_CALLBACK_ALIGNMENT 64
+
+/** Both run with the context's device current, on whichever threads use the context, until its last
+ *  object is destroyed. `stream` is the context's at that time, and NULL on the CPU. */
+typedef struct vh_allocator_callbacks {
+  /** Returns the device's memory, ready for work on `stream`, or NULL. It must be aligned to
+   *  VH_CALLBACK_ALIGNMENT bytes; 256 is fastest. */
+  void *(*allocate)(void *user, size_t bytes, void *stream);
+  /** Work that is already on `stream` may still use the memory. */
+  void (*release)(void *user, void *memory, size_t bytes, void *stream);
+  void *user;
+} vh_allocator_callbacks;
 
 typedef struct vh_context_options {
   size_t struct_size;
   vh_device_kind device;
-  int ordinal;  /**< which CUDA device */
+  /** Which CUDA device. With VH_DEVICE_AUTO, 0 means the best one or, if `stream` is set, the
+   *  current one. */
+  int ordinal;
   void *stream; /**< a cudaStream_t that outlives its use here; default: CUDA's default stream */
   vh_allocator_kind allocator;
   int threads;               /**< for the CPU; default: OpenMP's choice. Never changes a result */
   size_t memory_limit_bytes; /**< most bytes in use on the device at once; default: no limit */
+  /** Most freed bytes that a pool keeps; default: an eighth of a GPU's memory, 1 GiB on the CPU. */
+  size_t cache_limit_bytes;
+  vh_allocator_callbacks callbacks; /**< these need a `device` other than VH_DEVICE_AUTO */
 } vh_context_options;
 
 typedef struct vh_context_info {
@@ -86,8 +113,10 @@ typedef struct vh_context_info {
   const char *device_name;     /**< such as "NVIDIA H100 80GB HBM3" or "CPU"; the context's own */
   const char *why_cpu;         /**< why AUTO chose no GPU, else ""; the context's own */
   size_t bytes_in_use, peak_bytes;
+  size_t cached_bytes, cache_limit_bytes; /**< a pool's; 0 with other allocators */
 } vh_context_info;
 
+/** Runs the health check of device.h on a GPU, and waits for that alone. */
 VH_API vh_status vh_context_create(const vh_context_options *options, vh_context **context);
 
 /** Gives up the caller's hold. The context lives on until its last map, grid and mesh are
@@ -103,6 +132,9 @@ VH_API vh_status vh_context_set_stream(vh_context *context, void *stream);
 /** Waits for the stream. Returns, once, an error that a fixed-capacity object has latched since the
  *  last wait: VH_ERROR_FULL, or VH_ERROR_INVALID_ARGUMENT for a bad pose in device memory. */
 VH_API vh_status vh_context_wait(vh_context *context);
+
+/** Gives a pool's cached memory back to the system. May wait. */
+VH_API vh_status vh_context_trim(vh_context *context);
 
 /* ---- Memory, for callers that use no CUDA themselves ---- */
 

@@ -3,6 +3,7 @@
 #define VOXHASH_H
 
 #include "core.h"
+#include "device.h"
 #include "grid.h"
 #include "map.h"
 #include "mesh.h"

@@ -7,6 +7,7 @@
 #include "kernels/passes.h"
 
 typedef struct vh_call vh_call;
+typedef struct vh_allocator vh_allocator;
 
 typedef enum vh_place { VH_ON_DEVICE, VH_ON_HOST, VH_ON_OTHER_DEVICE } vh_place;
 
@@ -15,7 +16,6 @@ typedef struct vh_backend {
   uint32_t lane_bits; /* 2^this neighbouring elements should touch neighbouring memory */
 
   /* The device */
-  vh_status (*open)(vh_context *context, const vh_context_options *options);
   void (*close)(vh_call *call);
   void (*enter)(vh_call *call);
   void (*leave)(vh_call *call);
@@ -23,7 +23,7 @@ typedef struct vh_backend {
   void (*wait)(vh_call *call);
   void (*await)(vh_call *call, const uint64_t *word); /* until the device has made it nonzero */
 
-  /* Memory */
+  /* Memory. The first two are the plain allocations that the allocators build on. */
   void *(*allocate)(vh_call *call, size_t bytes); /* NULL if there is too little */
   void (*release)(vh_call *call, void *memory);
   vh_place (*locate)(const vh_call *call, const void *pointer);
@@ -52,6 +52,9 @@ typedef struct vh_backend {
 } vh_backend;
 
 extern const vh_backend vh_cpu_backend;
-extern const vh_backend vh_cuda_backend; /* if VH_HAS_CUDA */
+extern const vh_backend vh_cuda_backend; /* in a build with CUDA */
+
+/* Opens a zeroed context on the CPU. */
+vh_status vh_open_cpu(vh_context *context, const vh_context_options *options);
 
 #endif

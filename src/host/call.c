@@ -30,48 +30,18 @@ void vh_call_fail(vh_call *call, vh_status status, const char *format, ...) {
   va_end(arguments);
 }
 
+bool vh_call_forgive(vh_call *call, vh_status status) {
+  if (call->status != status) return false;
+  call->status = VH_OK;
+  return true;
+}
+
 bool vh_call_refuse_capture(vh_call *call, const char *what) {
   if (call->capturing) vh_call_fail(call, VH_ERROR_CAPTURE, "a CUDA graph cannot capture %s", what);
   return vh_call_ok(call);
 }
 
 /* ---- Memory ---- */
-
-vh_buffer vh_call_allocate(vh_call *call, size_t bytes) {
-  vh_context *context = call->context;
-  vh_buffer buffer = {0};
-  if (!bytes || !vh_call_refuse_capture(call, "a call that allocates")) return buffer;
-  uint64_t held = vh_atomic_load64(&context->bytes_in_use);
-  for (uint64_t seen; bytes <= context->bytes_limit - held; held = seen)
-    if ((seen = vh_atomic_cas64(&context->bytes_in_use, held, held + bytes)) == held) break;
-  if (bytes > context->bytes_limit - held) {
-    vh_call_fail(call, VH_ERROR_OUT_OF_MEMORY,
-                 "%zu more bytes, with %llu in use, would pass the context's limit of %llu; raise "
-                 "memory_limit_bytes",
-                 bytes, (unsigned long long)held, (unsigned long long)context->bytes_limit);
-    return buffer;
-  }
-  buffer.data = bytes <= PTRDIFF_MAX ? context->backend->allocate(call, bytes) : NULL;
-  if (!buffer.data) {
-    vh_atomic_add64(&context->bytes_in_use, 0 - (uint64_t)bytes);
-    vh_call_fail(call, VH_ERROR_OUT_OF_MEMORY,
-                 "%s has no room for %zu more bytes, with %llu in use by this context; free some "
-                 "memory or ask for less",
-                 context->name, bytes, (unsigned long long)held);
-    return buffer;
-  }
-  vh_atomic_lower64(&context->peak_inverted, ~(held + bytes));
-  buffer.bytes = bytes;
-  return buffer;
-}
-
-void vh_call_release(vh_call *call, vh_buffer *buffer) {
-  if (buffer->data) {
-    call->context->backend->release(call, buffer->data);
-    vh_atomic_add64(&call->context->bytes_in_use, 0 - (uint64_t)buffer->bytes);
-  }
-  *buffer = (vh_buffer){0};
-}
 
 void vh_call_provide(vh_call *call, vh_buffer *buffer, size_t bytes) {
   if (bytes <= buffer->bytes || !vh_call_ok(call)) return;

@@ -33,11 +33,15 @@ vh_status vh_call_end(vh_call *call);
 static inline bool vh_call_ok(const vh_call *call) { return call->status == VH_OK; }
 void vh_call_fail(vh_call *call, vh_status status, const char *format, ...) VH_PRINTF(3, 4);
 
+/* If the call has failed with this status, lets it go on and returns true. */
+bool vh_call_forgive(vh_call *call, vh_status status);
+
 /* Fails during a graph capture. `what` completes "a CUDA graph cannot capture". */
 bool vh_call_refuse_capture(vh_call *call, const char *what);
 
 /* ---- Memory ---- */
 
+/* The first two are in memory/accounts.c. */
 vh_buffer vh_call_allocate(vh_call *call, size_t bytes);
 void vh_call_release(vh_call *call, vh_buffer *buffer); /* also after a failure */
 void *vh_call_temporary(vh_call *call, size_t bytes);

@@ -3,29 +3,36 @@
 #include <stdlib.h>
 
 #include "call.h"
+#include "device/device.h"
 
-static vh_status open_cuda(vh_context *context, const vh_context_options *options) {
-#ifdef VH_HAS_CUDA
-  context->backend = &vh_cuda_backend;
-  context->device = VH_DEVICE_CUDA;
-  return context->backend->open(context, options);
-#else
-  (void)context, (void)options;
-  return vh_fail(VH_ERROR_NO_DEVICE, "this build of voxhash has no CUDA support; install the CUDA "
-                                     "Toolkit and build with -DVOXHASH_CUDA=ON");
-#endif
+typedef struct opening {
+  vh_context *context;
+  vh_context_options options;
+} opening;
+
+static vh_status open_gpu(int ordinal, void *argument) {
+  opening *o = argument;
+  o->options.ordinal = ordinal;
+  const vh_status status = vh_open_cuda(o->context, &o->options);
+  if (status != VH_OK) memset(o->context, 0, sizeof *o->context);
+  return status;
+}
+
+static vh_status open_some_gpu(vh_context *context, const vh_context_options *options) {
+  opening o = {context, *options};
+  if (options->device == VH_DEVICE_CUDA || options->ordinal) return open_gpu(options->ordinal, &o);
+  if (!options->stream) return vh_device_try_best(open_gpu, &o);
+  const int current = vh_query_cuda().current_device; /* a stream serves only its own device */
+  return open_gpu(VH_MAX(current, 0), &o);
 }
 
 static vh_status open_device(vh_context *context, const vh_context_options *options) {
   if (options->device != VH_DEVICE_CPU) {
-    vh_status status = open_cuda(context, options);
-    if (status == VH_OK || options->device == VH_DEVICE_CUDA) return status;
-    *context = (vh_context){0};
+    const vh_status status = open_some_gpu(context, options);
+    if (status != VH_ERROR_NO_DEVICE || options->device == VH_DEVICE_CUDA) return status;
     snprintf(context->why_cpu, sizeof context->why_cpu, "%s", vh_last_error());
   }
-  context->backend = &vh_cpu_backend;
-  context->device = VH_DEVICE_CPU;
-  return context->backend->open(context, options);
+  return vh_open_cpu(context, options);
 }
 
 vh_status vh_context_create(const vh_context_options *options, vh_context **context) {
@@ -35,11 +42,10 @@ vh_status vh_context_create(const vh_context_options *options, vh_context **cont
   VH_TRY(VH_READ_STRUCT(vh_context_options, &given, options));
   VH_REQUIRE((unsigned)given.device <= VH_DEVICE_CUDA, "`device` is %d, which is no vh_device_kind",
              given.device);
-  VH_REQUIRE((unsigned)given.allocator <= VH_ALLOCATOR_CUDA_POOL,
-             "`allocator` is %d, which is no vh_allocator_kind", given.allocator);
   VH_REQUIRE(given.ordinal >= 0, "`ordinal` is %d; CUDA devices count from 0", given.ordinal);
   VH_REQUIRE(given.threads >= 0 && given.threads <= 4096, "`threads` is %d; give 0 to 4096",
              given.threads);
+  VH_TRY(vh_memory_complete_options(&given));
 
   vh_context *made = calloc(1, sizeof *made);
   if (!made) return vh_fail(VH_ERROR_OUT_OF_MEMORY, "no host memory for a context");
@@ -49,8 +55,6 @@ vh_status vh_context_create(const vh_context_options *options, vh_context **cont
     return status;
   }
   made->holders = 1;
-  made->bytes_limit = given.memory_limit_bytes ? given.memory_limit_bytes : UINT64_MAX;
-  made->peak_inverted = UINT64_MAX;
   *context = made;
   return VH_OK;
 }
@@ -60,12 +64,16 @@ vh_context *vh_context_hold(vh_context *context) {
   return context;
 }
 
-void vh_context_destroy(vh_context *context) {
-  if (!context || vh_atomic_release_hold(&context->holders) != 1) return;
+void vh_context_close(vh_context *context) {
   vh_call call;
   vh_call_begin(&call, context);
   context->backend->close(&call);
   vh_call_end(&call);
+}
+
+void vh_context_destroy(vh_context *context) {
+  if (!context || vh_atomic_release_hold(&context->holders) != 1) return;
+  vh_context_close(context);
   free(context);
 }
 
@@ -73,12 +81,14 @@ vh_status vh_context_get_info(const vh_context *context, vh_context_info *info) 
   VH_NOT_NULL(context);
   vh_context_info ours = {.device = context->device,
                           .ordinal = context->ordinal,
-                          .allocator = context->allocator,
+                          .allocator = context->memory.kind,
                           .threads = context->threads,
                           .device_name = context->name,
                           .why_cpu = context->why_cpu,
-                          .bytes_in_use = vh_atomic_load64(&context->bytes_in_use),
-                          .peak_bytes = ~vh_atomic_load64(&context->peak_inverted)};
+                          .bytes_in_use = vh_atomic_load64(&context->memory.in_use),
+                          .peak_bytes = ~vh_atomic_load64(&context->memory.peak_inverted),
+                          .cached_bytes = vh_memory_cached_bytes(context),
+                          .cache_limit_bytes = context->memory.cache_limit};
   return VH_WRITE_STRUCT(vh_context_info, info, &ours);
 }
 

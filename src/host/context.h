@@ -2,7 +2,10 @@
 #ifndef VH_HOST_CONTEXT_H
 #define VH_HOST_CONTEXT_H
 
+#include <voxhash/device.h>
+
 #include "backend.h"
+#include "memory/memory.h"
 #include "status.h"
 
 /* Host memory that the device writes. Reading it is several microseconds faster than a copy. */
@@ -13,6 +16,7 @@ typedef struct vh_mailbox {
 
 typedef struct vh_cuda_device {
   void *stream, *handover, *pool; /* cudaStream_t, cudaEvent_t, cudaMemPool_t */
+  uint64_t pool_threshold;
   uint32_t multiprocessors, threads_per_multiprocessor, shared_bytes_per_block;
   bool cooperative; /* a kernel's blocks can wait for each other */
   bool overlapping; /* a kernel can be launched before the one ahead of it has ended */
@@ -21,17 +25,20 @@ typedef struct vh_cuda_device {
 struct vh_context {
   const vh_backend *backend;
   vh_device_kind device;
-  vh_allocator_kind allocator;
   int ordinal, threads;
   vh_cuda_device cuda;
   vh_mailbox *mailbox;
   uint32_t answers_taken; /* a bit for each */
   uint32_t holders;
-  uint64_t bytes_limit, bytes_in_use, peak_inverted;
+  vh_diagnosis diagnosis; /* of the GPU, also when opening it has failed */
+  vh_memory memory;
   char name[256], why_cpu[VH_MESSAGE_BYTES];
 };
 
 /* Adds a hold, which vh_context_destroy gives up. */
 vh_context *vh_context_hold(vh_context *context);
+
+/* Returns all that an open context has taken, but not its own bytes. */
+void vh_context_close(vh_context *context);
 
 #endif

@@ -4,11 +4,9 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
-#if defined(__x86_64__)
+#ifdef VH_CHOOSES_VECTORS
 #ifndef VH_MAX_VECTOR_LEVEL
 #define VH_MAX_VECTOR_LEVEL 2
 #endif
@@ -22,6 +20,45 @@ int vh_vector_level(void) {
   return level < VH_MAX_VECTOR_LEVEL ? level : VH_MAX_VECTOR_LEVEL;
 }
 #endif
+
+#ifdef _WIN32
+#define WIN32_LEAN_AND_MEAN
+#include <fcntl.h>
+#include <io.h>
+#include <malloc.h>
+#include <windows.h>
+
+typedef struct _stat64 file_status;
+
+void *vh_host_allocate(size_t bytes) { return _aligned_malloc(bytes, 256); }
+void vh_host_release(void *memory) { _aligned_free(memory); }
+
+static void yield(void) { SwitchToThread(); }
+static long process_id(void) { return (long)GetCurrentProcessId(); }
+static bool status_of_path(const char *path, file_status *status) { return !_stat64(path, status); }
+static bool status_of(FILE *file, file_status *status) { return !_fstat64(_fileno(file), status); }
+static bool is_writable(const char *path) { return !_access(path, 2); }
+static char *final_path(const char *path, bool exists) { return (void)exists, _strdup(path); }
+static bool reach_disk(FILE *file) { return !_commit(_fileno(file)); }
+
+/* A new file takes its permissions from its folder. */
+static FILE *create_new(const char *path, const file_status *like) {
+  (void)like;
+  int descriptor = _open(path, _O_WRONLY | _O_CREAT | _O_EXCL | _O_BINARY, _S_IREAD | _S_IWRITE);
+  return descriptor < 0 ? NULL : _fdopen(descriptor, "wb");
+}
+
+static bool move_over(const char *from, const char *to) {
+  if (MoveFileExA(from, to, MOVEFILE_REPLACE_EXISTING)) return true;
+  errno = EACCES; /* nearly always, another program has the file open */
+  return false;
+}
+#else
+#include <sched.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+typedef struct stat file_status;
 
 void *vh_host_allocate(size_t bytes) {
   /* Random probes miss the TLB far less often in huge pages. */
@@ -37,22 +74,50 @@ void *vh_host_allocate(size_t bytes) {
 
 void vh_host_release(void *memory) { free(memory); }
 
+static void yield(void) { sched_yield(); }
+static long process_id(void) { return (long)getpid(); }
+static bool status_of_path(const char *path, file_status *status) { return !stat(path, status); }
+static bool status_of(FILE *file, file_status *status) { return !fstat(fileno(file), status); }
+static bool is_writable(const char *path) { return !access(path, W_OK); }
+static bool reach_disk(FILE *file) { return !fsync(fileno(file)); }
+static bool move_over(const char *from, const char *to) { return !rename(from, to); }
+
+/* A link stays a link. */
+static char *final_path(const char *path, bool exists) {
+  return exists ? realpath(path, NULL) : strdup(path);
+}
+
+static FILE *create_new(const char *path, const file_status *like) {
+  FILE *file = fopen(path, "wbx");
+  if (file && like) fchmod(fileno(file), like->st_mode & 0777);
+  return file;
+}
+#endif
+
+void vh_lock(uint32_t *lock) {
+  while (vh_atomic_cas(lock, 0, 1)) yield();
+}
+
+void vh_unlock(uint32_t *lock) { vh_atomic_cas(lock, 1, 0); }
+
+static bool is_regular(const file_status *status) { return (status->st_mode & S_IFMT) == S_IFREG; }
+
 bool vh_replacement_open(vh_replacement *replacement, const char *path) {
-  struct stat old;
-  bool exists = stat(path, &old) == 0;
+  file_status old;
+  bool exists = status_of_path(path, &old);
   *replacement = (vh_replacement){0};
-  if (exists && !S_ISREG(old.st_mode)) { /* a device or a pipe is written, not replaced */
+  if (exists && !is_regular(&old)) { /* a device or a pipe is written, not replaced */
     replacement->file = fopen(path, "wb");
     return replacement->file;
   }
-  if (exists && access(path, W_OK) != 0) return false;
-  replacement->path = exists ? realpath(path, NULL) : strdup(path); /* a link stays a link */
+  if (exists && !is_writable(path)) return false;
+  replacement->path = final_path(path, exists);
   size_t room = replacement->path ? strlen(replacement->path) + 64 : 0;
   replacement->temporary = room ? malloc(room) : NULL;
   for (int attempt = 0; replacement->temporary && attempt < 1000; attempt++) {
-    snprintf(replacement->temporary, room, "%s.%ld-%d.part", replacement->path, (long)getpid(),
+    snprintf(replacement->temporary, room, "%s.%ld-%d.part", replacement->path, process_id(),
              attempt);
-    replacement->file = fopen(replacement->temporary, "wbx");
+    replacement->file = create_new(replacement->temporary, exists ? &old : NULL);
     if (replacement->file || errno != EEXIST) break;
   }
   if (!replacement->file) {
@@ -60,16 +125,15 @@ bool vh_replacement_open(vh_replacement *replacement, const char *path) {
     free(replacement->temporary);
     return false;
   }
-  if (exists) fchmod(fileno(replacement->file), old.st_mode & 0777);
   return true;
 }
 
 bool vh_replacement_close(vh_replacement *replacement, bool keep) {
   FILE *file = replacement->file;
-  bool kept = keep && fflush(file) == 0 && (!replacement->temporary || fsync(fileno(file)) == 0);
+  bool kept = keep && fflush(file) == 0 && (!replacement->temporary || reach_disk(file));
   kept = fclose(file) == 0 && kept;
   if (replacement->temporary) {
-    kept = kept && rename(replacement->temporary, replacement->path) == 0;
+    kept = kept && move_over(replacement->temporary, replacement->path);
     int cause = errno;
     if (!kept) remove(replacement->temporary);
     errno = cause;
@@ -80,10 +144,10 @@ bool vh_replacement_close(vh_replacement *replacement, bool keep) {
 }
 
 bool vh_file_size(FILE *file, uint64_t *bytes) {
-  struct stat status;
-  if (fstat(fileno(file), &status) != 0) return false;
-  if (!S_ISREG(status.st_mode)) {
-    errno = S_ISDIR(status.st_mode) ? EISDIR : ESPIPE;
+  file_status status;
+  if (!status_of(file, &status)) return false;
+  if (!is_regular(&status)) {
+    errno = (status.st_mode & S_IFMT) == S_IFDIR ? EISDIR : ESPIPE;
     return false;
   }
   *bytes = (uint64_t)status.st_size;

@@ -6,12 +6,24 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <voxhash/detail/portable.h>
 
+#if defined(VH_MSVC)
+#define VH_PRINTF(text, first)
+#elif defined(__MINGW32__) && !defined(__clang__) /* `printf` would mean Microsoft's formats */
+#define VH_PRINTF(text, first) __attribute__((format(gnu_printf, text, first)))
+#else
 #define VH_PRINTF(text, first) __attribute__((format(printf, text, first)))
+#endif
+
+/* Not on Windows: MSVC has no such attribute, and MinGW's stack is not aligned for AVX. */
+#if defined(__x86_64__) && !defined(_WIN32)
+#define VH_CHOOSES_VECTORS
+#endif
 
 /* Defines `name(job, begin, end)` to run `name_body`, an inline function, in the widest vector
  * instructions that the processor has. Every version gives the same bits. */
-#if defined(__x86_64__)
+#ifdef VH_CHOOSES_VECTORS
 #define VH_VECTORISED(name)                                                                        \
   __attribute__((target("avx512f,avx512vl,avx512bw,avx512dq,fma,bmi,bmi2"))) static uint64_t       \
       name##_avx512(const void *job, size_t begin, size_t end) {                                   \
@@ -38,8 +50,16 @@ int vh_vector_level(void);
 
 /* Counts a holder off and returns how many there were. The last sees all that the others did. */
 static inline uint32_t vh_atomic_release_hold(uint32_t *holders) {
+#ifdef VH_MSVC
+  return vh_atomic_add(holders, UINT32_MAX);
+#else
   return __atomic_fetch_sub(holders, 1, __ATOMIC_ACQ_REL);
+#endif
 }
+
+/* A lock in a word that starts as zero. Waiters yield and spin, so hold it only briefly. */
+void vh_lock(uint32_t *lock);
+void vh_unlock(uint32_t *lock);
 
 /* Aligned to 256 bytes, as CUDA's memory is. NULL on failure. */
 void *vh_host_allocate(size_t bytes);

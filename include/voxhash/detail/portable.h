@@ -1,4 +1,4 @@
-/* All that differs between C on a CPU and CUDA on a GPU, for code that is compiled as both.
+/* All that differs between compilers, and between C and CUDA, for code that is compiled as both.
  * Nothing under detail/ is API; it is installed because map_device.cuh needs it. */
 #ifndef VOXHASH_DETAIL_PORTABLE_H
 #define VOXHASH_DETAIL_PORTABLE_H
@@ -12,10 +12,17 @@
 #error "voxhash needs a little-endian machine"
 #endif
 
+#if defined(_MSC_VER) && !defined(__clang__)
+#define VH_MSVC
+#endif
+
 /* Always inlined, so that constant arguments (a key's shape, above all) specialise the code. */
 #ifdef __CUDACC__
 #define VH_INLINE static __host__ __device__ __forceinline__
 #define VH_CONSTANT static __device__ const
+#elif defined(VH_MSVC)
+#define VH_INLINE static __forceinline
+#define VH_CONSTANT static const
 #else
 #define VH_INLINE static inline __attribute__((always_inline, unused))
 #define VH_CONSTANT static const
@@ -31,7 +38,7 @@
 #define VH_EITHER(gpu, cpu) (gpu)
 #define VH_UNROLL _Pragma("unroll")
 #define VH_NO_UNROLL _Pragma("unroll 1")
-#elif defined(__CUDACC__)
+#elif defined(__CUDACC__) || defined(VH_MSVC)
 #define VH_EITHER(gpu, cpu) (cpu)
 #define VH_UNROLL
 #define VH_NO_UNROLL
@@ -45,18 +52,57 @@
 #define VH_MAX(a, b) ((a) > (b) ? (a) : (b))
 #define VH_DIV_UP(a, b) (((a) + (b)-1) / (b))
 
+/* ---- A CPU's intrinsics, by compiler ---- */
+
+#ifdef VH_MSVC
+#include <intrin.h>
+
+static inline uint32_t vh_msvc_bit_scan(uint32_t x, bool from_top) {
+  unsigned long bit;
+  from_top ? _BitScanReverse(&bit, x) : _BitScanForward(&bit, x);
+  return bit;
+}
+#define VH_CPU_POPCOUNT(x) __popcnt(x)
+#define VH_CPU_LOWEST_BIT(x) vh_msvc_bit_scan(x, false)
+#define VH_CPU_LEADING_ZEROS(x) (31 - vh_msvc_bit_scan(x, true))
+
+#define VH_INTERLOCKED(name, p, ...)                                                               \
+  (sizeof *(p) == 8 ? (uint64_t)_Interlocked##name##64((volatile long long *)(p), __VA_ARGS__)     \
+                    : (uint32_t)_Interlocked##name((volatile long *)(p), __VA_ARGS__))
+#define VH_CPU_LOAD(p)                                                                             \
+  (sizeof *(p) == 8 ? *(const volatile uint64_t *)(p) : *(const volatile uint32_t *)(p))
+#define VH_CPU_STORE(p, x) (void)VH_INTERLOCKED(Exchange, p, x)
+#define VH_CPU_ADD(p, x) VH_INTERLOCKED(ExchangeAdd, p, x)
+#define VH_CPU_OR(p, x) VH_INTERLOCKED(Or, p, x)
+#define VH_CPU_AND(p, x) VH_INTERLOCKED(And, p, x)
+#define VH_CPU_EXCHANGE(p, x) VH_INTERLOCKED(Exchange, p, x)
+#define VH_CPU_CAS(p, expected, x) VH_INTERLOCKED(CompareExchange, p, x, expected)
+#else
+#define VH_CPU_POPCOUNT(x) __builtin_popcount(x)
+#define VH_CPU_LOWEST_BIT(x) __builtin_ctz(x)
+#define VH_CPU_LEADING_ZEROS(x) __builtin_clz(x)
+
+#define VH_CPU_LOAD(p) __atomic_load_n(p, __ATOMIC_RELAXED)
+#define VH_CPU_STORE(p, x) __atomic_store_n(p, x, __ATOMIC_RELAXED)
+#define VH_CPU_ADD(p, x) __atomic_fetch_add(p, x, __ATOMIC_RELAXED)
+#define VH_CPU_OR(p, x) __atomic_fetch_or(p, x, __ATOMIC_RELAXED)
+#define VH_CPU_AND(p, x) __atomic_fetch_and(p, x, __ATOMIC_RELAXED)
+#define VH_CPU_EXCHANGE(p, x) __atomic_exchange_n(p, x, __ATOMIC_RELAXED)
+#define VH_CPU_CAS(p, expected, x) __sync_val_compare_and_swap(p, expected, x)
+#endif
+
 /* ---- Bits ---- */
 
 VH_INLINE uint32_t vh_popcount(uint32_t x) {
-  return (uint32_t)VH_EITHER(__popc(x), __builtin_popcount(x));
+  return (uint32_t)VH_EITHER(__popc(x), VH_CPU_POPCOUNT(x));
 }
 
 /* x is not zero. */
 VH_INLINE uint32_t vh_lowest_bit(uint32_t x) {
-  return (uint32_t)VH_EITHER(__ffs((int)x) - 1, __builtin_ctz(x));
+  return (uint32_t)VH_EITHER(__ffs((int)x) - 1, VH_CPU_LOWEST_BIT(x));
 }
 VH_INLINE uint32_t vh_highest_bit(uint32_t x) {
-  return 31 - (uint32_t)VH_EITHER(__clz((int)x), __builtin_clz(x));
+  return 31 - (uint32_t)VH_EITHER(__clz((int)x), VH_CPU_LEADING_ZEROS(x));
 }
 
 /* The mask of the bits below `bit`, which is at most 31. */
@@ -83,39 +129,39 @@ VH_INLINE float vh_float_of_bits(uint32_t bits) {
 #define VH_ULL(pointer) ((unsigned long long *)(pointer))
 
 VH_INLINE uint32_t vh_atomic_load(const uint32_t *p) {
-  return VH_EITHER(*(const volatile uint32_t *)p, __atomic_load_n(p, __ATOMIC_RELAXED));
+  return VH_EITHER(*(const volatile uint32_t *)p, VH_CPU_LOAD(p));
 }
 VH_INLINE uint64_t vh_atomic_load64(const uint64_t *p) {
-  return VH_EITHER(*(const volatile uint64_t *)p, __atomic_load_n(p, __ATOMIC_RELAXED));
+  return VH_EITHER(*(const volatile uint64_t *)p, VH_CPU_LOAD(p));
 }
 VH_INLINE void vh_atomic_store(uint32_t *p, uint32_t x) {
-  VH_EITHER((void)(*(volatile uint32_t *)p = x), __atomic_store_n(p, x, __ATOMIC_RELAXED));
+  VH_EITHER((void)(*(volatile uint32_t *)p = x), VH_CPU_STORE(p, x));
 }
 VH_INLINE void vh_atomic_store64(uint64_t *p, uint64_t x) {
-  VH_EITHER((void)(*(volatile uint64_t *)p = x), __atomic_store_n(p, x, __ATOMIC_RELAXED));
+  VH_EITHER((void)(*(volatile uint64_t *)p = x), VH_CPU_STORE(p, x));
 }
 
 /* These return the value that was there. */
 VH_INLINE uint32_t vh_atomic_add(uint32_t *p, uint32_t x) {
-  return VH_EITHER(atomicAdd(p, x), __atomic_fetch_add(p, x, __ATOMIC_RELAXED));
+  return VH_EITHER(atomicAdd(p, x), VH_CPU_ADD(p, x));
 }
 VH_INLINE uint64_t vh_atomic_add64(uint64_t *p, uint64_t x) {
-  return VH_EITHER(atomicAdd(VH_ULL(p), x), __atomic_fetch_add(p, x, __ATOMIC_RELAXED));
+  return VH_EITHER(atomicAdd(VH_ULL(p), x), VH_CPU_ADD(p, x));
 }
 VH_INLINE uint32_t vh_atomic_or(uint32_t *p, uint32_t x) {
-  return VH_EITHER(atomicOr(p, x), __atomic_fetch_or(p, x, __ATOMIC_RELAXED));
+  return VH_EITHER(atomicOr(p, x), VH_CPU_OR(p, x));
 }
 VH_INLINE uint32_t vh_atomic_and(uint32_t *p, uint32_t x) {
-  return VH_EITHER(atomicAnd(p, x), __atomic_fetch_and(p, x, __ATOMIC_RELAXED));
+  return VH_EITHER(atomicAnd(p, x), VH_CPU_AND(p, x));
 }
 VH_INLINE uint32_t vh_atomic_exchange(uint32_t *p, uint32_t x) {
-  return VH_EITHER(atomicExch(p, x), __atomic_exchange_n(p, x, __ATOMIC_RELAXED));
+  return VH_EITHER(atomicExch(p, x), VH_CPU_EXCHANGE(p, x));
 }
 VH_INLINE uint32_t vh_atomic_cas(uint32_t *p, uint32_t expected, uint32_t x) {
-  return VH_EITHER(atomicCAS(p, expected, x), __sync_val_compare_and_swap(p, expected, x));
+  return VH_EITHER(atomicCAS(p, expected, x), VH_CPU_CAS(p, expected, x));
 }
 VH_INLINE uint64_t vh_atomic_cas64(uint64_t *p, uint64_t expected, uint64_t x) {
-  return VH_EITHER(atomicCAS(VH_ULL(p), expected, x), __sync_val_compare_and_swap(p, expected, x));
+  return VH_EITHER(atomicCAS(VH_ULL(p), expected, x), VH_CPU_CAS(p, expected, x));
 }
 
 /* Lowers *p to x. The read first spares most of the atomics when many threads share a word. */
@@ -145,6 +191,8 @@ VH_INLINE uint32_t vh_atomic_min_low(uint64_t *p, uint32_t x) {
 VH_INLINE void vh_prefetch(const void *p) {
 #ifdef __CUDA_ARCH__
   asm volatile("prefetch.global.L2 [%0];" ::"l"(p));
+#elif defined(VH_MSVC)
+  (void)p;
 #else
   __builtin_prefetch(p);
 #endif

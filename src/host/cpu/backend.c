@@ -19,21 +19,28 @@ uint64_t vh_cpu_for(const vh_call *call, vh_range_function *function, const void
   return sum;
 }
 
-static vh_status open_cpu(vh_context *context, const vh_context_options *options) {
-  VH_REQUIRE(options->allocator != VH_ALLOCATOR_CUDA_POOL || options->device == VH_DEVICE_AUTO,
-             "the CPU has no CUDA pool; leave `allocator` at VH_ALLOCATOR_AUTO");
+static void close_cpu(vh_call *call) {
+  vh_memory_close(call);
+  free(call->context->mailbox);
+}
+
+vh_status vh_open_cpu(vh_context *context, const vh_context_options *options) {
+  context->backend = &vh_cpu_backend;
+  context->device = VH_DEVICE_CPU;
 #ifdef _OPENMP
   context->threads = options->threads ? options->threads : omp_get_max_threads();
 #else
   context->threads = 1;
 #endif
-  context->allocator = VH_ALLOCATOR_PLAIN;
   snprintf(context->name, sizeof context->name, "CPU");
   context->mailbox = calloc(1, sizeof *context->mailbox);
-  return context->mailbox ? VH_OK : vh_fail(VH_ERROR_OUT_OF_MEMORY, "no host memory for a context");
+  if (!context->mailbox) return vh_fail(VH_ERROR_OUT_OF_MEMORY, "no host memory for a context");
+  vh_call call;
+  vh_call_begin(&call, context);
+  vh_memory_open(&call, options, (vh_memory_offer){VH_ALLOCATOR_PLAIN, NULL, (uint64_t)1 << 30});
+  return vh_call_end(&call);
 }
 
-static void close_cpu(vh_call *call) { free(call->context->mailbox); }
 static void nothing(vh_call *call) { (void)call; }
 static void ignore_stream(vh_call *call, void *stream) { (void)call, (void)stream; }
 static void already_answered(vh_call *call, const uint64_t *word) { (void)call, (void)word; }
@@ -111,7 +118,6 @@ static bool step_by_step(vh_call *call, const vh_activation *job) {
 
 const vh_backend vh_cpu_backend = {
     .lane_bits = 0,
-    .open = open_cpu,
     .close = close_cpu,
     .enter = nothing,
     .leave = nothing,

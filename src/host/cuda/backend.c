@@ -1,5 +1,5 @@
-/* A CUDA GPU as a device: opening it, its stream, and copies. */
-#include "allocator.h"
+/* A CUDA GPU as a device: entering it, its stream, and copies. */
+#include "gpu.h"
 
 bool vh_cuda_check(vh_call *call, cudaError_t error, const char *doing) {
   if (error == cudaSuccess) return true;
@@ -23,7 +23,8 @@ static void enter(vh_call *call) {
 
 static void leave(vh_call *call) {
   if (call->caller_device != call->context->ordinal)
-    vh_cuda_check(call, cudaSetDevice(call->caller_device), "restoring the current device");
+    vh_cuda_check(call, vh_cuda_restore_device(call->caller_device),
+                  "restoring the current device");
 }
 
 static void wait_for_stream(vh_call *call) {
@@ -78,87 +79,9 @@ static void fill(vh_call *call, void *to, int byte, size_t bytes) {
                 "filling memory");
 }
 
-static vh_status find_device(int ordinal) {
-  int count = 0, driver = 0;
-  cudaError_t error = cudaGetDeviceCount(&count);
-  if (error == cudaSuccess && ordinal < count) return VH_OK;
-  cudaGetLastError();
-  cudaDriverGetVersion(&driver);
-  if (!driver) return vh_fail(VH_ERROR_NO_DEVICE, "no NVIDIA driver is installed");
-  if (error == cudaErrorInsufficientDriver)
-    return vh_fail(VH_ERROR_NO_DEVICE,
-                   "the NVIDIA driver supports CUDA %d.%d, but this build needs %d.0; update the "
-                   "driver or build with an older toolkit",
-                   driver / 1000, driver % 1000 / 10, CUDART_VERSION / 1000);
-  if (error != cudaSuccess)
-    return vh_fail(VH_ERROR_NO_DEVICE, "CUDA has no device to use: %s", cudaGetErrorString(error));
-  return vh_fail(VH_ERROR_NO_DEVICE, "there is no cuda:%d; the last device here is cuda:%d",
-                 ordinal, count - 1);
-}
-
-static void describe_device(vh_call *call) {
-  vh_context *context = call->context;
-  struct cudaDeviceProp properties;
-  int code_version = 0;
-  if (!vh_cuda_check(call, cudaGetDeviceProperties(&properties, context->ordinal),
-                     "reading the device's properties"))
-    return;
-  snprintf(context->name, sizeof context->name, "%s", properties.name);
-  cudaError_t error = vh_cuda_code_version(&code_version);
-  if (error != cudaSuccess) {
-    cudaGetLastError();
-    vh_call_fail(
-        call, VH_ERROR_NO_DEVICE,
-        "%s cannot run this build's kernels: %s; if it has no code for this GPU, build with "
-        "-DCMAKE_CUDA_ARCHITECTURES=%d%d",
-        context->name, cudaGetErrorString(error), properties.major, properties.minor);
-  }
-  vh_cuda_device *device = &context->cuda;
-  device->multiprocessors = (uint32_t)properties.multiProcessorCount;
-  device->threads_per_multiprocessor = (uint32_t)properties.maxThreadsPerMultiProcessor;
-  device->shared_bytes_per_block = (uint32_t)properties.sharedMemPerBlockOptin;
-  /* The kernels do their part of these only if they were compiled for it. Graphs can hold
-   * overlapping launches from CUDA 12.3 on. */
-  int driver = 0;
-  cudaDriverGetVersion(&driver);
-  device->cooperative = properties.cooperativeLaunch && code_version >= 60;
-  device->overlapping = code_version >= 90 && driver >= 12030;
-}
-
-static void close_cuda(vh_call *call) {
-  vh_context *context = call->context;
-  if (!call->capturing) cudaStreamSynchronize(context->cuda.stream);
-  vh_cuda_close_allocator(call);
-  if (context->cuda.handover) cudaEventDestroy(context->cuda.handover);
-  if (context->mailbox) cudaFreeHost(context->mailbox);
-}
-
-static vh_status open_cuda(vh_context *context, const vh_context_options *options) {
-  VH_TRY(find_device(options->ordinal));
-  context->ordinal = options->ordinal;
-  context->cuda.stream = options->stream;
-  vh_call call;
-  vh_call_begin(&call, context);
-  if (vh_call_refuse_capture(&call, "the creation of a context")) describe_device(&call);
-  if (vh_call_ok(&call)) vh_cuda_open_allocator(&call, options->allocator);
-  cudaEvent_t handover = NULL;
-  void *mailbox = NULL;
-  if (vh_call_ok(&call) &&
-      vh_cuda_check(&call, cudaEventCreateWithFlags(&handover, cudaEventDisableTiming),
-                    "creating an event") &&
-      vh_cuda_check(&call, cudaHostAlloc(&mailbox, sizeof(vh_mailbox), cudaHostAllocMapped),
-                    "allocating pinned memory"))
-    memset(mailbox, 0, sizeof(vh_mailbox));
-  context->cuda.handover = handover;
-  context->mailbox = mailbox;
-  if (!vh_call_ok(&call)) close_cuda(&call);
-  return vh_call_end(&call);
-}
-
 const vh_backend vh_cuda_backend = {
     .lane_bits = 5,
-    .open = open_cuda,
-    .close = close_cuda,
+    .close = vh_cuda_close,
     .enter = enter,
     .leave = leave,
     .set_stream = set_stream,

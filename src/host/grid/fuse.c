@@ -110,7 +110,10 @@ static bool heed_verdict(vh_call *call, vh_grid *grid, const vh_fusion *job) {
   /* Doubling as often as the count asks gives the same capacity even if a probe cut it short. */
   size_t capacity = vh_map_next_capacity(call, grid->map, 0);
   while (capacity < (uint32_t)answer) capacity *= 2;
-  vh_grid_resize(call, grid, VH_MIN(capacity, VH_MAP_MAX_COUNT));
+  capacity = VH_MIN(capacity, VH_MAP_MAX_COUNT);
+  const size_t least = VH_MAX((uint32_t)answer, vh_map_capacity(grid->map) + 1);
+  do vh_grid_resize(call, grid, capacity);
+  while (vh_map_step_back(call, least, &capacity));
   return false;
 }
 

@@ -33,12 +33,17 @@ static bool try_activate(vh_call *call, vh_map *map, vh_activation *job) {
 /* The count of a refused batch may be cut short, so growth goes by an estimate that is the same on
  * every run. Should that fall short, the next round doubles. */
 static void grow_for(vh_call *call, vh_map *map, const vh_source *source) {
-  size_t size = vh_map_census(call, map).size, needed = size + source->count;
-  if (needed > 2 * map->options.capacity) {
-    size_t estimate = vh_map_estimate_new(call, map, source);
-    needed = size + VH_MIN(estimate, source->count);
+  const size_t size = vh_map_census(call, map).size, old = map->options.capacity;
+  if (size + source->count <= 2 * old) { /* doubling is sure to do, so spare the estimate */
+    vh_map_resize(call, map, vh_map_next_capacity(call, map, 0));
+    if (!vh_call_forgive(call, VH_ERROR_OUT_OF_MEMORY)) return;
   }
-  vh_map_resize(call, map, vh_map_next_capacity(call, map, needed));
+  const size_t estimate = vh_map_estimate_new(call, map, source);
+  const size_t needed = VH_MAX(size + VH_MIN(estimate, source->count), old + 1);
+  if (!vh_call_ok(call)) return;
+  size_t capacity = vh_map_next_capacity(call, map, needed);
+  do vh_map_resize(call, map, capacity);
+  while (vh_map_step_back(call, needed, &capacity));
 }
 
 /* A long first batch for a map that nobody has sized is unlikely to fit, and a try is slow when all

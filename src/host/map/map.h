@@ -81,6 +81,10 @@ void vh_map_resize(vh_call *call, vh_map *map, size_t capacity);
 /* At least `needed`, and enough that growth costs a constant for each key. Fails at the limit. */
 size_t vh_map_next_capacity(vh_call *call, const vh_map *map, size_t needed);
 
+/* After a resize that ran out of memory: forgets the failure, lowers `capacity` toward `least`, and
+ * returns true for another try. */
+bool vh_map_step_back(vh_call *call, size_t least, size_t *capacity);
+
 /* How a back end's threads should copy elements of `bytes` between two arrays. */
 vh_rows vh_rows_of(const vh_call *call, void *to, const void *from, size_t bytes);
 

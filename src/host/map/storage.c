@@ -89,6 +89,14 @@ size_t vh_map_next_capacity(vh_call *call, const vh_map *map, size_t needed) {
   return VH_MIN(VH_MAX(needed, 2 * capacity), VH_MAP_MAX_COUNT);
 }
 
+/* The steps are small because this growth is likely the last: the next would need both this storage
+ * and a larger one. */
+bool vh_map_step_back(vh_call *call, size_t least, size_t *capacity) {
+  if (*capacity <= least || !vh_call_forgive(call, VH_ERROR_OUT_OF_MEMORY)) return false;
+  *capacity = VH_MAX(least, *capacity - VH_DIV_UP(*capacity, 16));
+  return true;
+}
+
 vh_status vh_map_clear(vh_map *map) {
   VH_NOT_NULL(map);
   vh_call call;

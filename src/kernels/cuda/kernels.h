@@ -16,6 +16,9 @@ bool vh_cuda_check(vh_call *call, cudaError_t error, const char *doing);
 /* The architecture, such as 90, that the current device's kernels were compiled for. */
 cudaError_t vh_cuda_code_version(int *version);
 
+/* Launches the health check's kernel, which inverts the word. */
+cudaError_t vh_cuda_probe(cudaStream_t stream, uint64_t *word);
+
 void vh_cuda_run(vh_call *call, vh_pass pass, const void *job, vh_launch launch);
 void vh_cuda_list(vh_call *call, const vh_listing *job);
 size_t vh_cuda_sort(vh_call *call, vh_ordered *entries, size_t count, const vh_buffer *scratch);

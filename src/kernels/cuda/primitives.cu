@@ -1,4 +1,4 @@
-// The bitset's listing, and CUB's sort and scan.
+// The bitset's listing, CUB's sort and scan, and the health check's kernel.
 
 // CUB includes <iostream> but uses only <ostream>. Before GCC 13 that header alone would tie the
 // library to libstdc++, through a static constructor.
@@ -22,6 +22,8 @@ __global__ void list_bits(vh_listing job) {
   list_part(job, gridDim.x);
 }
 
+__global__ void invert(uint64_t *word) { *word = ~*word; }
+
 struct ByCode {
   __device__ bool operator()(const vh_ordered &a, const vh_ordered &b) const {
     return a.code < b.code;
@@ -35,6 +37,11 @@ cudaError_t vh_cuda_code_version(int *version) {
   cudaError_t error = cudaFuncGetAttributes(&attributes, count_bits);
   *version = attributes.ptxVersion;
   return error;
+}
+
+cudaError_t vh_cuda_probe(cudaStream_t stream, uint64_t *word) {
+  const cudaLaunchConfig_t config = {dim3(1), dim3(1), 0, stream, nullptr, 0};
+  return cudaLaunchKernelEx(&config, invert, word);
 }
 
 void vh_cuda_list(vh_call *call, const vh_listing *job) {
