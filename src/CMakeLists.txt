@@ -26,10 +26,10 @@ target_compile_options(voxhash_objects PRIVATE "$<$<COMPILE_LANGUAGE:C>:${openmp
 
 if(VOXHASH_HAS_CUDA)
   target_sources(voxhash_objects PRIVATE
-    kernels/cuda/activate.cu kernels/cuda/find.cu kernels/cuda/fuse.cu kernels/cuda/mark.cu
-    kernels/cuda/passes.cu kernels/cuda/primitives.cu kernels/cuda/raycast.cu kernels/cuda/sorted.cu)
     host/cuda/allocator.c host/cuda/backend.c host/cuda/diagnosis.c host/cuda/open.c
     host/cuda/queries.c
+    kernels/cuda/activate.cu kernels/cuda/find.cu kernels/cuda/fuse.cu kernels/cuda/mark.cu
+    kernels/cuda/passes.cu kernels/cuda/primitives.cu kernels/cuda/raycast.cu kernels/cuda/sorted.cu)
   target_compile_definitions(voxhash_objects PRIVATE CCCL_DISABLE_NVTX NVTX_DISABLE)
   string(REPLACE ";" " " architectures "${CMAKE_CUDA_ARCHITECTURES}")
   set_source_files_properties(host/cuda/queries.c PROPERTIES
