@@ -5,7 +5,7 @@ add_library(voxhash_objects OBJECT
   host/memory/accounts.c host/memory/allocators.c host/memory/cache.c
   host/grid/camera.c host/grid/frame.c host/grid/fuse.c host/grid/grid.c host/grid/mesh.c
   host/grid/raycast.c host/cpu/raycast.c
-  host/grid/blocks.c host/grid/file.c host/grid/merge.c
+  host/grid/blocks.c host/grid/file.c host/grid/merge.c host/grid/pieces.c
   host/map/activate.c host/map/batch.c host/map/erase.c host/map/file.c host/map/map.c
   host/map/reduce.c host/map/scratch.c host/map/storage.c host/map/survey.c)
 target_include_directories(voxhash_objects PRIVATE ${PROJECT_SOURCE_DIR}/include .)
@@ -29,7 +29,8 @@ if(VOXHASH_HAS_CUDA)
     host/cuda/allocator.c host/cuda/backend.c host/cuda/diagnosis.c host/cuda/open.c
     host/cuda/queries.c
     kernels/cuda/activate.cu kernels/cuda/find.cu kernels/cuda/fuse.cu kernels/cuda/mark.cu
-    kernels/cuda/passes.cu kernels/cuda/primitives.cu kernels/cuda/raycast.cu kernels/cuda/sorted.cu)
+    kernels/cuda/passes.cu kernels/cuda/primitives.cu kernels/cuda/raycast.cu
+    kernels/cuda/sort.cu kernels/cuda/sorted.cu)
   target_compile_definitions(voxhash_objects PRIVATE CCCL_DISABLE_NVTX NVTX_DISABLE)
   string(REPLACE ";" " " architectures "${CMAKE_CUDA_ARCHITECTURES}")
   set_source_files_properties(host/cuda/queries.c PROPERTIES

@@ -21,6 +21,12 @@ foreach(fixture IN LISTS fixtures)
   configure_file(${fixture} ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/fixtures/${name} COPYONLY)
 endforeach()
 
+add_executable(cube-cases ${PROJECT_SOURCE_DIR}/scripts/cube_cases.c)
+set_target_properties(cube-cases PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+add_test(NAME cube-cases COMMAND ${CMAKE_COMMAND} -DPROGRAM=$<TARGET_FILE:cube-cases>
+         -DHEADER=${PROJECT_SOURCE_DIR}/src/kernels/grid/cube_cases.h
+         -P ${CMAKE_CURRENT_SOURCE_DIR}/cube_cases.cmake)
+
 add_subdirectory(programs)
 
 option(VOXHASH_FUZZ "Build the libFuzzer target for the loaders, which needs clang" OFF)

@@ -30,11 +30,10 @@ typedef struct vh_backend {
   void (*copy)(vh_call *call, void *to, const void *from, size_t bytes);
   void (*fill)(vh_call *call, void *to, int byte, size_t bytes);
 
-  /* Primitives. Given NULL scratch, the last two only return how much they need. */
+  /* Primitives */
   void (*run)(vh_call *call, vh_pass pass, const void *job, vh_launch launch);
   void (*list)(vh_call *call, const vh_listing *job);
-  size_t (*sort)(vh_call *call, vh_ordered *entries, size_t count, const vh_buffer *scratch);
-  size_t (*scan)(vh_call *call, uint64_t *sums, size_t count, const vh_buffer *scratch);
+  void (*sort)(vh_call *call, vh_ordered *entries, size_t count); /* may take a temporary */
 
   /* The map's hot passes. `activate_at_once` is all three steps, or false to take them in turn. */
   size_t (*sorting_bytes)(const vh_context *context, const vh_table *table, uint32_t count);

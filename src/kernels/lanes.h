@@ -12,7 +12,11 @@
 VH_INLINE size_t vh_item_of(size_t thread) { return thread / VH_LANES; }
 VH_INLINE uint32_t vh_lane_of(size_t thread) { return (uint32_t)(thread % VH_LANES); }
 
-#define VH_FOR_SHARE(i, lane, count) for (uint32_t i = (lane); i < (count); i += VH_LANES)
+/* A lane's share of [0, count). With a constant count, the number of rounds is one too. */
+#define VH_FOR_SHARE(i, lane, count) /* NOLINTNEXTLINE: declares `i` */                            \
+  for (uint32_t i##_round = 0, i = (lane); i##_round < VH_DIV_UP(count, VH_LANES);                 \
+       i##_round++, i += VH_LANES)                                                                 \
+    if (i < (count))
 
 /* Declares `name`, a pointer to memory that the lanes share. A plain pass has 8 warps a block. */
 #ifdef __CUDA_ARCH__
@@ -27,6 +31,14 @@ VH_INLINE uint32_t vh_lane_of(size_t thread) { return (uint32_t)(thread % VH_LAN
 VH_INLINE void vh_lanes_join(void) { VH_EITHER(__syncwarp(), (void)0); }
 
 VH_INLINE bool vh_lanes_any(bool mine) { return VH_EITHER(__any_sync(~0u, mine) != 0, mine); }
+
+VH_INLINE uint64_t vh_lanes_sum(uint64_t mine) {
+#ifdef __CUDA_ARCH__
+  VH_UNROLL
+  for (int step = 16; step; step /= 2) mine += __shfl_xor_sync(~0u, mine, step);
+#endif
+  return mine;
+}
 
 /* Returns *sum plus the counts of the lanes before this one, and adds all the counts to *sum. */
 VH_INLINE uint32_t vh_lanes_prefix(uint32_t count, uint32_t *sum) {

@@ -8,6 +8,7 @@
 #include "grid/group.h"
 #include "grid/merge.h"
 #include "grid/mesh.h"
+#include "grid/pieces.h"
 #include "grid/query.h"
 #include "grid/raycast.h"
 #include "map/erase.h"
@@ -44,12 +45,17 @@
   X(merge_probe, vh_merging, 32)                                                                   \
   X(merge_add, vh_merging, 16)                                                                     \
   X(stage, vh_staging, VH_GROUP_SHOTS)                                                             \
-  X(mesh_order, vh_mesher, 16384)                                                                  \
+  X(tell, vh_telling, 1)                                                                           \
   X(mesh_signs, vh_mesher, 4096)                                                                   \
-  X(mesh_count, vh_mesher, 4096)                                                                   \
-  X(mesh_sum, vh_mesher, 512)                                                                      \
-  X(mesh_vertices, vh_mesher, 32)                                                                  \
-  X(mesh_triangles, vh_mesher, 32)
+  X(mesh_count, vh_mesher, 64)                                                                     \
+  X(mesh_sum, vh_mesher, 256)                                                                      \
+  X(mesh_write, vh_mesher, 32)                                                                     \
+  X(mark_changed, vh_marking, 16384)                                                               \
+  X(spread_changes, vh_updating, 64)                                                               \
+  X(piece_count, vh_mesher, 64)                                                                    \
+  X(describe_pieces, vh_updating, 4096)                                                            \
+  X(piece_write, vh_mesher, 32)                                                                    \
+  X(settle_pieces, vh_updating, 16384)
 
 #define VH_PASS_ID(name, type, grain) VH_PASS_##name,
 typedef enum vh_pass { VH_PASSES(VH_PASS_ID) VH_PASS_COUNT } vh_pass;

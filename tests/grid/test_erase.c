@@ -61,3 +61,31 @@ TEST_BOTH(erase, the_two_sides_of_a_region_make_the_whole) {
     vh_grid_destroy(outer), vh_grid_destroy(inner);
   }
 }
+
+static void erase_first_place(void *grid) {
+  OK(vh_grid_erase_ball(grid, (const double[]){0, 0, 0}, 2.5, VH_INSIDE));
+}
+
+TEST_BOTH(capture, erasing_makes_room_in_a_full_grid) {
+  pair p = pair_open(context, (vh_grid_options){.capacity = 1});
+  for (int i = 0; i < 2; i++) OK(vh_grid_fuse(p.grid, &p.frames[i]));
+  OK(vh_grid_fuse(p.expected, &p.frames[1]));
+  vh_grid *full = open_grid(context, VOXEL_M,
+                            (vh_grid_options){.capacity = stats_of(p.grid).blocks,
+                                              .fixed_capacity = true,
+                                              .max_pixels = PIXELS});
+  for (int i = 0; i < 2; i++) OK(vh_grid_fuse(full, &p.frames[i]));
+  const size_t held = info_of(context).bytes_in_use;
+  recording r = record(context, erase_first_place, full);
+  for (int round = 0; round < 3; round++) {
+    replay(&r);
+    check_same_voxels(full, p.expected);
+    OK(vh_grid_fuse(full, &p.frames[0]));
+    OK(vh_context_wait(context));
+    check_same_voxels(full, p.grid);
+  }
+  CHECK_EQUAL(info_of(context).bytes_in_use, held);
+  recording_free(&r);
+  vh_grid_destroy(full);
+  pair_close(&p);
+}

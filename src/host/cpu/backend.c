@@ -90,20 +90,9 @@ static int compare_codes(const void *a, const void *b) {
   return (p > q) - (p < q);
 }
 
-static size_t sort(vh_call *call, vh_ordered *entries, size_t count, const vh_buffer *scratch) {
+static void sort(vh_call *call, vh_ordered *entries, size_t count) {
   (void)call;
-  if (scratch) qsort(entries, count, sizeof *entries, compare_codes);
-  return 0;
-}
-
-static size_t scan(vh_call *call, uint64_t *sums, size_t count, const vh_buffer *scratch) {
-  (void)call;
-  uint64_t total = 0;
-  for (size_t i = 0; scratch && i < count; i++) {
-    total += sums[i];
-    sums[i] = total - sums[i];
-  }
-  return 0;
+  qsort(entries, count, sizeof *entries, compare_codes);
 }
 
 static size_t no_sorting(const vh_context *context, const vh_table *table, uint32_t count) {
@@ -132,7 +121,6 @@ const vh_backend vh_cpu_backend = {
     .run = vh_cpu_run,
     .list = vh_cpu_list,
     .sort = sort,
-    .scan = scan,
     .sorting_bytes = no_sorting,
     .activate_at_once = step_by_step,
     .claim = vh_cpu_claim,

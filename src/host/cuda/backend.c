@@ -95,7 +95,6 @@ const vh_backend vh_cuda_backend = {
     .run = vh_cuda_run,
     .list = vh_cuda_list,
     .sort = vh_cuda_sort,
-    .scan = vh_cuda_scan,
     .sorting_bytes = vh_cuda_sorting_bytes,
     .activate_at_once = vh_cuda_activate_at_once,
     .claim = vh_cuda_claim,

@@ -9,11 +9,20 @@ vh_blocks vh_blocks_of(const vh_grid *grid) {
 }
 
 void vh_sort_blocks(vh_call *call, vh_ordered *entries, size_t count) {
-  const vh_backend *backend = call->context->backend;
-  if (!count || !vh_call_ok(call)) return;
-  vh_buffer spare = {NULL, backend->sort(call, entries, count, NULL)};
-  spare.data = vh_call_temporary(call, spare.bytes);
-  if (vh_call_ok(call)) backend->sort(call, entries, count, &spare);
+  if (count && vh_call_ok(call)) call->context->backend->sort(call, entries, count);
+}
+
+uint32_t vh_read_word(vh_call *call, const uint32_t *word) {
+  if (!vh_call_refuse_capture(call, "a call that waits for the device")) return 0;
+  const vh_telling job = {word, vh_call_ask(call)};
+  vh_call_run(call, VH_PASS_tell, &job, 1);
+  return (uint32_t)vh_call_await(call, job.answer);
+}
+
+uint32_t vh_index_bound(vh_call *call, const vh_map *map) {
+  if (map->options.fixed_capacity || map->may_have_holes)
+    return vh_read_word(call, &map->storage.store.state->end);
+  return (uint32_t)VH_MIN(map->most_size, map->options.capacity);
 }
 
 static vh_status erase(vh_grid *grid, vh_culling *job, vh_side side) {

@@ -11,7 +11,22 @@ static inline uint64_t *vh_halvings_of(const vh_grid *grid) {
   return &((vh_grid_state *)grid->state.data)->halvings;
 }
 
-/* Sorts entries by their codes, with scratch that lasts until the call ends. */
+static inline void vh_mark_all_changed(vh_call *call, const vh_grid *grid) {
+  vh_call_fill(call, grid->changed.data, 0xff, grid->changed.bytes);
+}
+
+/* Runs a pass whose items each have lanes; see kernels/lanes.h. */
+static inline void vh_call_run_lanes(vh_call *call, vh_pass pass, const void *job, size_t items) {
+  vh_call_run(call, pass, job, items << call->context->backend->lane_bits);
+}
+
+/* Reads a word of the device through the mailbox, which is faster than a copy. Waits. */
+uint32_t vh_read_word(vh_call *call, const uint32_t *word);
+
+/* Above every index in use. Waits only if the host cannot know. */
+uint32_t vh_index_bound(vh_call *call, const vh_map *map);
+
+/* Sorts entries by their codes. */
 void vh_sort_blocks(vh_call *call, vh_ordered *entries, size_t count);
 
 #endif

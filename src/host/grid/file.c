@@ -79,7 +79,7 @@ static bool check_records(const vh_archive *archive, const header *head, size_t 
 
 /* Sorts the blocks that hold anything to the front of job->order, and counts them. */
 static uint32_t order_blocks(vh_call *call, const vh_grid *grid, vh_packing *job) {
-  const size_t end = vh_map_census(call, grid->map).end;
+  const size_t end = vh_index_bound(call, grid->map);
   uint32_t count = 0, *tally = vh_call_temporary(call, sizeof count);
   job->order = vh_call_temporary(call, end * sizeof *job->order);
   vh_call_fill(call, tally, 0, sizeof count);
@@ -104,7 +104,7 @@ static void write_grid(vh_archive *archive, const vh_grid *grid) {
   uint64_t least_code = 0;
   for (size_t count; vh_call_ok(call) && (count = records_from(&head, job.first));
        job.first += (uint32_t)count) {
-    vh_call_run(call, VH_PASS_pack, &job, count << call->context->backend->lane_bits);
+    vh_call_run_lanes(call, VH_PASS_pack, &job, count);
     vh_call_copy_and_wait(call, archive->chunk, job.records, count * record_bytes(&head));
     check_records(archive, &head, count, true, &least_code);
     vh_archive_write(archive, archive->chunk, count * record_bytes(&head));
@@ -152,7 +152,7 @@ static bool read_records(vh_archive *archive, const header *head, vh_grid *grid)
     vh_archive_read(archive, archive->chunk, count * record_bytes(head));
     if (!check_records(archive, head, count, false, &least_code) || !grid) continue;
     vh_call_copy_and_wait(call, job.records, archive->chunk, count * record_bytes(head));
-    vh_call_run(call, VH_PASS_unpack, &job, count << call->context->backend->lane_bits);
+    vh_call_run_lanes(call, VH_PASS_unpack, &job, count);
   }
   return vh_call_ok(call);
 }

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <voxhash/submap.h>
 
+#include "blocks.h"
+
 /* At most 170 bytes for each block of capacity. */
 static void lay_out_lists(vh_layout *layout, size_t capacity, vh_fusion *job) {
   vh_table table = {.shape = {3, 4}};
@@ -93,6 +95,7 @@ static void delete_grid(vh_call *call, vh_grid *grid) {
   vh_call_release(call, &grid->pixels);
   vh_call_release(call, &grid->casting);
   vh_call_release(call, &grid->changed);
+  vh_call_release(call, &grid->pieces.buffer);
   vh_map_delete(call, grid->map);
   free(grid);
 }
@@ -149,7 +152,7 @@ vh_status vh_grid_clear(vh_grid *grid) {
   vh_call call;
   vh_call_begin(&call, grid->map->context);
   vh_call_fill(&call, grid->state.data, 0, grid->state.bytes);
-  vh_call_fill(&call, grid->changed.data, 0xff, grid->changed.bytes);
+  vh_mark_all_changed(&call, grid);
   return vh_call_end(&call);
 }
 
@@ -169,7 +172,8 @@ vh_status vh_grid_get_stats(const vh_grid *grid, vh_grid_stats *stats) {
   const vh_grid_state *state = grid->state.data;
   vh_grid_stats ours = {.capacity = vh_map_capacity(grid->map),
                         .bytes = vh_map_bytes(grid->map) + grid->state.bytes + grid->lists.bytes +
-                                 grid->pixels.bytes + grid->casting.bytes + grid->changed.bytes};
+                                 grid->pixels.bytes + grid->casting.bytes + grid->changed.bytes +
+                                 grid->pieces.buffer.bytes};
   vh_call call;
   vh_call_begin(&call, grid->map->context);
   ours.blocks = vh_map_census(&call, grid->map).size;

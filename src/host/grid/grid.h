@@ -6,6 +6,13 @@
 
 #include "host/map/map.h"
 
+/* What mesh updates keep from one to the next; all zero before the first. */
+typedef struct vh_piece_record {
+  vh_buffer buffer;
+  size_t capacity; /* that it is laid out for */
+  uint32_t min_views;
+} vh_piece_record;
+
 struct vh_grid {
   vh_map *map;
   double voxel_size_m;
@@ -14,6 +21,7 @@ struct vh_grid {
   vh_buffer lists;         /* laid out for the map's capacity */
   vh_buffer pixels;
   vh_buffer changed; /* see vh_blocks */
+  vh_piece_record pieces;
   vh_buffer casting; /* a vh_cast_state */
 };
 

@@ -60,7 +60,7 @@ static uint32_t find_fresh(vh_call *call, vh_merging *job, const vh_map *set, ui
   if (!vh_call_ok(call)) return 0;
   vh_call_fill(call, job->is_fresh, 0, bitset_bytes);
   vh_call_fill(call, job->counts, 0, sizeof counts);
-  vh_call_run(call, VH_PASS_merge_probe, job, (size_t)count << call->context->backend->lane_bits);
+  vh_call_run_lanes(call, VH_PASS_merge_probe, job, count);
   const vh_listing fresh = {
       {job->is_fresh, count, 0}, places, count, &job->counts->fresh, set->storage.parts};
   VH_STEP(call, list, &fresh);

@@ -1,23 +1,41 @@
 /* The order of passes that extract a mesh, and the mesh's memory. */
+#include "mesh.h"
+
 #include <stdlib.h>
 
-#include "grid.h"
+/* ---- Shared with updates ---- */
 
-typedef struct owned_mesh {
-  vh_mesh mesh; /* first, so that the caller's pointer is this struct's */
-  vh_context *context;
-  vh_buffer on_device;
-  void *on_host;
-} owned_mesh;
+void vh_mesh_memory_destroy(vh_mesh_memory *memory) {
+  vh_buffer_destroy(memory->context, &memory->on_device);
+  vh_host_release(memory->on_host);
+  vh_context_destroy(memory->context);
+}
 
-/* About 790 bytes for each block, whatever the mesh. */
-static void lay_out_scratch(vh_layout *layout, size_t indices, vh_mesher *job) {
-  job->order = vh_layout_take(layout, indices, sizeof(vh_ordered));
-  job->places = vh_layout_take(layout, indices, sizeof(uint32_t));
-  job->neighbors = vh_layout_take(layout, 27 * indices, sizeof(int32_t));
-  job->signs = vh_layout_take(layout, VH_BLOCK_ROWS * indices, sizeof(uint16_t));
-  job->rows = vh_layout_take(layout, VH_BLOCK_ROWS * indices, sizeof(vh_mesh_row));
-  job->starts = vh_layout_take(layout, 2 * (size_t)job->blocks + 1, sizeof(uint64_t));
+vh_status vh_mesher_start(const vh_grid *grid, const vh_mesh_options *options,
+                          vh_mesh_options *given, vh_mesher *job) {
+  VH_TRY(VH_READ_STRUCT(vh_mesh_options, given, options));
+  VH_REQUIRE(given->min_views >= 0 && given->min_views <= (int)VH_MAX_WEIGHT,
+             "`min_views` is %d; give 1 to %u", given->min_views, VH_MAX_WEIGHT);
+  *job = (vh_mesher){.blocks = vh_blocks_of(grid),
+                     .voxel_size_m = grid->voxel_size_m,
+                     .min_views = (uint32_t)VH_MAX(given->min_views, 1)};
+  return VH_OK;
+}
+
+static size_t tile_count(const vh_mesher *job) { return VH_DIV_UP(job->count, VH_MESH_TILE); }
+
+void vh_mesher_lay_out(vh_layout *layout, bool pieces, vh_mesher *job) {
+  const size_t count = job->count;
+  job->neighbors = vh_layout_take(layout, 27 * count, sizeof *job->neighbors);
+  job->rows = vh_layout_take(layout, vh_rows_each(pieces) * count, sizeof *job->rows);
+  job->starts = vh_layout_take(layout, count + 1, sizeof *job->starts);
+  job->tiles = vh_layout_take(layout, tile_count(job), sizeof *job->tiles);
+}
+
+void vh_mesher_count(vh_call *call, bool pieces, vh_mesher *job) {
+  vh_call_run_lanes(call, pieces ? VH_PASS_piece_count : VH_PASS_mesh_count, job, job->count);
+  job->answer = vh_call_ask(call);
+  vh_call_run_lanes(call, VH_PASS_mesh_sum, job, tile_count(job));
 }
 
 static void lay_out_mesh(vh_layout *layout, bool colored, vh_mesh *mesh) {
@@ -27,81 +45,71 @@ static void lay_out_mesh(vh_layout *layout, bool colored, vh_mesh *mesh) {
   mesh->triangles = vh_layout_take(layout, 3 * mesh->triangle_count, sizeof(int32_t));
 }
 
-/* Finds every vertex and triangle, and sets the mesh's counts. */
-static void count_mesh(vh_call *call, uint32_t indices, vh_mesher *job) {
-  const vh_backend *backend = call->context->backend;
-  const size_t sums = 2 * (size_t)job->blocks + 1, rows = VH_BLOCK_ROWS * (size_t)indices;
-  vh_layout sizing = {0};
-  lay_out_scratch(&sizing, indices, job);
-  lay_out_scratch(&(vh_layout){vh_call_temporary(call, sizing.bytes), 0}, indices, job);
-  size_t sort_bytes = backend->sort(call, job->order, indices, NULL);
-  size_t scan_bytes = backend->scan(call, job->starts, sums, NULL);
-  vh_buffer spare = {NULL, VH_MAX(sort_bytes, scan_bytes)};
-  spare.data = vh_call_temporary(call, spare.bytes);
-
-  const vh_source keys = {
-      .data = job->map.table.keys, .count = indices, .form = VH_FORM(3, VH_FROM_KEYS)};
-  const vh_lookup around = {job->map.table, keys, (int32_t *)job->neighbors, NULL, 27, NULL};
-  vh_call_run(call, VH_PASS_mesh_signs, job, rows);
-  VH_STEP(call, find_neighbors, &around);
-  vh_call_run(call, VH_PASS_mesh_count, job, rows);
-  vh_call_run(call, VH_PASS_mesh_order, job, indices);
-  if (vh_call_ok(call)) backend->sort(call, job->order, indices, &spare);
-  vh_call_run(call, VH_PASS_mesh_sum, job, job->blocks);
-  if (vh_call_ok(call)) backend->scan(call, job->starts, sums, &spare);
-  if (!vh_call_ok(call)) return;
-
-  uint64_t vertices = 0, both = 0;
-  vh_call_copy(call, &vertices, job->starts + job->blocks, sizeof vertices);
-  vh_call_copy_and_wait(call, &both, job->starts + sums - 1, sizeof both);
-  if (vertices > INT32_MAX)
-    vh_call_fail(call, VH_ERROR_INVALID_ARGUMENT,
-                 "the mesh has %llu vertices, more than int32 can number; use larger voxels",
-                 (unsigned long long)vertices);
-  job->mesh.vertex_count = vertices;
-  job->mesh.triangle_count = both - vertices;
-}
-
-static void download(vh_call *call, const vh_mesh *from, size_t bytes, owned_mesh *owned) {
-  owned->on_host = vh_host_allocate(bytes);
-  if (!owned->on_host) {
+static void download(vh_call *call, vh_mesh *mesh, vh_mesh_memory *memory) {
+  const vh_mesh from = *mesh;
+  const size_t bytes = memory->on_device.bytes;
+  memory->on_host = vh_host_allocate(bytes);
+  if (!memory->on_host) {
     vh_call_fail(call, VH_ERROR_OUT_OF_MEMORY, "no host memory for a mesh of %zu bytes", bytes);
     return;
   }
-  vh_mesh *to = &owned->mesh;
-  lay_out_mesh(&(vh_layout){owned->on_host, 0}, from->colors, to);
-  vh_call_copy(call, to->positions, from->positions, 12 * to->vertex_count);
-  vh_call_copy(call, to->normals, from->normals, 12 * to->vertex_count);
-  if (to->colors) vh_call_copy(call, to->colors, from->colors, 3 * to->vertex_count);
-  vh_call_copy_and_wait(call, to->triangles, from->triangles, 12 * to->triangle_count);
-  vh_call_release(call, &owned->on_device);
+  lay_out_mesh(&(vh_layout){memory->on_host, 0}, from.colors, mesh);
+  vh_call_copy(call, mesh->positions, from.positions, 12 * from.vertex_count);
+  vh_call_copy(call, mesh->normals, from.normals, 12 * from.vertex_count);
+  if (from.colors) vh_call_copy(call, mesh->colors, from.colors, 3 * from.vertex_count);
+  vh_call_copy_and_wait(call, mesh->triangles, from.triangles, 12 * from.triangle_count);
+  vh_call_release(call, &memory->on_device);
+}
+
+void vh_mesher_write(vh_call *call, bool pieces, const vh_mesh_options *options, vh_mesher *job,
+                     vh_mesh_memory *memory) {
+  vh_mesh *mesh = &job->mesh;
+  const uint64_t answer = vh_call_await(call, job->answer);
+  mesh->vertex_count = (uint32_t)answer;
+  mesh->triangle_count = options->points_only ? 0 : answer >> 32 & VH_MESH_TOO_LARGE;
+  if (mesh->vertex_count == VH_MESH_TOO_LARGE || mesh->triangle_count == VH_MESH_TOO_LARGE)
+    vh_call_fail(
+        call, VH_ERROR_INVALID_ARGUMENT,
+        "the mesh has more vertices or triangles than int32 can number; use larger voxels");
+  if (!mesh->vertex_count) return;
+
+  vh_layout sizing = {0};
+  lay_out_mesh(&sizing, job->blocks.tints, mesh);
+  memory->on_device = vh_call_allocate(call, sizing.bytes);
+  lay_out_mesh(&(vh_layout){memory->on_device.data, 0}, job->blocks.tints, mesh);
+  vh_call_run_lanes(call, pieces ? VH_PASS_piece_write : VH_PASS_mesh_write, job,
+                    (size_t)job->count * (options->points_only ? 1 : 2));
+  if (vh_call_ok(call) && !options->on_device && call->context->device != VH_DEVICE_CPU)
+    download(call, mesh, memory);
+}
+
+/* ---- The whole mesh ---- */
+
+typedef struct owned_mesh {
+  vh_mesh mesh; /* first, so that the caller's pointer is this struct's */
+  vh_mesh_memory memory;
+} owned_mesh;
+
+/* With the sort's own, about 790 bytes for each block, whatever the mesh. */
+static void lay_out_scratch(vh_layout *layout, vh_mesher *job) {
+  job->order = vh_layout_take(layout, job->count, sizeof *job->order);
+  job->places = vh_layout_take(layout, job->count, sizeof *job->places);
+  job->signs = vh_layout_take(layout, VH_BLOCK_ROWS * (size_t)job->count, sizeof *job->signs);
+  vh_mesher_lay_out(layout, false, job);
 }
 
 static void extract(vh_call *call, const vh_grid *grid, const vh_mesh_options *options,
-                    owned_mesh *owned) {
-  const uint32_t lane_bits = call->context->backend->lane_bits;
-  const vh_census census = vh_map_census(call, grid->map);
-  vh_mesher job = {.map = grid->map->storage.store,
-                   .shapes = vh_map_values(grid->map, 0),
-                   .tints = vh_map_values(grid->map, 1),
-                   .voxel_size_m = grid->voxel_size_m,
-                   .min_views = (uint32_t)VH_MAX(options->min_views, 1),
-                   .blocks = census.size,
-                   .lane_bits = lane_bits};
-  if (census.size) count_mesh(call, census.end, &job);
-  if (!job.mesh.vertex_count) return;
-  if (options->points_only) job.mesh.triangle_count = 0;
-
+                    vh_mesher *job, vh_mesh_memory *memory) {
+  job->count = vh_index_bound(call, grid->map);
+  if (!job->count) return;
   vh_layout sizing = {0};
-  lay_out_mesh(&sizing, job.tints, &job.mesh);
-  owned->on_device = vh_call_allocate(call, sizing.bytes);
-  lay_out_mesh(&(vh_layout){owned->on_device.data, 0}, job.tints, &job.mesh);
-  vh_call_run(call, VH_PASS_mesh_vertices, &job, (size_t)job.blocks << lane_bits);
-  if (!options->points_only)
-    vh_call_run(call, VH_PASS_mesh_triangles, &job, (size_t)job.blocks << lane_bits);
-  owned->mesh = job.mesh;
-  if (vh_call_ok(call) && !options->on_device && call->context->device != VH_DEVICE_CPU)
-    download(call, &job.mesh, sizing.bytes, owned);
+  lay_out_scratch(&sizing, job);
+  lay_out_scratch(&(vh_layout){vh_call_temporary(call, sizing.bytes), 0}, job);
+  vh_call_fill(call, job->tiles, 0, tile_count(job) * sizeof *job->tiles);
+  vh_call_run(call, VH_PASS_mesh_signs, job, VH_BLOCK_ROWS * (size_t)job->count);
+  vh_sort_blocks(call, job->order, job->count);
+  vh_mesher_count(call, false, job);
+  vh_mesher_write(call, false, options, job, memory);
 }
 
 vh_status vh_grid_extract_mesh(vh_grid *grid, const vh_mesh_options *options, vh_mesh **mesh) {
@@ -109,15 +117,15 @@ vh_status vh_grid_extract_mesh(vh_grid *grid, const vh_mesh_options *options, vh
   *mesh = NULL;
   VH_NOT_NULL(grid);
   vh_mesh_options given;
-  VH_TRY(VH_READ_STRUCT(vh_mesh_options, &given, options));
-  VH_REQUIRE(given.min_views >= 0 && given.min_views <= (int)VH_MAX_WEIGHT,
-             "`min_views` is %d; give 1 to %u", given.min_views, VH_MAX_WEIGHT);
+  vh_mesher job;
+  VH_TRY(vh_mesher_start(grid, options, &given, &job));
   owned_mesh *owned = calloc(1, sizeof *owned);
   if (!owned) return vh_fail(VH_ERROR_OUT_OF_MEMORY, "no host memory for a mesh");
-  owned->context = vh_context_hold(grid->map->context);
+  owned->memory.context = vh_context_hold(grid->map->context);
   vh_call call;
-  vh_call_begin(&call, owned->context);
-  extract(&call, grid, &given, owned);
+  vh_call_begin(&call, owned->memory.context);
+  if (vh_call_refuse_capture(&call, "meshing")) extract(&call, grid, &given, &job, &owned->memory);
+  owned->mesh = job.mesh;
   vh_status status = vh_call_end(&call);
   if (status == VH_OK)
     *mesh = &owned->mesh;
@@ -128,9 +136,6 @@ vh_status vh_grid_extract_mesh(vh_grid *grid, const vh_mesh_options *options, vh
 
 void vh_mesh_destroy(vh_mesh *mesh) {
   if (!mesh) return;
-  owned_mesh *owned = (owned_mesh *)mesh;
-  vh_buffer_destroy(owned->context, &owned->on_device);
-  vh_host_release(owned->on_host);
-  vh_context_destroy(owned->context);
-  free(owned);
+  vh_mesh_memory_destroy(&((owned_mesh *)mesh)->memory);
+  free(mesh);
 }

@@ -21,8 +21,7 @@ cudaError_t vh_cuda_probe(cudaStream_t stream, uint64_t *word);
 
 void vh_cuda_run(vh_call *call, vh_pass pass, const void *job, vh_launch launch);
 void vh_cuda_list(vh_call *call, const vh_listing *job);
-size_t vh_cuda_sort(vh_call *call, vh_ordered *entries, size_t count, const vh_buffer *scratch);
-size_t vh_cuda_scan(vh_call *call, uint64_t *sums, size_t count, const vh_buffer *scratch);
+void vh_cuda_sort(vh_call *call, vh_ordered *entries, size_t count);
 
 size_t vh_cuda_sorting_bytes(const vh_context *context, const vh_table *table, uint32_t count);
 bool vh_cuda_activate_at_once(vh_call *call, const vh_activation *job);

@@ -1,13 +1,4 @@
-// The bitset's listing, CUB's sort and scan, and the health check's kernel.
-
-// CUB includes <iostream> but uses only <ostream>. Before GCC 13 that header alone would tie the
-// library to libstdc++, through a static constructor.
-#include <ostream>
-#define _GLIBCXX_IOSTREAM 1
-
-#include <cub/device/device_merge_sort.cuh>
-#include <cub/device/device_scan.cuh>
-
+// The bitset's listing, and the health check's kernel.
 #include "bitset.cuh"
 
 namespace {
@@ -23,12 +14,6 @@ __global__ void list_bits(vh_listing job) {
 }
 
 __global__ void invert(uint64_t *word) { *word = ~*word; }
-
-struct ByCode {
-  __device__ bool operator()(const vh_ordered &a, const vh_ordered &b) const {
-    return a.code < b.code;
-  }
-};
 
 } // namespace
 
@@ -47,23 +32,4 @@ cudaError_t vh_cuda_probe(cudaStream_t stream, uint64_t *word) {
 void vh_cuda_list(vh_call *call, const vh_listing *job) {
   launch(call, count_bits, {parts_for(job->bits.count)}, *job);
   launch(call, list_bits, {parts_for(job->bits.count)}, *job);
-}
-
-size_t vh_cuda_sort(vh_call *call, vh_ordered *entries, size_t count, const vh_buffer *scratch) {
-  size_t bytes = scratch ? scratch->bytes : 0;
-  vh_cuda_check(call,
-                cub::DeviceMergeSort::SortKeys(scratch ? scratch->data : nullptr, bytes, entries,
-                                               uint32_t(count), ByCode(),
-                                               cudaStream_t(call->context->cuda.stream)),
-                "sorting");
-  return bytes;
-}
-
-size_t vh_cuda_scan(vh_call *call, uint64_t *sums, size_t count, const vh_buffer *scratch) {
-  size_t bytes = scratch ? scratch->bytes : 0;
-  vh_cuda_check(call,
-                cub::DeviceScan::ExclusiveSum(scratch ? scratch->data : nullptr, bytes, sums, sums,
-                                              int(count), cudaStream_t(call->context->cuda.stream)),
-                "summing");
-  return bytes;
 }

@@ -43,6 +43,18 @@ VH_INLINE vh_voxel vh_voxel_of(const vh_blocks *blocks, size_t index, uint32_t v
   return found;
 }
 
+typedef struct vh_telling {
+  const uint32_t *word;
+  uint64_t *answer;
+} vh_telling;
+
+/* One element: answers the host with a word, and a bit above it since no answer may be zero. */
+VH_INLINE uint64_t vh_pass_tell(const vh_telling *job, size_t only) {
+  (void)only;
+  vh_atomic_store64(job->answer, 1ull << 32 | *job->word);
+  return 0;
+}
+
 /* ---- Order ---- */
 
 typedef struct vh_ordered {
@@ -57,10 +69,9 @@ VH_INLINE uint64_t vh_block_code(const int32_t *key) {
   return code;
 }
 
-/* Blocks that are left out sort after all others. No two entries have the same code. */
+/* Blocks that are left out sort after all others. */
 VH_INLINE vh_ordered vh_order_entry(const vh_blocks *blocks, size_t index, bool left_out) {
-  vh_ordered entry = {left_out ? 1ull << 63 | index : vh_block_code(vh_key_at(blocks, index)),
-                      index};
+  vh_ordered entry = {left_out ? 1ull << 63 : vh_block_code(vh_key_at(blocks, index)), index};
   return entry;
 }
 

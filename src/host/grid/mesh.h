@@ -1,0 +1,30 @@
+/* The steps that a whole mesh and an update share. */
+#ifndef VH_HOST_GRID_MESH_H
+#define VH_HOST_GRID_MESH_H
+
+#include "blocks.h"
+
+/* Where a mesh's arrays are. */
+typedef struct vh_mesh_memory {
+  vh_context *context; /* held */
+  vh_buffer on_device;
+  void *on_host;
+} vh_mesh_memory;
+
+void vh_mesh_memory_destroy(vh_mesh_memory *memory);
+
+/* Checks options, and fills in what a job takes from them and from the grid. */
+vh_status vh_mesher_start(const vh_grid *grid, const vh_mesh_options *options,
+                          vh_mesh_options *given, vh_mesher *job);
+
+/* Lays out the arrays that go by place. The tiles come last, and must be made zero. */
+void vh_mesher_lay_out(vh_layout *layout, bool pieces, vh_mesher *job);
+
+/* Starts the counting. vh_mesher_write must follow, also after a failure. */
+void vh_mesher_count(vh_call *call, bool pieces, vh_mesher *job);
+
+/* Waits for the counts, and leaves the finished arrays in job->mesh. */
+void vh_mesher_write(vh_call *call, bool pieces, const vh_mesh_options *options, vh_mesher *job,
+                     vh_mesh_memory *memory);
+
+#endif

@@ -1,0 +1,189 @@
+/* The order of passes that mesh what has changed. */
+#include <stdlib.h>
+
+#include "mesh.h"
+
+#define MOST_SPREADERS 8192
+
+typedef struct owned_update {
+  vh_mesh_update update; /* first, so that the caller's pointer is this struct's */
+  vh_mesh_memory memory;
+  void *table; /* holds the pieces */
+} owned_update;
+
+/* ---- What the grid keeps between updates ---- */
+
+/* 152 bytes for each index. With the signs kept, an update reads only changed blocks in full. */
+static void lay_out_kept(vh_layout *layout, size_t capacity, vh_updating *job) {
+  vh_mesher *mesher = &job->mesher;
+  job->shown = vh_layout_take(layout, capacity, sizeof *job->shown);
+  job->selected = vh_layout_take(layout, vh_word_count((uint32_t)capacity), sizeof(uint32_t));
+  job->listed_count = vh_layout_take(layout, 1, sizeof *job->listed_count);
+  mesher->signs = vh_layout_take(layout, VH_BLOCK_ROWS * capacity, sizeof *mesher->signs);
+  mesher->listed = vh_layout_take(layout, capacity, sizeof *mesher->listed);
+  mesher->places = vh_layout_take(layout, capacity, sizeof *mesher->places);
+}
+
+/* Takes that memory at the first update, and moves it once the grid has grown. */
+static void attach_kept(vh_call *call, vh_piece_record *kept, size_t capacity, vh_updating *job) {
+  lay_out_kept(&(vh_layout){kept->buffer.data, 0}, kept->capacity, job);
+  if (kept->capacity == capacity) return;
+  const vh_updating old = *job;
+  vh_layout sizing = {0};
+  lay_out_kept(&sizing, capacity, job);
+  vh_buffer larger = vh_call_allocate(call, sizing.bytes);
+  if (!larger.data) return;
+  lay_out_kept(&(vh_layout){larger.data, 0}, capacity, job);
+  vh_call_fill(call, larger.data, 0, larger.bytes);
+  vh_call_copy(call, job->shown, old.shown, kept->capacity * sizeof *old.shown);
+  vh_call_copy(call, job->mesher.signs, old.mesher.signs,
+               kept->capacity * VH_BLOCK_ROWS * sizeof *old.mesher.signs);
+  vh_call_release(call, &kept->buffer);
+  kept->buffer = larger, kept->capacity = capacity;
+}
+
+/* ---- One update ---- */
+
+static void list_bits(vh_call *call, const vh_map *map, const uint32_t *bits, vh_updating *job) {
+  const uint32_t capacity = map->storage.store.capacity;
+  const vh_listing listing = {
+      {bits, capacity, 0}, job->mesher.listed, capacity, job->listed_count, map->storage.parts};
+  VH_STEP(call, list, &listing);
+}
+
+static void select_blocks(vh_call *call, const vh_map *map, vh_updating *job) {
+  job->spreaders = VH_MIN(map->storage.store.capacity, MOST_SPREADERS);
+  list_bits(call, map, job->mesher.blocks.changed, job);
+  vh_call_run_lanes(call, VH_PASS_spread_changes, job, job->spreaders);
+  list_bits(call, map, job->selected, job);
+  job->mesher.count = vh_read_word(call, job->listed_count);
+}
+
+/* The count of removed pieces follows the tiles, so that one fill makes both zero, and leads the
+ * pieces, so that one copy brings both to the host. */
+typedef struct table {
+  uint32_t removed_count;
+  vh_mesh_piece pieces[];
+} table;
+
+static size_t table_bytes(const vh_updating *job) {
+  return sizeof(table) + job->mesher.count * sizeof(vh_mesh_piece);
+}
+
+static table *lay_out_scratch(vh_layout *layout, vh_updating *job) {
+  job->removed = vh_layout_take(layout, job->mesher.count, sizeof(int32_t[3]));
+  vh_mesher_lay_out(layout, true, &job->mesher);
+  return vh_layout_take(layout, 1, table_bytes(job));
+}
+
+static int compare_keys(const void *a, const void *b) {
+  const uint64_t p = vh_block_code(a), q = vh_block_code(b);
+  return (p > q) - (p < q);
+}
+
+static void fetch_removed(vh_call *call, const vh_updating *job, size_t count,
+                          vh_mesh_update *update) {
+  if (!count) return;
+  update->removed = malloc(count * sizeof(int32_t[3]));
+  update->removed_count = count;
+  if (!update->removed)
+    vh_call_fail(call, VH_ERROR_OUT_OF_MEMORY, "no host memory for %zu removed pieces", count);
+  else if (vh_call_copy_and_wait(call, update->removed, job->removed, count * sizeof(int32_t[3])))
+    qsort(update->removed, count, sizeof(int32_t[3]), compare_keys);
+}
+
+static void make_pieces(vh_call *call, const vh_mesh_options *options, vh_updating *job,
+                        owned_update *owned) {
+  vh_mesher *mesher = &job->mesher;
+  vh_mesh_update *update = &owned->update;
+  vh_layout sizing = {0};
+  lay_out_scratch(&sizing, job);
+  table *on_device = lay_out_scratch(&(vh_layout){vh_call_temporary(call, sizing.bytes), 0}, job);
+  table *on_host = owned->table = malloc(table_bytes(job));
+  if (!on_host)
+    vh_call_fail(call, VH_ERROR_OUT_OF_MEMORY, "no host memory for %u pieces", mesher->count);
+  if (!on_device || !on_host) return;
+  job->removed_count = &on_device->removed_count, job->pieces = on_device->pieces;
+  vh_call_fill(call, mesher->tiles, 0, (size_t)((char *)job->pieces - (char *)mesher->tiles));
+  vh_mesher_count(call, true, mesher);
+  vh_call_run(call, VH_PASS_describe_pieces, job, mesher->count);
+  if (vh_call_copy_and_wait(call, on_host, on_device, table_bytes(job)))
+    fetch_removed(call, job, on_host->removed_count, update);
+  vh_mesher_write(call, true, options, mesher, &owned->memory);
+  if (!vh_call_ok(call)) return;
+
+  update->mesh = mesher->mesh;
+  for (size_t place = 0; place < mesher->count; place++) {
+    const vh_mesh_piece piece = on_host->pieces[place];
+    on_host->pieces[update->piece_count] = piece;
+    update->piece_count += piece.triangle_count != 0;
+  }
+  if (update->piece_count) update->pieces = on_host->pieces;
+}
+
+static void update_mesh(vh_call *call, vh_grid *grid, const vh_mesh_options *options,
+                        vh_updating *job, owned_update *owned) {
+  const vh_mesher *mesher = &job->mesher;
+  attach_kept(call, &grid->pieces, mesher->blocks.map.capacity, job);
+  if (!vh_call_ok(call)) return;
+  if (grid->pieces.min_views != mesher->min_views) vh_mark_all_changed(call, grid);
+  grid->pieces.min_views = mesher->min_views;
+  select_blocks(call, grid->map, job);
+  if (mesher->count) make_pieces(call, options, job, owned);
+  vh_call_run(call, VH_PASS_settle_pieces, job,
+              VH_MAX(mesher->count, vh_word_count(mesher->blocks.map.capacity)));
+}
+
+vh_status vh_grid_update_mesh(vh_grid *grid, const vh_mesh_options *options,
+                              vh_mesh_update **update) {
+  VH_NOT_NULL(update);
+  *update = NULL;
+  VH_NOT_NULL(grid);
+  vh_mesh_options given;
+  vh_updating job = {0};
+  VH_TRY(vh_mesher_start(grid, options, &given, &job.mesher));
+  VH_REQUIRE(!given.points_only, "pieces repeat the vertices on their borders, so `points_only` "
+                                 "is for vh_grid_extract_mesh alone");
+  owned_update *owned = calloc(1, sizeof *owned);
+  if (!owned) return vh_fail(VH_ERROR_OUT_OF_MEMORY, "no host memory for a mesh update");
+  owned->memory.context = vh_context_hold(grid->map->context);
+  vh_call call;
+  vh_call_begin(&call, owned->memory.context);
+  if (vh_call_refuse_capture(&call, "meshing")) update_mesh(&call, grid, &given, &job, owned);
+  vh_status status = vh_call_end(&call);
+  if (status == VH_OK)
+    *update = &owned->update;
+  else
+    vh_mesh_update_destroy(&owned->update);
+  return status;
+}
+
+void vh_mesh_update_destroy(vh_mesh_update *update) {
+  if (!update) return;
+  owned_update *owned = (owned_update *)update;
+  vh_mesh_memory_destroy(&owned->memory);
+  free(owned->table), free(update->removed), free(owned);
+}
+
+/* ---- Users' own changes ---- */
+
+vh_status vh_grid_mark_changed(vh_grid *grid, const int32_t *indices, size_t count) {
+  VH_NOT_NULL(grid);
+  VH_REQUIRE(indices || !count, "`indices` is NULL, but `count` is %zu", count);
+  VH_REQUIRE(count <= VH_MAP_MAX_COUNT, "a batch of %zu is too long; the most is %d", count,
+             VH_MAP_MAX_COUNT);
+  vh_call call;
+  vh_map_begin_batch(&call, grid->map);
+  const vh_marking job = {vh_blocks_of(grid),
+                          vh_call_input(&call, indices, count * sizeof *indices, 4, "indices")};
+  vh_call_run(&call, VH_PASS_mark_changed, &job, count);
+  return vh_call_end(&call);
+}
+
+vh_status vh_grid_mark_all_changed(vh_grid *grid) {
+  VH_NOT_NULL(grid);
+  vh_call call;
+  vh_map_begin_batch(&call, grid->map);
+  vh_mark_all_changed(&call, grid);
+  return vh_call_end(&call);
+}

@@ -1,0 +1,108 @@
+/* Choosing the blocks whose pieces must be made again, and keeping track of the viewer's.
+ *
+ * A piece reads voxels of all 27 blocks around it, for its cubes or its normals. So a change
+ * selects the blocks around what its index holds now, and around what it held when last shown. */
+#ifndef VH_KERNELS_GRID_PIECES_H
+#define VH_KERNELS_GRID_PIECES_H
+
+#include "cubes.h"
+
+typedef enum vh_showing { VH_NO_BLOCK, VH_BLOCK_ONLY, VH_BLOCK_AND_PIECE } vh_showing;
+
+/* An index as of the last update. */
+typedef struct vh_shown {
+  VH_ALIGNED(16) int32_t key[3];
+  uint32_t showing;
+} vh_shown;
+
+typedef struct vh_updating {
+  vh_mesher mesher; /* its list is first of the changed indices, then of the selected ones */
+  vh_shown *shown;
+  uint32_t *selected;     /* a bit for each index; zero after an update */
+  uint32_t *listed_count; /* the host learns this only for the selected */
+  uint32_t spreaders;     /* items that share the changed indices */
+  vh_mesh_piece *pieces;  /* by place */
+  uint32_t *removed_count;
+  int32_t *removed; /* keys, in no order */
+} vh_updating;
+
+VH_INLINE void vh_select_around(const vh_updating *job, const int32_t *key, uint32_t lane) {
+  VH_FOR_SHARE(cell, lane, 27) {
+    const int32_t index = vh_neighbor_of(&job->mesher.blocks, key, cell);
+    if (index >= 0 && !(vh_atomic_load(&job->selected[index / 32]) >> index % 32 & 1))
+      vh_bit_set(job->selected, (uint32_t)index);
+  }
+}
+
+/* The lanes of a spreader: renew the signs of its changed blocks, and select what they affect. */
+VH_INLINE uint64_t vh_pass_spread_changes(const vh_updating *job, size_t thread) {
+  const vh_blocks *blocks = &job->mesher.blocks;
+  const uint32_t lane = vh_lane_of(thread), count = *job->listed_count;
+  for (size_t n = vh_item_of(thread); n < count; n += job->spreaders) {
+    const uint32_t index = job->mesher.listed[n];
+    const vh_shown was = job->shown[index];
+    bool stayed = vh_bit_test(blocks->map.occupied, index);
+    if (stayed) {
+      const int32_t *key = vh_key_at(blocks, index);
+      VH_UNROLL
+      VH_FOR_SHARE(r, lane, VH_BLOCK_ROWS) {
+        vh_sign_row(&job->mesher, (size_t)index * VH_BLOCK_ROWS + r);
+      }
+      vh_select_around(job, key, lane);
+      stayed = key[0] == was.key[0] && key[1] == was.key[1] && key[2] == was.key[2];
+    }
+    if (stayed || was.showing == VH_NO_BLOCK) continue;
+    vh_select_around(job, was.key, lane);
+    if (!lane) vh_bit_set(job->selected, index);
+  }
+  return 0;
+}
+
+/* One place: describes its piece, and names the one that its index had if that is gone. The block
+ * may have been erased and have come back at another index, which is then selected too. */
+VH_INLINE uint64_t vh_pass_describe_pieces(const vh_updating *job, size_t place) {
+  const vh_mesher *mesher = &job->mesher;
+  const uint32_t index = mesher->listed[place];
+  const vh_mesh_size start = mesher->starts[place], size = vh_size_at(mesher, place);
+  vh_mesh_piece piece = {{0, 0, 0}, start.vertices, size.vertices, start.triangles, size.triangles};
+  for (int a = 0; a < 3 && size.triangles; a++) piece.key[a] = vh_key_at(&mesher->blocks, index)[a];
+  job->pieces[place] = piece;
+
+  const vh_shown was = job->shown[index];
+  if (was.showing != VH_BLOCK_AND_PIECE) return 0;
+  const int32_t now = vh_block_index(&mesher->blocks, was.key);
+  if (now >= 0 && vh_size_at(mesher, mesher->places[now]).triangles) return 0;
+  int32_t *key = job->removed + 3 * (size_t)vh_atomic_add(job->removed_count, 1);
+  for (int a = 0; a < 3; a++) key[a] = was.key[a];
+  return 0;
+}
+
+/* One place, and one word of the bitsets: records that the update has been handed over. */
+VH_INLINE uint64_t vh_pass_settle_pieces(const vh_updating *job, size_t n) {
+  const vh_mesher *mesher = &job->mesher;
+  if (n < vh_word_count(mesher->blocks.map.capacity))
+    mesher->blocks.changed[n] = job->selected[n] = 0;
+  if (n >= mesher->count) return 0;
+  const uint32_t index = mesher->listed[n];
+  vh_shown now = {{0, 0, 0}, VH_NO_BLOCK};
+  if (vh_bit_test(mesher->blocks.map.occupied, index)) {
+    for (int a = 0; a < 3; a++) now.key[a] = vh_key_at(&mesher->blocks, index)[a];
+    now.showing = vh_size_at(mesher, n).triangles ? VH_BLOCK_AND_PIECE : VH_BLOCK_ONLY;
+  }
+  job->shown[index] = now;
+  return 0;
+}
+
+typedef struct vh_marking {
+  vh_blocks blocks;
+  const int32_t *indices;
+} vh_marking;
+
+/* One of a user's indices: records its block as changed. */
+VH_INLINE uint64_t vh_pass_mark_changed(const vh_marking *job, size_t position) {
+  const uint32_t index = (uint32_t)job->indices[position];
+  if (index < job->blocks.map.capacity) vh_bit_set(job->blocks.changed, index);
+  return 0;
+}
+
+#endif
