@@ -42,8 +42,8 @@ int main() {
 
   vh_map_view view;
   check(vh_map_get_view(map, &view));
-  count_open_faces<<<view.capacity / 256 + 1, 256>>>(
-      view); /* on the context's stream: the default */
+  /* The context is on the default stream, and so is this. */
+  count_open_faces<<<view.capacity / 256 + 1, 256>>>(view);
 
   int32_t open[1000], total = 0;
   check(vh_context_copy(context, open, vh_map_values(map, 0), sizeof open));

@@ -29,6 +29,14 @@ add_test(NAME cube-cases COMMAND ${CMAKE_COMMAND} -DPROGRAM=$<TARGET_FILE:cube-c
 
 add_subdirectory(programs)
 
+add_test(NAME quotes COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}
+                             -P ${CMAKE_CURRENT_SOURCE_DIR}/quotes.cmake)
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND NOT VOXHASH_SANITIZE)
+  add_test(NAME dependencies
+           COMMAND ${CMAKE_COMMAND} -DLIBRARY=$<TARGET_FILE:voxhash> -DNM=${CMAKE_NM}
+                   -DREADELF=${CMAKE_READELF} -P ${CMAKE_CURRENT_SOURCE_DIR}/dependencies.cmake)
+endif()
+
 option(VOXHASH_FUZZ "Build the libFuzzer target for the loaders, which needs clang" OFF)
 if(VOXHASH_FUZZ)
   add_subdirectory(fuzz)

@@ -10,8 +10,12 @@ __device__ bool was_built_by_region(const vh_activation &job) {
   return job.sorting && job.map.state->by_region;
 }
 
+// As many as leave each thread the registers that its form needs.
+template <class Form> constexpr uint32_t CLAIMING_BLOCKS = Form::tuned ? 6 : 4;
+template <> constexpr uint32_t CLAIMING_BLOCKS<FixedForm<3, VH_FROM_KEYS>> = 8;
+
 template <class Form, uint32_t Each>
-__global__ RESIDENT(BLOCK, Form::tuned ? 8 : 4) void claim_batch(const vh_activation job) {
+__global__ RESIDENT(BLOCK, CLAIMING_BLOCKS<Form>) void claim_batch(const vh_activation job) {
   await_earlier_kernels();
   if (thread_id() == 0) job.map.state->outcome = vh_open_batch(job.map.state);
   if (was_built_by_region(job))
