@@ -52,6 +52,10 @@ TEST_BOTH(examples, print_what_they_should) {
                 "the first is the mean of 100: -0.950 -0.950 0.020\n");
   check_outcome(run_example("voxhash-example-integrate", on_cpu), 0,
                 " triangles, mean radius 0.50 m\n");
+  check_outcome(run_example("voxhash-example-loop_closure", on_cpu), 0,
+                "before: the wall is off by up to 30 mm\n"
+                "after: the wall is off by up to 0 mm\n");
+  check_outcome(run_example("voxhash-example-own_weights", on_cpu), 0, "is off by 4 mm;");
 #ifdef VOXHASH_HAS_CUDA
   check_outcome(run_example("voxhash-example-device_view", on_cpu), on_cpu ? 77 : 0,
                 on_cpu ? "needs a GPU" : "1000 voxels have 600 open faces\n");

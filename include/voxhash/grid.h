@@ -131,7 +131,8 @@ typedef struct vh_grid_stats {
 /** Waits. */
 VH_API vh_status vh_grid_get_stats(const vh_grid *grid, vh_grid_stats *stats);
 
-/** The grid's own map, to read or clone. Keys are int32 x, y, z of a block. Each value is 512
+/** The grid's own map, for the calls that take a const one: to find blocks, list them, reach their
+ *  voxels or clone it. Keys are int32 x, y, z of a block. Each value is 512
  *  uint64_t, x fastest and z slowest, with these fields from the lowest bit up:
  *
  *    buffer 0  distance sum (24 bits), sample count (16), red sum (24)
@@ -140,6 +141,22 @@ VH_API vh_status vh_grid_get_stats(const vh_grid *grid, vh_grid_stats *stats);
  *  A distance sample is 127 + round(127 * distance / truncation), positive in front of a surface.
  *  A block of zeros stands for the same as an absent one. */
 VH_API const vh_map *vh_grid_map(const vh_grid *grid);
+
+/* ---- Rules of your own. For kernels, see grid_device.cuh. ---- */
+
+/** Allocates blocks as vh_grid_fuse would, but adds no sample, and lists the blocks that it would
+ *  update. They count as changed for the next mesh update. With a fixed capacity that is too small,
+ *  none is listed.
+ *
+ *  @param indices  out, `max_count` entries: the blocks' indices, ascending, and then -1
+ *  @param count    out, the number of blocks, which may pass `max_count`; host, device or NULL
+ */
+VH_API vh_status vh_grid_touch(vh_grid *grid, const vh_frame *frame, int32_t *indices,
+                               size_t max_count, int32_t *count);
+
+/** @param centres_m  out, x, y, z of 512 voxels for each index; NaN if it holds no block */
+VH_API vh_status vh_grid_voxel_centres(const vh_grid *grid, const int32_t *indices, size_t count,
+                                       float *centres_m);
 
 #ifdef __cplusplus
 }

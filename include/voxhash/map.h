@@ -79,7 +79,7 @@ VH_API vh_status vh_map_voxelize(vh_map *map, const float *points, size_t count,
                                  int32_t *indices, bool *is_new);
 
 /** Writes each key's index, or -1. */
-VH_API vh_status vh_map_find(vh_map *map, const void *keys, size_t count, int32_t *indices);
+VH_API vh_status vh_map_find(const vh_map *map, const void *keys, size_t count, int32_t *indices);
 
 /** Finds each key plus each offset. A sum outside the key type is absent; it never wraps.
  *
@@ -88,7 +88,7 @@ VH_API vh_status vh_map_find(vh_map *map, const void *keys, size_t count, int32_
  *                  26 without the key itself, or the 6 that share a face, by `offset_count`
  *  @param indices  out, `count` rows of `offset_count` entries
  */
-VH_API vh_status vh_map_find_neighbors(vh_map *map, const void *keys, size_t count,
+VH_API vh_status vh_map_find_neighbors(const vh_map *map, const void *keys, size_t count,
                                        const int32_t *offsets, size_t offset_count,
                                        int32_t *indices);
 
@@ -150,7 +150,7 @@ VH_API void *vh_map_values(const vh_map *map, int buffer);
  *  @param indices    out, the first `max_count` of them; later entries keep what they held
  *  @param count      out, the number in use, which may pass `max_count`; host, device or NULL
  */
-VH_API vh_status vh_map_active_indices(vh_map *map, int32_t *indices, size_t max_count,
+VH_API vh_status vh_map_active_indices(const vh_map *map, int32_t *indices, size_t max_count,
                                        int32_t *count);
 
 /** The box around all keys, ends included, in host arrays of `dims` entries. An empty map gives

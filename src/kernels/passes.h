@@ -11,6 +11,7 @@
 #include "grid/pieces.h"
 #include "grid/query.h"
 #include "grid/raycast.h"
+#include "grid/rules.h"
 #include "map/erase.h"
 #include "map/reduce.h"
 #include "map/survey.h"
@@ -44,6 +45,7 @@
   X(merge_reach, vh_merging, 8192)                                                                 \
   X(merge_probe, vh_merging, 32)                                                                   \
   X(merge_add, vh_merging, 16)                                                                     \
+  X(voxel_centres, vh_block_list, 16384)                                                           \
   X(stage, vh_staging, VH_GROUP_SHOTS)                                                             \
   X(tell, vh_telling, 1)                                                                           \
   X(mesh_signs, vh_mesher, 4096)                                                                   \

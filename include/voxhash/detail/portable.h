@@ -1,5 +1,5 @@
 /* All that differs between compilers, and between C and CUDA, for code that is compiled as both.
- * Nothing under detail/ is API; it is installed because map_device.cuh needs it. */
+ * Nothing under detail/ is API; it is installed because the *_device.cuh headers need it. */
 #ifndef VOXHASH_DETAIL_PORTABLE_H
 #define VOXHASH_DETAIL_PORTABLE_H
 

@@ -130,6 +130,10 @@ vh_status vh_map_apply(vh_map *map, vh_map_operation operation, const vh_batch *
 #define APPLY(operation, ...)                                                                      \
   vh_map_apply(map, operation, &(vh_batch){sizeof(vh_batch), .count = count, __VA_ARGS__})
 
+/* A lookup changes nothing but the map's scratch. */
+#define LOOK_UP(operation, ...)                                                                    \
+  vh_map_apply((vh_map *)map, operation, &(vh_batch){sizeof(vh_batch), .count = count, __VA_ARGS__})
+
 vh_status vh_map_activate(vh_map *map, const void *keys, size_t count, int32_t *indices,
                           bool *is_new) {
   return APPLY(VH_MAP_ACTIVATE, .keys = keys, .indices = indices, .is_new = is_new);
@@ -151,14 +155,14 @@ vh_status vh_map_voxelize(vh_map *map, const float *points, size_t count, float 
                .is_new = is_new);
 }
 
-vh_status vh_map_find(vh_map *map, const void *keys, size_t count, int32_t *indices) {
-  return APPLY(VH_MAP_FIND, .keys = keys, .indices = indices);
+vh_status vh_map_find(const vh_map *map, const void *keys, size_t count, int32_t *indices) {
+  return LOOK_UP(VH_MAP_FIND, .keys = keys, .indices = indices);
 }
 
-vh_status vh_map_find_neighbors(vh_map *map, const void *keys, size_t count, const int32_t *offsets,
-                                size_t offset_count, int32_t *indices) {
-  return APPLY(VH_MAP_FIND_NEIGHBORS, .keys = keys, .offsets = offsets,
-               .offset_count = offset_count, .indices = indices);
+vh_status vh_map_find_neighbors(const vh_map *map, const void *keys, size_t count,
+                                const int32_t *offsets, size_t offset_count, int32_t *indices) {
+  return LOOK_UP(VH_MAP_FIND_NEIGHBORS, .keys = keys, .offsets = offsets,
+                 .offset_count = offset_count, .indices = indices);
 }
 
 vh_status vh_map_erase(vh_map *map, const void *keys, size_t count, int32_t *indices) {

@@ -1,7 +1,8 @@
 /* Calls that read the whole map: its listing, its bounds and its statistics. */
 #include "map.h"
 
-vh_status vh_map_active_indices(vh_map *map, int32_t *indices, size_t max_count, int32_t *count) {
+vh_status vh_map_active_indices(const vh_map *map, int32_t *indices, size_t max_count,
+                                int32_t *count) {
   VH_NOT_NULL(map);
   VH_REQUIRE(indices || !max_count, "`indices` is NULL, but `max_count` is %zu", max_count);
   const vh_store *store = &map->storage.store;

@@ -81,7 +81,7 @@ typedef struct vh_fusion {
   vh_round round;
   uint32_t shot_count; /* in a group */
   uint64_t *waiting;   /* a group's new blocks; zero between frames */
-  uint32_t *touched;   /* a bitset, for VH_ACTION_TOUCH */
+  uint32_t *touched;   /* a bitset, for VH_ACTION_TOUCH; zero between calls */
   vh_images images;    /* of a group, only the greatest width and height */
 } vh_fusion;
 
@@ -305,8 +305,7 @@ VH_INLINE bool vh_is_sampled(float band, float distance) { return distance >= -b
 /* What a voxel gains; zero if it is hidden or has no reading. Free space has no colour. */
 VH_INLINE vh_voxel vh_sample(float band, float levels_per_voxel, float distance, uint32_t color) {
   uint32_t weight = vh_is_sampled(band, distance);
-  float clamped = distance > band ? band : distance < -band ? -band : distance;
-  uint32_t level = (uint32_t)((int32_t)rintf(clamped * levels_per_voxel) + VH_DISTANCE_LEVELS);
+  uint32_t level = vh_level_of(band, levels_per_voxel, distance);
   color = vh_in_band(band, distance) ? color : 0;
   return vh_voxel_pack(weight ? level : 0, weight, color & 255, color >> 8 & 255, color >> 16 & 255,
                        color >> 24);
