@@ -54,8 +54,11 @@ static void invert_rotation(const double *pose, double inverse[3][3]) {
 static bool observe(const vh_frame *frame, const double point[3], double truncation, voxel *sums) {
   const vh_camera *camera = &frame->camera;
   if (point[2] <= 0) return false;
-  double u = floor(camera->fx * point[0] / point[2] + camera->cx + 0.5);
-  double v = floor(camera->fy * point[1] / point[2] + camera->cy + 0.5);
+  const double x = point[0] / point[2], y = point[1] / point[2], r2 = x * x + y * y;
+  const double gain = 1 + r2 * (camera->k1 + r2 * (camera->k2 + r2 * camera->k3)) +
+                      2 * (camera->p2 * x + camera->p1 * y);
+  double u = floor(camera->fx * (x * gain + camera->p2 * r2) + camera->cx + 0.5);
+  double v = floor(camera->fy * (y * gain + camera->p1 * r2) + camera->cy + 0.5);
   if (u < 0 || v < 0 || u >= camera->width || v >= camera->height) return false;
   size_t pixel = (size_t)(v * camera->width + u);
   double depth = depth_at(frame, pixel), distance = (depth - point[2]) / truncation;

@@ -20,9 +20,14 @@ static void move_images_to_device(scene *input) {
 job start_job(const row *r) {
   job work = {.voxel_size_m = r->voxel_mm / 1000.0,
               .input = *(r->needs_kitchen ? kitchen() : room())};
-  work.sample = grid_sample_create(&work.input, work.voxel_size_m);
   work.input.frames =
       on_host(array_of(work.input.frames, work.input.frame_count, sizeof(vh_frame)));
+  for (size_t i = 0; i < work.input.frame_count && r->variant & LENSES; i++) {
+    vh_camera *camera = &work.input.frames[i].camera;
+    camera->k1 = 0.1, camera->k2 = -0.3, camera->k3 = 0.4, camera->p1 = -0.003, camera->p2 = 0.001;
+    work.input.frames[i].color_camera = *camera;
+  }
+  work.sample = grid_sample_create(&work.input, work.voxel_size_m);
   if (!(r->variant & HOST_IMAGES)) move_images_to_device(&work.input);
   return work;
 }

@@ -5,7 +5,11 @@
 #include "grid_check.h"
 #include "harness.h"
 
-enum { HOST_IMAGES = 2 }; /* in a row's variant: leave the frames in host memory */
+/* In a row's variant. */
+enum {
+  HOST_IMAGES = 2, /* leave the frames in host memory */
+  LENSES = 1024    /* take the images as those of two cameras in one place, with distortion */
+};
 
 typedef struct job {
   double voxel_size_m;

@@ -1,7 +1,7 @@
 /* Fusing a scene's frames, and meshing the result. */
 #include "grid_job.h"
 
-enum { STREAM = 1, GROW = 4 };
+enum { STREAM = 1, GROW = 4, MOVE = 8 };
 
 static size_t blocks_needed(const job *work) {
   vh_grid *grid = finished_grid(work);
@@ -11,6 +11,16 @@ static size_t blocks_needed(const job *work) {
   return stats.blocks;
 }
 
+static vh_status fuse_batches(vh_grid *grid, const scene *input, size_t length) {
+  vh_status status = VH_OK;
+  for (size_t i = 0; i < input->frame_count && status == VH_OK; i += length) {
+    const size_t left = input->frame_count - i;
+    status = vh_grid_fuse_batch(grid, &input->frames[i], left < length ? left : length);
+  }
+  return status;
+}
+
+/* A row's count, if it has one, is the length of a batch. */
 static void fuse(const row *r) {
   job work = start_job(r);
   bool stream = r->variant & STREAM, grow = r->variant & GROW;
@@ -23,7 +33,40 @@ static void fuse(const row *r) {
     } else {
       must(vh_grid_clear(grid));
     }
-    TIMED(fuse_all(grid, &work.input, !stream));
+    TIMED(r->count ? fuse_batches(grid, &work.input, r->count)
+                   : fuse_all(grid, &work.input, !stream));
+    if (run_is_checked()) expect_voxels(grid, work.sample);
+  }
+  vh_grid_destroy(grid);
+  grid_sample_destroy(work.sample);
+}
+
+/* Removes the wrong frames, or moves them to the right poses if there are any. */
+static vh_status put_right(vh_grid *grid, const scene *drifted, const scene *right) {
+  vh_status status = VH_OK;
+  for (size_t i = 0; i < drifted->frame_count && status == VH_OK; i++)
+    status = right
+                 ? vh_grid_move_frame(grid, &drifted->frames[i], right->frames[i].world_from_camera)
+                 : vh_grid_remove_frame(grid, &drifted->frames[i]);
+  return status;
+}
+
+static void correct(const row *r) {
+  job work = start_job(r);
+  const size_t count = work.input.frame_count;
+  const scene drifted = {count, on_host(array_of(work.input.frames, count, sizeof(vh_frame)))};
+  for (size_t i = 0; i < count; i++) {
+    double *pose = on_host(array_of(drifted.frames[i].world_from_camera, 16, sizeof(double)));
+    pose[3] += 0.03;
+    drifted.frames[i].world_from_camera = pose;
+  }
+  vh_grid *grid = empty_grid(&work, 2 * blocks_needed(&work), true);
+  report_mean_of(count);
+  while (next_run()) {
+    must(vh_grid_clear(grid));
+    must(fuse_all(grid, &drifted, false));
+    if (!(r->variant & MOVE)) must(fuse_all(grid, &work.input, false));
+    TIMED(put_right(grid, &drifted, r->variant & MOVE ? &work.input : NULL));
     if (run_is_checked()) expect_voxels(grid, work.sample);
   }
   vh_grid_destroy(grid);
@@ -59,6 +102,15 @@ const row grid_rows[] = {{"fuse.20mm", fuse, KITCHEN(20)},
                          {"fuse.grow.10mm", fuse, .variant = GROW, KITCHEN(10)},
                          {"fuse.room.40mm", fuse, .voxel_mm = 40},
                          {"fuse.room.10mm", fuse, .voxel_mm = 10},
+                         {"more.fuse.batch4.20mm", fuse, 4, STREAM, KITCHEN(20)},
+                         {"more.fuse.batch4.10mm", fuse, 4, STREAM, KITCHEN(10)},
+                         {"more.fuse.batch4.5mm", fuse, 4, STREAM, KITCHEN(5)},
+                         {"more.fuse.batch50.20mm", fuse, 50, STREAM, KITCHEN(20)},
+                         {"more.fuse.batch50.10mm", fuse, 50, STREAM, KITCHEN(10)},
+                         {"more.fuse.batch50.5mm", fuse, 50, STREAM, KITCHEN(5)},
+                         {"more.fuse.lenses.10mm", fuse, .variant = STREAM | LENSES, KITCHEN(10)},
+                         {"more.fuse.remove.10mm", correct, KITCHEN(10)},
+                         {"more.fuse.move.10mm", correct, .variant = MOVE, KITCHEN(10)},
                          {"mesh.20mm", mesh, KITCHEN(20)},
                          {"mesh.10mm", mesh, KITCHEN(10)},
                          {"mesh.5mm", mesh, KITCHEN(5)},

@@ -1,5 +1,7 @@
 #include "model.h"
 
+#include "optics.h"
+
 /* The least and the most that each field of a voxel may be, or may gain. */
 typedef struct span {
   uint32_t low[FIELDS], high[FIELDS];
@@ -11,6 +13,7 @@ typedef struct view {
   vec eye, camera_from_world[3];
   double slack_m; /* some roundings of a float as large as the view */
   double first_block[3], last_block[3];
+  vec *rays; /* of each pixel */
 } view;
 
 typedef struct outcome {
@@ -50,13 +53,15 @@ static view make_view(const grid_model *m, const vh_frame *frame) {
     w.camera_from_world[a] = add_scaled((vec){0, 0, 0}, 1 / dot(cofactors, columns[a]), cofactors);
   }
   const vh_camera *c = &frame->camera;
+  w.rays = allocate((size_t)c->width * (size_t)c->height, sizeof *w.rays);
   for (int v = 0; v < c->height; v++)
     for (int u = 0; u < c->width; u++) {
-      double depth = frame_depth_m(frame, u, v);
+      const vec ray = w.rays[v * c->width + u] = lens_ray(c, u, v);
+      const double depth = frame_depth_m(frame, u, v) * ray.z;
       for (int corner = 0; corner < 8 && depth > 0; corner++) {
         double z = fmax(depth + (corner & 4 ? m->truncation_m : -m->truncation_m), 0);
-        double x = u + (corner & 1 ? 0.5 : -0.5), y = v + (corner & 2 ? 0.5 : -0.5);
-        enclose(&w, (vec){(x - c->cx) / c->fx * z, (y - c->cy) / c->fy * z, z});
+        vec at = lens_ray(c, u + (corner & 1 ? 0.5 : -0.5), v + (corner & 2 ? 0.5 : -0.5));
+        enclose(&w, add_scaled((vec){0, 0, 0}, z, at));
       }
     }
   return w;
@@ -72,11 +77,35 @@ static void allow(outcome *o, const uint32_t *gain, bool in_band) {
   o->may_be_outside |= !in_band;
 }
 
+static int nearest_pixel(double position, int side) {
+  return position < -1 ? -1 : position > side ? side : (int)(position + 1.5) - 1;
+}
+
+/* Sets the colour that a depth pixel gives, if any, moved by `nudge` in the colour image. */
+static void gain_color(const view *w, int u, int v, double depth, vec nudge, uint32_t *gain) {
+  const vh_frame *frame = w->frame;
+  const vh_camera *c = frame_color_camera(frame);
+  const bool is_moved = frame->color_from_depth[15] != 0;
+  bool seen = true;
+  if (is_moved || c != &frame->camera) {
+    vec point = add_scaled((vec){0, 0, 0}, depth, w->rays[v * frame->camera.width + u]);
+    if (is_moved) point = pose_apply(frame->color_from_depth, point);
+    const vec at = add_scaled(lens_show(c, point), 1, nudge);
+    u = nearest_pixel(at.x, c->width), v = nearest_pixel(at.y, c->height);
+    seen = point.z > 0 && lens_stretch(c, point) > 0 && u >= 0 && v >= 0 && u < c->width &&
+           v < c->height;
+  }
+  for (int channel = 0; channel < 3; channel++)
+    gain[RED_SUM + channel] = seen ? frame_color(frame, u, v, channel) : 0;
+  gain[COLOR_SAMPLES] = seen;
+}
+
 /* The contract itself, for a voxel at depth z that rounds to this pixel. */
 static void allow_pixel(outcome *o, const view *w, int u, int v, double z) {
   const vh_frame *frame = w->frame;
   bool in_image = u >= 0 && v >= 0 && u < frame->camera.width && v < frame->camera.height;
-  double depth = in_image && z > 0 ? frame_depth_m(frame, u, v) : 0;
+  double depth =
+      in_image && z > 0 ? frame_depth_m(frame, u, v) * w->rays[v * frame->camera.width + u].z : 0;
   double distance = (depth - z) / w->model->truncation_m;
   bool sampled = depth > 0 && distance >= -1, in_band = sampled && distance <= 1;
   uint32_t gain[FIELDS] = {0};
@@ -85,15 +114,13 @@ static void allow_pixel(outcome *o, const view *w, int u, int v, double z) {
         (uint32_t)(VH_DISTANCE_LEVELS + lround(VH_DISTANCE_LEVELS * fmin(distance, 1)));
     gain[SAMPLES] = 1;
   }
-  if (in_band && frame->color && !w->model->depth_only) {
-    for (int c = 0; c < 3; c++) gain[RED_SUM + c] = frame_color(frame, u, v, c);
-    gain[COLOR_SAMPLES] = 1;
+  const bool is_colored = in_band && frame->color && !w->model->depth_only;
+  const bool is_apart = frame->color_camera.width || frame->color_from_depth[15] != 0;
+  for (int corner = 0; corner < (is_colored && is_apart ? 4 : 1); corner++) {
+    const vec nudge = {corner & 1 ? 1e-3 : -1e-3, corner & 2 ? 1e-3 : -1e-3, 0};
+    if (is_colored) gain_color(w, u, v, depth, nudge, gain);
+    allow(o, gain, in_band);
   }
-  allow(o, gain, in_band);
-}
-
-static int nearest_pixel(double position, int side) {
-  return position < -1 ? -1 : position > side ? side : (int)(position + 1.5) - 1;
 }
 
 static outcome observe(const view *w, vec centre) {
@@ -102,8 +129,11 @@ static outcome observe(const view *w, vec centre) {
   double z = dot(w->camera_from_world[2], from);
   if (z <= 0) return (outcome){.may_be_outside = true};
   double x = dot(w->camera_from_world[0], from) / z, y = dot(w->camera_from_world[1], from) / z;
-  double u = c->fx * x + c->cx, du = fabs(c->fx) * (1 + fabs(x)) * w->slack_m / z + 2e-5;
-  double v = c->fy * y + c->cy, dv = fabs(c->fy) * (1 + fabs(y)) * w->slack_m / z + 2e-5;
+  const double stretch = lens_stretch(c, (vec){x, y, 1}), slack = fmax(stretch, 1) * w->slack_m / z;
+  if (stretch <= 0) return (outcome){.may_be_outside = true};
+  const vec at = lens_show(c, (vec){x, y, 1});
+  double u = at.x, du = fabs(c->fx) * (1 + fabs(x)) * slack + 2e-5;
+  double v = at.y, dv = fabs(c->fy) * (1 + fabs(y)) * slack + 2e-5;
   outcome o = {0};
   for (int row = nearest_pixel(v - dv, c->height); row <= nearest_pixel(v + dv, c->height); row++)
     for (int col = nearest_pixel(u - du, c->width); col <= nearest_pixel(u + du, c->width); col++) {
@@ -143,11 +173,12 @@ static void fuse_block(grid_model *m, const view *w, const int32_t *key) {
 
 void grid_model_fuse(grid_model *m, const vh_frame *frame) {
   view w = make_view(m, frame);
-  if (isinf(w.first_block[0])) return;
+  if (isinf(w.first_block[0])) w.first_block[2] = 0; /* a blank frame has no layer of blocks */
   for (int32_t z = (int32_t)w.first_block[2]; z <= w.last_block[2]; z++)
     for (int32_t y = (int32_t)w.first_block[1]; y <= w.last_block[1]; y++)
       for (int32_t x = (int32_t)w.first_block[0]; x <= w.last_block[0]; x++)
         fuse_block(m, &w, (const int32_t[]){x, y, z});
+  free(w.rays);
 }
 
 static void check_block(const grid_model *m, const snapshot *s, const int32_t *key) {

@@ -53,7 +53,9 @@ typedef struct sensor {
   size_t depth_padding, color_padding; /* bytes after each row but the last */
   double units_per_m, max_depth_m;     /* 0 leaves the default */
   double noise_m;
-  size_t percent_missing;
+  size_t percent_missing, percent_masked;
+  vh_camera color_camera; /* if it has a width */
+  vec color_offset;       /* if not zero, the colour camera is there, and turned a little */
 } sensor;
 
 /* The frame owns its pose and images, in host memory. */
@@ -62,6 +64,7 @@ void frame_free(vh_frame *frame);
 
 /* Pixels as the header defines them. The depth is 0 where there is no reading. */
 double frame_depth_m(const vh_frame *frame, int u, int v);
+const vh_camera *frame_color_camera(const vh_frame *frame);
 uint8_t frame_color(const vh_frame *frame, int u, int v, int channel);
 
 /* Exchanges the contents of two frames of one format, keeping their addresses. */

@@ -45,6 +45,13 @@ static void check_frames_refused(const pair *p) {
   CHECK_SPOILED(p, f.camera.fx = 0, "fx");
   CHECK_SPOILED(p, f.camera.fy = INFINITY, "fy");
   CHECK_SPOILED(p, f.camera.cx = NAN, "cx");
+  CHECK_SPOILED(p, f.camera.k2 = NAN, "distortion");
+  CHECK_SPOILED(p, f.camera.k1 = -400, "distortion");
+  CHECK_SPOILED(p, f.camera.p1 = INFINITY, "distortion");
+  CHECK_SPOILED(p, (f.camera.k1 = 0.1, f.max_depth_m = 9000 * VOXEL_M), "4000");
+  CHECK_SPOILED(p, f.color_camera.fx = 50, "colour camera");
+  CHECK_SPOILED(p, f.color_from_depth[3] = 0.05, "color_from_depth");
+  CHECK_SPOILED(p, (f.mask = f.color, f.mask_stride_bytes = WIDTH - 1), "mask_stride_bytes");
   CHECK_SPOILED(p, f.depth_type = (vh_depth_type)2, "depth_type");
   CHECK_SPOILED(p, f.color_type = (vh_color_type)4, "color_type");
   CHECK_SPOILED(p, f.depth_stride_bytes = 2 * WIDTH - 2, "depth_stride_bytes");

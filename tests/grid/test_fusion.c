@@ -111,6 +111,61 @@ TEST_BOTH(grid, formats_match_the_model) {
   }
 }
 
+static vh_camera with_lens(vh_camera c, double k1, double k2, double p1, double p2, double k3) {
+  c.k1 = k1, c.k2 = k2, c.p1 = p1, c.p2 = p2, c.k3 = k3;
+  return c;
+}
+
+TEST_BOTH(grid, lenses_masks_and_colour_cameras_match_the_model) {
+  const vh_camera usual = centred_camera(67, 45, 70), coarse = centred_camera(9, 7, 8);
+  const vh_camera kinect = with_lens(usual, 0.26, -0.95, -0.005, 0.003, 1.16);
+  const vh_camera barrel = with_lens(centred_camera(90, 70, 85), -0.3, 0.08, 0, 0, 0);
+  const vh_camera folding = with_lens(centred_camera(40, 30, 60), -0.5, 0, 0, 0, 0);
+  const vh_camera flipped = {50, 40, 60, -55, 20.3, 25.1, .k1 = 0.4, .p1 = 0.03, .p2 = -0.02};
+  const trial trials[] = {
+      {"a Kinect's lens", 0.02, .sensor = {kinect}},
+      {"tangential, negative fy", 0.02, .sensor = {flipped}},
+      {"wide, scattered pixels", 0.01,
+       .sensor = {with_lens(coarse, -0.22, 0.03, 0.004, 0, 0), .percent_missing = 60}},
+      {"wide pixels at a fold", 0.01,
+       .sensor = {with_lens(centred_camera(30, 24, 22), -0.4, 0, 0, 0, 0), .percent_missing = 90}},
+      {"blocks that reach past a fold", 0.12, .sensor = {folding}},
+      {"a fold in the image", 0.04, .sensor = {with_lens(usual, -0.7, 0, 0, 0, 0)}},
+      {"a mask", 0.02, .sensor = {usual, .percent_masked = 60}},
+      {"larger colour", 0.02, .sensor = {usual, .color_camera = centred_camera(130, 99, 160)}},
+      {"colour elsewhere", 0.02, .sensor = {usual, .color_offset = {0.1, -0.03, 0.02}}},
+      {"colour with the ball behind it", 0.02, .sensor = {usual, .color_offset = {0, 0.01, 0.85}}},
+      {"colour past a fold", 0.04,
+       .sensor = {centred_camera(64, 48, 22), .max_depth_m = 1.5, .color_camera = folding}},
+      {"all at once", 0.02,
+       .sensor = {kinect, VH_DEPTH_FLOAT32, VH_COLOR_BGRA8, .color_padding = 5,
+                  .percent_masked = 20, .color_camera = barrel, .color_offset = {-0.05, 0, 0}}}};
+  for (size_t i = 0; i < COUNT_OF(trials); i++) run_trial(context, &trials[i], 2, i);
+}
+
+TEST_BOTH(grid, two_distorted_cameras_find_the_true_wall_and_its_colours) {
+  scene s = ball_and_wall((vec){0, 0, 0});
+  s.radius_m = 0;
+  const sensor with = {with_lens(centred_camera(160, 120, 150), -0.25, 0.05, 0.01, -0.01, 0),
+                       .color_camera =
+                           with_lens(centred_camera(200, 200, 100), 0.15, 0, -0.01, 0, 0),
+                       .color_offset = {0.1, 0.05, 0}};
+  vh_frame frame = render(&s, &with, looking_at(s.centre, (vec){0.1, 0.1, -0.4}), 1);
+  vh_grid *grid = open_grid(context, 0.01, (vh_grid_options){0});
+  OK(vh_grid_fuse(grid, &frame));
+  vh_mesh *mesh = extract(grid, 1);
+  CHECK_TRUE(mesh->vertex_count > 4000);
+  for (size_t i = 0; i < mesh->vertex_count; i++) {
+    const vec p = vec_at(mesh->positions, i);
+    CHECK_TRUE(fabs(dot(p, s.wall_normal) + s.wall_behind_m) < 0.003);
+    for (int c = 0; c < 3; c++)
+      CHECK_TRUE(fabs(mesh->colors[3 * i + (size_t)c] - scene_color(&s, p, c)) < 4);
+  }
+  vh_mesh_destroy(mesh);
+  vh_grid_destroy(grid);
+  frame_free(&frame);
+}
+
 TEST_BOTH(large_grid, thousands_of_new_blocks_in_a_frame) {
   const trial t = {"4 mm voxels",
                    0.004,

@@ -228,3 +228,35 @@ TEST_BOTH(large_grid, sums_are_exact_for_65535_samples_and_then_halve) {
   stage_free(&s);
   vh_grid_destroy(grid);
 }
+
+/* The readings waver, so that the sums are no multiples of the count when they are halved. */
+TEST_BOTH(large_grid, a_hundred_thousand_frames_of_one_view_leave_the_surface_where_it_was) {
+  enum { CYCLE = 5, BATCH = 50 };
+  const uint8_t color[3] = {255, 130, 3};
+  const float depths_m[CYCLE] = {0.25f, 0.2531f, 0.2462f, 0.2517f, 0.2493f};
+  const pose from = {{1, 0, 0, 0.08, 0, 1, 0, 0.08, 0, 0, 1, -0.165, 0, 0, 0, 1}};
+  stage s = {.context = context, .where = ON_DEVICE};
+  const float *depths = stage_in(&s, depths_m, sizeof depths_m, 4);
+  const uint8_t *placed_color = stage_in(&s, color, sizeof color, 1);
+  vh_frame frames[BATCH];
+  for (size_t i = 0; i < BATCH; i++)
+    frames[i] = (vh_frame){sizeof(vh_frame),     {1, 1, .fx = 6, .fy = 6}, from.m,
+                           depths + i % CYCLE,   VH_DEPTH_FLOAT32,         .max_depth_m = 0.3,
+                           .color = placed_color};
+  vh_grid *grid = open_grid(
+      context, VOXEL_M,
+      (vh_grid_options){
+          .truncation_voxels = 2, .capacity = 27, .fixed_capacity = true, .max_pixels = 8});
+  OK(vh_grid_fuse_batch(grid, frames, CYCLE));
+  vh_mesh *first = extract(grid, 1);
+  for (int fused = 0; fused < 100000; fused += BATCH) OK(vh_grid_fuse_batch(grid, frames, BATCH));
+  vh_mesh *last = extract(grid, 30000);
+  CHECK_TRUE(stats_of(grid).halvings > 0 && first->triangle_count > 0);
+  CHECK_EQUAL(last->vertex_count, first->vertex_count);
+  for (size_t i = 0; i < last->vertex_count; i++)
+    CHECK_TRUE(length(minus(vec_at(last->positions, i), vec_at(first->positions, i))) < 1e-6);
+  CHECK_ROWS("colors", last->colors, first->colors, last->vertex_count, 3);
+  vh_mesh_destroy(first), vh_mesh_destroy(last);
+  stage_free(&s);
+  vh_grid_destroy(grid);
+}

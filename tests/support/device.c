@@ -37,6 +37,14 @@ void run_view_job(vh_context *context, const view_job *job, size_t count) {
     for (size_t i = 0; i < count; i++) view_one(job, i);
 }
 
+void run_rule_job(vh_context *context, const rule_job *job, size_t count) {
+  OK(vh_context_wait(context));
+  if (is_gpu(context))
+    GPU(gpu_rule(job, count));
+  else
+    for (size_t i = 0; i < count; i++) rule_one(job, i);
+}
+
 void *enter_stream(vh_context *context) {
   void *stream = NULL;
   if (is_gpu(context)) GPU(gpu_stream_create(&stream));

@@ -13,6 +13,7 @@ void *read_rows(vh_context *context, const void *array, size_t row_bytes, const 
 
 /* Waits on the context, runs the job on its device, and waits for that. */
 void run_view_job(vh_context *context, const view_job *job, size_t count);
+void run_rule_job(vh_context *context, const rule_job *job, size_t count);
 
 /* Moves the context to a new stream, and back to the default one. NULL on the CPU. */
 void *enter_stream(vh_context *context);

@@ -8,6 +8,7 @@ static const char *message(cudaError_t error) {
 
 static __device__ void run_one(const gather_job *job, size_t i) { gather_one(job, i); }
 static __device__ void run_one(const view_job *job, size_t i) { view_one(job, i); }
+static __device__ void run_one(const rule_job *job, size_t i) { rule_one(job, i); }
 
 template <class Job> static __global__ void run_all(Job job, size_t count) {
   size_t i = blockIdx.x * (size_t)blockDim.x + threadIdx.x;
@@ -21,6 +22,7 @@ template <class Job> static const char *launch(const Job *job, size_t count) {
 }
 
 const char *gpu_gather(const gather_job *job, size_t count) { return launch(job, count); }
+const char *gpu_rule(const rule_job *job, size_t count) { return launch(job, count); }
 const char *gpu_view(const view_job *job, size_t count) { return launch(job, count); }
 
 const char *gpu_stream_create(void **stream) {

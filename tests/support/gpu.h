@@ -2,7 +2,7 @@
 #ifndef TESTS_GPU_H
 #define TESTS_GPU_H
 
-#include <voxhash/map_device.cuh>
+#include <voxhash/grid_device.cuh>
 
 #ifdef __cplusplus
 extern "C" {
@@ -49,9 +49,41 @@ VH_INLINE void view_one(const view_job *job, size_t i) {
   job->answers[i] = answer;
 }
 
-/* These two run on the default stream, and wait. */
+#define RULE_VOXELS ((size_t)32 * 32 * 32)
+
+typedef struct rule_answer {
+  int64_t voxel;
+  double centre[3];
+  vh_voxel_means means;
+} rule_answer;
+
+/* Writes each voxel that exists in a box round the origin, and reads it back. */
+typedef struct rule_job {
+  vh_grid_view view;
+  bool clears, colors;
+  float distance_m;
+  uint32_t weight;
+  rule_answer *answers;
+} rule_job;
+
+VH_INLINE int32_t rule_coordinate(size_t i, int axis) { return (int32_t)(i >> 5 * axis & 31) - 19; }
+
+VH_INLINE void rule_one(const rule_job *job, size_t i) {
+  const uint8_t rgb[3] = {255, 7, 90};
+  const int64_t voxel = vh_voxel_find(&job->view, rule_coordinate(i, 0), rule_coordinate(i, 1),
+                                      rule_coordinate(i, 2));
+  job->answers[i].voxel = voxel;
+  if (voxel < 0) return;
+  if (job->clears) vh_voxel_clear(&job->view, voxel);
+  vh_voxel_add(&job->view, voxel, job->distance_m, job->weight, job->colors ? rgb : NULL);
+  for (int a = 0; a < 3; a++) job->answers[i].centre[a] = vh_voxel_centre(&job->view, voxel, a);
+  job->answers[i].means = vh_voxel_read(&job->view, voxel);
+}
+
+/* These run on the default stream, and wait. */
 const char *gpu_gather(const gather_job *job, size_t count);
 const char *gpu_view(const view_job *job, size_t count);
+const char *gpu_rule(const rule_job *job, size_t count);
 
 /* A stream that the default stream does not order, so that stray work on that one is a race. */
 const char *gpu_stream_create(void **stream);
