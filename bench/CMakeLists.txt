@@ -1,6 +1,7 @@
 add_executable(voxhash-bench
   main.c harness.c sequence.c reference.c maps.c scenes.c grid_check.c grid_job.c
-  batch_rows.c churn_rows.c grid_rows.c point_rows.c view_rows.c whole_map_rows.c)
+  batch_rows.c churn_rows.c grid_rows.c mesh_rows.c point_rows.c submap_rows.c
+  view_rows.c whole_map_rows.c)
 target_link_libraries(voxhash-bench PRIVATE voxhash_recordings voxhash::voxhash m)
 
 # Threads only shorten the set-up and the checks.

@@ -54,3 +54,9 @@ vh_grid *finished_grid(const job *work) {
   must(fuse_all(grid, &work->input, false));
   return grid;
 }
+
+vh_grid_stats grid_stats(const vh_grid *grid) {
+  vh_grid_stats stats = {.struct_size = sizeof stats};
+  must(vh_grid_get_stats(grid, &stats));
+  return stats;
+}

@@ -21,5 +21,6 @@ job start_job(const row *r);
 vh_grid *empty_grid(const job *work, size_t capacity, bool fixed);
 vh_status fuse_all(vh_grid *grid, const scene *input, bool wait_after_each);
 vh_grid *finished_grid(const job *work);
+vh_grid_stats grid_stats(const vh_grid *grid);
 
 #endif

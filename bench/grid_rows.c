@@ -5,10 +5,9 @@ enum { STREAM = 1, GROW = 4, MOVE = 8 };
 
 static size_t blocks_needed(const job *work) {
   vh_grid *grid = finished_grid(work);
-  vh_grid_stats stats = {.struct_size = sizeof stats};
-  must(vh_grid_get_stats(grid, &stats));
+  const size_t blocks = grid_stats(grid).blocks;
   vh_grid_destroy(grid);
-  return stats.blocks;
+  return blocks;
 }
 
 static vh_status fuse_batches(vh_grid *grid, const scene *input, size_t length) {

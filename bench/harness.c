@@ -1,5 +1,6 @@
 #include "harness.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -27,6 +28,7 @@ static struct row_state {
   vh_buffer device_arrays[MAX_ARRAYS];
   void *host_arrays[MAX_ARRAYS];
   size_t array_count;
+  char folder[4000];
 } current;
 
 static size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
@@ -114,6 +116,15 @@ void *downloaded(const void *array, size_t bytes) {
   return copy;
 }
 
+const char *temporary_file(void) {
+  const char *parent = getenv("TMPDIR");
+  char *folder = current.folder, *path = host_array(sizeof current.folder + sizeof "/file");
+  snprintf(folder, sizeof current.folder, "%s/voxhash-bench-XXXXXX", parent ? parent : "/tmp");
+  if (!mkdtemp(folder)) die("cannot create %s: %s", folder, strerror(errno));
+  snprintf(path, sizeof current.folder + sizeof "/file", "%s/file", folder);
+  return path;
+}
+
 void upload(void *array, sequence elements) {
   size_t piece = STAGE_BYTES / elements.bytes;
   for (size_t first = 0; first < elements.count; first += piece) {
@@ -183,6 +194,7 @@ bool measure(const row *workload, timing *result) {
     vh_buffer_destroy(context, &current.device_arrays[i]);
     free(current.host_arrays[i]);
   }
+  if (*current.folder) remove(current.folder);
   current.name = NULL;
   if (current.is_wrong) return false;
   *result = summarize(current.run_us + 1, run_number(), (double)current.parts);

@@ -29,7 +29,7 @@ typedef struct row {
 #define KITCHEN(mm) .voxel_mm = (mm), .needs_kitchen = true
 
 extern const row batch_rows[], churn_rows[], whole_map_rows[], point_rows[], grid_rows[],
-    view_rows[];
+    view_rows[], mesh_rows[], submap_rows[];
 
 typedef struct timing {
   double median_us, min_us, max_us;
@@ -84,6 +84,9 @@ void *device_array(size_t bytes);
 void *on_device(sequence elements);
 void *on_host(sequence elements);
 void *downloaded(const void *array, size_t bytes);
+
+/* A path in a folder of the row's own. The row must remove what it puts there. */
+const char *temporary_file(void);
 
 void upload(void *array, sequence elements);
 

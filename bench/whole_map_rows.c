@@ -1,11 +1,9 @@
 /* Calls on a full map as a whole. */
 #include "maps.h"
 
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 static void list(const row *r) {
   vh_map *map = full_map(r->keys, r->count, 0);
@@ -111,11 +109,7 @@ static void clone_map(const row *r) {
 enum { SAVE, LOAD };
 
 static void save_and_load(const row *r) {
-  const char *temporary = getenv("TMPDIR");
-  char folder[4000], path[sizeof folder + sizeof "/map"];
-  snprintf(folder, sizeof folder, "%s/voxhash-bench-XXXXXX", temporary ? temporary : "/tmp");
-  if (!mkdtemp(folder)) die("cannot create %s: %s", folder, strerror(errno));
-  snprintf(path, sizeof path, "%s/map", folder);
+  const char *path = temporary_file();
   vh_map *map = map_with_values(r), *copy = NULL;
   while (next_run()) {
     if (r->variant == SAVE) {
@@ -125,10 +119,9 @@ static void save_and_load(const row *r) {
       must(vh_map_save(map, path));
       TIMED(vh_map_load(context, path, NULL, &copy));
     }
-    unlink(path);
+    remove(path);
     finish_with_copy(r, copy);
   }
-  rmdir(folder);
   vh_map_destroy(map);
 }
 

@@ -87,8 +87,11 @@ static void allocate_blocks(vh_call *call, vh_grid *grid, const int32_t *keys, u
                  needed, most);
   if (!count || !vh_call_ok(call)) return;
   vh_scratch_for_batch(call, grid->map, count, &(vh_activation){0}); /* may fail, so it is first */
-  if (needed > capacity && vh_call_ok(call))
-    vh_grid_resize(call, grid, vh_map_next_capacity(call, grid->map, needed));
+  if (needed > capacity && vh_call_ok(call)) {
+    size_t larger = vh_map_next_capacity(call, grid->map, needed);
+    do vh_grid_resize(call, grid, larger);
+    while (vh_map_step_back(call, needed, &larger));
+  }
   add_keys(call, grid->map, keys, NULL, count);
 }
 
@@ -144,7 +147,7 @@ vh_status vh_grid_merge(vh_grid *grid, const vh_grid *other, const double *grid_
     vh_pose_explain(&call, vh_pose_check(pose, grid->voxel_size_m), grid->voxel_size_m);
   if (vh_call_ok(&call)) call.status = vh_grid_get_stats(other, &stats);
   if (vh_call_ok(&call) && (other == grid || other->map->context != context))
-    call.status = vh_map_clone(other->map, context, &copy);
+    call.status = vh_map_copy(other->map, context, true, &copy);
   if (!vh_call_ok(&call)) return vh_call_end(&call);
 
   vh_merging job = {0};

@@ -78,6 +78,9 @@ void vh_map_rebuild(vh_call *call, vh_map *map, uint32_t size, uint32_t end, uin
 /* Moves to new storage; every index must be below the new capacity. On failure nothing changes. */
 void vh_map_resize(vh_call *call, vh_map *map, size_t capacity);
 
+/* A clone, as a call of its own. A tight one has no spare capacity and no scratch. */
+vh_status vh_map_copy(const vh_map *map, vh_context *context, bool tight, vh_map **clone);
+
 /* At least `needed`, and enough that growth costs a constant for each key. Fails at the limit. */
 size_t vh_map_next_capacity(vh_call *call, const vh_map *map, size_t needed);
 

@@ -169,19 +169,17 @@ vh_status vh_map_compact(vh_map *map, int32_t *new_from_old) {
   return vh_call_end(&call);
 }
 
-vh_status vh_map_clone(const vh_map *map, vh_context *context, vh_map **clone) {
-  VH_NOT_NULL(clone);
-  *clone = NULL;
-  VH_NOT_NULL(map);
-  VH_NOT_NULL(context);
+vh_status vh_map_copy(const vh_map *map, vh_context *context, bool tight, vh_map **clone) {
   vh_call call;
   vh_call_begin(&call, map->context);
   const vh_census census = vh_map_census(&call, map);
   const uint32_t end = census.size ? census.end : 0;
   VH_TRY(vh_call_end(&call));
 
+  vh_map_options options = map->options;
+  if (tight) options.capacity = VH_MAX(end, 1), options.fixed_capacity = false;
   vh_call_begin(&call, context);
-  vh_map *made = vh_map_new(&call, &map->options);
+  vh_map *made = vh_map_new(&call, &options);
   if (made && context->device == VH_DEVICE_CPU) {
     vh_call download;
     vh_call_begin(&download, map->context);
@@ -197,4 +195,12 @@ vh_status vh_map_clone(const vh_map *map, vh_context *context, vh_map **clone) {
   else
     vh_map_delete(&call, made);
   return vh_call_end(&call);
+}
+
+vh_status vh_map_clone(const vh_map *map, vh_context *context, vh_map **clone) {
+  VH_NOT_NULL(clone);
+  *clone = NULL;
+  VH_NOT_NULL(map);
+  VH_NOT_NULL(context);
+  return vh_map_copy(map, context, false, clone);
 }
