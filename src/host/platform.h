@@ -21,6 +21,14 @@
 #define VH_CHOOSES_VECTORS
 #endif
 
+#ifdef VH_MSVC
+#define VH_RARELY_CALLED __declspec(noinline)
+#define VH_UNROLL_16
+#else
+#define VH_RARELY_CALLED __attribute__((noinline, cold))
+#define VH_UNROLL_16 _Pragma("GCC unroll 16")
+#endif
+
 /* Defines `name(job, begin, end)` to run `name_body`, an inline function, in the widest vector
  * instructions that the processor has. Every version gives the same bits. */
 #ifdef VH_CHOOSES_VECTORS

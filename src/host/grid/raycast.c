@@ -55,8 +55,8 @@ static void take_camera(const vh_camera *camera, vh_casting *job) {
   const float radius = 1.001f * sqrtf(job->lens.radius2); /* every ray of a lens is in its disc */
   vh_point2 from = {-radius, -radius, true}, to = {radius, radius, true};
   if (!job->lens.distorts) {
-    from = vh_pixel_across(&job->lens, 0, 0);
-    to = vh_pixel_across(&job->lens, camera->width - 1, camera->height - 1);
+    from = vh_pixel_across(&job->lens, false, 0, 0);
+    to = vh_pixel_across(&job->lens, false, camera->width - 1, camera->height - 1);
   }
   const float first[2] = {from.x, from.y}, last[2] = {to.x, to.y};
   vh_tiling *tiling = &job->tiling;
@@ -92,8 +92,8 @@ void vh_grid_cast(vh_call *call, vh_grid *grid, const vh_raycast *raycast) {
       .lane_bits = lane_bits,
       .latch = &call->context->mailbox->latch,
       .voxel_size_m = grid->voxel_size_m,
-      .min_depth = depth_in_voxels(grid, raycast->min_depth_m),
-      .max_depth = depth_in_voxels(grid, raycast->max_depth_m ? raycast->max_depth_m : INFINITY),
+      .limits = {depth_in_voxels(grid, raycast->min_depth_m),
+                 depth_in_voxels(grid, raycast->max_depth_m ? raycast->max_depth_m : INFINITY)},
       /* Fused distances overstate how far a slanted surface is, so a ray takes only 4/5. */
       .levels_per_stride =
           (int32_t)ceil(1.25 * VH_DISTANCE_LEVELS / grid->options.truncation_voxels),

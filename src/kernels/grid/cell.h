@@ -11,6 +11,11 @@
 #define VH_EACH_AXIS(a) VH_UNROLL for (int a = 0; (a) < 3; (a)++)   /* NOLINT: declares `a` */
 #define VH_EACH_CORNER(k) VH_UNROLL for (int k = 0; (k) < 8; (k)++) /* NOLINT: declares `k` */
 
+/* `when` is 0 or 1. GCC turns chains of ?: into branches, which it then cannot vectorise. */
+VH_INLINE int32_t vh_pick(int32_t when, int32_t then, int32_t otherwise) {
+  return VH_EITHER(when ? then : otherwise, otherwise ^ ((then ^ otherwise) & -when));
+}
+
 /* The grid, for reading. */
 typedef struct vh_field {
   vh_table table;
@@ -46,72 +51,68 @@ VH_INLINE int32_t vh_cursor_seek(vh_cursor *cursor, const vh_field *field, const
   return cursor->index;
 }
 
+VH_INLINE uint32_t vh_place_in_block(int32_t x, int32_t y, int32_t z) {
+  return (uint32_t)((z & 7) << 6 | (y & 7) << 3 | (x & 7));
+}
+
 VH_INLINE size_t vh_voxel_number(int32_t block, int32_t x, int32_t y, int32_t z) {
-  return (size_t)(uint32_t)block * VH_BLOCK_VOXELS +
-         (uint32_t)((z & 7) << 6 | (y & 7) << 3 | (x & 7));
+  return (size_t)(uint32_t)block * VH_BLOCK_VOXELS + vh_place_in_block(x, y, z);
 }
 
-/* A voxel's first word, or zero if it is not observed. `block` may be -1. */
-VH_INLINE uint64_t vh_field_shape(const vh_field *field, int32_t block, size_t number) {
-  uint64_t shape = block < 0 ? 0 : field->shapes[number];
-  return vh_weight(shape) >= field->min_views ? shape : 0;
+/* A voxel's signed sum, and its weight if it is observed, else zero. */
+typedef struct vh_sums {
+  int32_t distance, weight;
+} vh_sums;
+
+VH_INLINE vh_sums vh_sums_of(const vh_field *field, uint64_t shape) {
+  const uint32_t weight = vh_weight(shape);
+  vh_sums sums = {vh_signed_sum(shape), vh_pick(weight >= field->min_views, (int32_t)weight, 0)};
+  return sums;
 }
 
-/* vh_mean_distance to within an ulp, without a division; zero for a word of zero. */
-VH_INLINE float vh_quick_distance(uint64_t shape) {
-  return (float)vh_signed_sum(shape) * vh_reciprocal((float)VH_MAX(vh_weight(shape), 1u));
+/* To within an ulp, without a division. It is finite but means nothing if not observed. */
+VH_INLINE float vh_mean_of(vh_sums sums) {
+  return (float)sums.distance * vh_reciprocal((float)VH_MAX(sums.weight, 1));
 }
+
+/* ---- Interpolating. `within` is a position, from 0 at voxel 0's centre to 1 at voxel 7's. ---- */
 
 typedef struct vh_cell {
-  int32_t first[3]; /* voxel 0 */
-  float within[3];  /* the position, from 0 at that voxel's centre to 1 at the last one's */
-  int32_t blocks[8];
   float distances[8];
   uint32_t observed; /* a bit for each voxel */
 } vh_cell;
 
-VH_INLINE size_t vh_cell_voxel(const vh_cell *cell, int k) {
-  return vh_voxel_number(cell->blocks[k], cell->first[0] + (k & 1), cell->first[1] + (k >> 1 & 1),
-                         cell->first[2] + (k >> 2));
-}
-
-VH_INLINE bool vh_cell_has(const vh_cell *cell, int k) { return cell->observed >> k & 1; }
-
-/* Reads the voxels from `first` on, looking each of their blocks up once. */
-VH_INLINE void vh_cell_load(vh_cell *cell, const vh_field *field, vh_cursor *cursor) {
-  const int32_t home = vh_cursor_seek(cursor, field, cell->first), *key = cursor->key;
-  int crossed = 0;
-  VH_EACH_AXIS(a) crossed |= ((cell->first[a] & 7) == 7) << a;
-  VH_EACH_CORNER(k) cell->blocks[k] = home;
-  for (int side = crossed; side; side = (side - 1) & crossed) {
-    int32_t block =
-        vh_field_find(field, key[0] + (side & 1), key[1] + (side >> 1 & 1), key[2] + (side >> 2));
-    VH_EACH_CORNER(k) cell->blocks[k] = (k & crossed) == side ? block : cell->blocks[k];
-  }
-  uint64_t shapes[8];
-  VH_EACH_CORNER(k) shapes[k] = vh_field_shape(field, cell->blocks[k], vh_cell_voxel(cell, k));
-  cell->observed = 0;
+VH_INLINE vh_cell vh_cell_of(const vh_field *field, const uint64_t *shapes) {
+  vh_cell cell;
+  cell.observed = 0;
   VH_EACH_CORNER(k) {
-    cell->distances[k] = vh_quick_distance(shapes[k]);
-    cell->observed |= (uint32_t)(shapes[k] != 0) << k;
+    const vh_sums sums = vh_sums_of(field, shapes[k]);
+    cell.distances[k] = vh_mean_of(sums);
+    cell.observed |= sums.weight ? 1u << k : 0;
   }
+  return cell;
 }
+
+VH_INLINE bool vh_cell_has(const vh_cell *cell, int k) { return (cell->observed & 1u << k) != 0; }
+VH_INLINE bool vh_cell_is_whole(const vh_cell *cell) { return cell->observed == 255; }
 
 /* Voxel k's trilinear factor along an axis. It is never quite zero, so that an observed voxel or
  * edge counts however far off it is, if there is no other. */
-VH_INLINE float vh_cell_factor(const vh_cell *cell, int k, int axis) {
-  return (k >> axis & 1 ? cell->within[axis] : 1 - cell->within[axis]) + 0x1p-24f;
+VH_INLINE float vh_factor(const float *within, int k, int axis) {
+  return (k >> axis & 1 ? within[axis] : 1 - within[axis]) + 0x1p-24f;
 }
 
-VH_INLINE float vh_cell_share(const vh_cell *cell, int k) {
-  return vh_cell_factor(cell, k, 0) * vh_cell_factor(cell, k, 1) * vh_cell_factor(cell, k, 2);
+VH_INLINE float vh_share(const float *within, int k) {
+  return vh_factor(within, k, 0) * vh_factor(within, k, 1) * vh_factor(within, k, 2);
 }
+
+VH_INLINE float vh_inverse_or_zero(float total) { return total > 0 ? vh_reciprocal(total) : 0; }
 
 /* The observed voxels' shares, which sum to 1 if there is any. */
-VH_INLINE void vh_cell_shares(const vh_cell *cell, float *shares) {
+VH_INLINE void vh_cell_shares(const vh_cell *cell, const float *within, float *shares) {
   float total = 0;
-  VH_EACH_CORNER(k) total += shares[k] = vh_cell_has(cell, k) ? vh_cell_share(cell, k) : 0;
-  const float scale = total > 0 ? vh_reciprocal(total) : 0;
+  VH_EACH_CORNER(k) total += shares[k] = vh_cell_has(cell, k) ? vh_share(within, k) : 0;
+  const float scale = vh_inverse_or_zero(total);
   VH_EACH_CORNER(k) shares[k] *= scale;
 }
 
@@ -119,31 +120,31 @@ typedef struct vh_reading {
   float distance, gradient[3];
 } vh_reading;
 
-VH_INLINE float vh_blend(float from, float to, float along) { return fmaf(along, to - from, from); }
-
 /* Each slope comes from the edges along its axis that have both ends observed, or is zero. */
-VH_INLINE vh_reading vh_read_partial_cell(const vh_cell *cell) {
+VH_INLINE vh_reading vh_read_partial_cell(const vh_cell *cell, const float *within) {
   vh_reading reading = {0, {0, 0, 0}};
   float shares[8];
-  vh_cell_shares(cell, shares);
+  vh_cell_shares(cell, within, shares);
   VH_EACH_CORNER(k) reading.distance = fmaf(shares[k], cell->distances[k], reading.distance);
   VH_EACH_AXIS(a) {
     float rise = 0, total = 0;
     VH_EACH_CORNER(k) {
       const int end = k | 1 << a;
-      if (end == k || !vh_cell_has(cell, k) || !vh_cell_has(cell, end)) continue;
-      float share = vh_cell_factor(cell, k, (a + 1) % 3) * vh_cell_factor(cell, k, (a + 2) % 3);
+      if (end == k) continue;
+      const float across = vh_factor(within, k, (a + 1) % 3) * vh_factor(within, k, (a + 2) % 3);
+      const float share = ~cell->observed & (1u << k | 1u << end) ? 0 : across;
       rise = fmaf(share, cell->distances[end] - cell->distances[k], rise);
       total += share;
     }
-    reading.gradient[a] = total > 0 ? rise * vh_reciprocal(total) : 0;
+    reading.gradient[a] = rise * vh_inverse_or_zero(total);
   }
   return reading;
 }
 
-VH_INLINE vh_reading vh_cell_read(const vh_cell *cell) {
-  if (cell->observed != 255) return vh_read_partial_cell(cell);
-  const float *d = cell->distances, x = cell->within[0], y = cell->within[1], z = cell->within[2];
+VH_INLINE float vh_blend(float from, float to, float along) { return fmaf(along, to - from, from); }
+
+VH_INLINE vh_reading vh_read_whole_cell(const vh_cell *cell, const float *within) {
+  const float *d = cell->distances, x = within[0], y = within[1], z = within[2];
   const float rows[4] = {vh_blend(d[0], d[1], x), vh_blend(d[2], d[3], x), vh_blend(d[4], d[5], x),
                          vh_blend(d[6], d[7], x)};
   const float low = vh_blend(rows[0], rows[1], y), high = vh_blend(rows[2], rows[3], y);
@@ -154,27 +155,72 @@ VH_INLINE vh_reading vh_cell_read(const vh_cell *cell) {
   return reading;
 }
 
-/* Interpolates the mean colours of the voxels that have one. */
-VH_INLINE void vh_cell_color(const vh_cell *cell, const vh_field *field, uint8_t *color) {
-  vh_voxel voxels[8];
-  VH_EACH_CORNER(k) {
-    const size_t number = vh_cell_voxel(cell, k);
-    voxels[k].shape = vh_cell_has(cell, k) ? field->shapes[number] : 0;
-    voxels[k].tint = vh_cell_has(cell, k) ? field->tints[number] : 0;
-  }
+VH_INLINE vh_reading vh_cell_read(const vh_cell *cell, const float *within) {
+  return vh_cell_is_whole(cell) ? vh_read_whole_cell(cell, within)
+                                : vh_read_partial_cell(cell, within);
+}
+
+/* Interpolates the mean colours of the observed voxels that have one, as red | green << 8 |
+ * blue << 16. */
+VH_INLINE uint32_t vh_cell_color(const vh_cell *cell, const float *within, const vh_voxel *voxels) {
   float sums[3] = {0, 0, 0}, total = 0;
   VH_EACH_CORNER(k) {
-    const uint32_t count = vh_color_weight(voxels[k]);
-    const float share = count ? vh_cell_share(cell, k) : 0;
-    const float each = share * vh_reciprocal((float)VH_MAX(count, 1u));
-    VH_EACH_AXIS(c) sums[c] = fmaf(each, (float)vh_color_sum(voxels[k], c), sums[c]);
+    const int32_t count = vh_cell_has(cell, k) ? (int32_t)vh_color_weight(voxels[k]) : 0;
+    const float share = count ? vh_share(within, k) : 0;
+    const float each = share * vh_reciprocal((float)VH_MAX(count, 1));
+    VH_EACH_AXIS(c) sums[c] = fmaf(each, (float)(int32_t)vh_color_sum(voxels[k], c), sums[c]);
     total += share;
   }
-  const float scale = total > 0 ? vh_reciprocal(total) : 0, offset = total > 0 ? 0.5f : 128;
+  const float scale = vh_inverse_or_zero(total), offset = total > 0 ? 0.5f : 128;
+  uint32_t color = 0;
   VH_EACH_AXIS(c) {
     const float mean = fmaf(sums[c], scale, offset);
-    color[c] = (uint8_t)VH_MIN(mean, 255.0f);
+    color |= (uint32_t)(int32_t)VH_MIN(mean, 255.0f) << 8 * c;
   }
+  return color;
+}
+
+/* ---- Cells in the grid ---- */
+
+typedef struct vh_place_in_grid {
+  int32_t first[3]; /* voxel 0 */
+  float within[3];
+} vh_place_in_grid;
+
+VH_INLINE bool vh_is_same_cell(const vh_place_in_grid *p, const vh_place_in_grid *q) {
+  return !((p->first[0] ^ q->first[0]) | (p->first[1] ^ q->first[1]) | (p->first[2] ^ q->first[2]));
+}
+
+typedef struct vh_located_cell {
+  vh_place_in_grid place;
+  int32_t blocks[8];
+  vh_cell cell;
+} vh_located_cell;
+
+VH_INLINE size_t vh_cell_voxel(const vh_located_cell *at, int k) {
+  const int32_t *first = at->place.first;
+  return vh_voxel_number(at->blocks[k], first[0] + (k & 1), first[1] + (k >> 1 & 1),
+                         first[2] + (k >> 2));
+}
+
+VH_INLINE uint64_t vh_cell_word(const vh_located_cell *at, const uint64_t *words, int k) {
+  return at->blocks[k] < 0 ? 0 : words[vh_cell_voxel(at, k)];
+}
+
+/* Reads the voxels at `at->place`, looking each of their blocks up once. */
+VH_INLINE void vh_cell_load(vh_located_cell *at, const vh_field *field, vh_cursor *cursor) {
+  const int32_t home = vh_cursor_seek(cursor, field, at->place.first), *key = cursor->key;
+  int crossed = 0;
+  VH_EACH_AXIS(a) crossed |= ((at->place.first[a] & 7) == 7) << a;
+  VH_EACH_CORNER(k) at->blocks[k] = home;
+  for (int side = crossed; side; side = (side - 1) & crossed) {
+    int32_t block =
+        vh_field_find(field, key[0] + (side & 1), key[1] + (side >> 1 & 1), key[2] + (side >> 2));
+    VH_EACH_CORNER(k) at->blocks[k] = (k & crossed) == side ? block : at->blocks[k];
+  }
+  uint64_t shapes[8];
+  VH_EACH_CORNER(k) shapes[k] = vh_cell_word(at, field->shapes, k);
+  at->cell = vh_cell_of(field, shapes);
 }
 
 /* The outputs that ray casts and queries have in common. Any may be NULL. */
@@ -184,21 +230,32 @@ typedef struct vh_cell_outputs {
   float *shares;
 } vh_cell_outputs;
 
-/* A cell with no observed voxel stands for no result. */
-VH_INLINE void vh_cell_write(const vh_cell *cell, const vh_field *field,
-                             const vh_cell_outputs *outputs, size_t element) {
-  if (outputs->colors) {
-    uint8_t color[3] = {0, 0, 0};
-    if (cell->observed) vh_cell_color(cell, field, color);
-    VH_EACH_AXIS(c)(outputs->colors + 3 * element)[c] = color[c];
+VH_INLINE void vh_color_write(uint8_t *colors, size_t element, uint32_t color) {
+  VH_EACH_AXIS(c)(colors + 3 * element)[c] = (uint8_t)(color >> 8 * c);
+}
+
+VH_INLINE uint32_t vh_cell_fetch_color(const vh_located_cell *at, const vh_field *field) {
+  vh_voxel voxels[8];
+  VH_EACH_CORNER(k) {
+    voxels[k].shape = vh_cell_word(at, field->shapes, k);
+    voxels[k].tint = vh_cell_word(at, field->tints, k);
   }
+  return vh_cell_color(&at->cell, at->place.within, voxels);
+}
+
+/* A cell with no observed voxel stands for no result. */
+VH_INLINE void vh_cell_write(const vh_located_cell *at, const vh_field *field,
+                             const vh_cell_outputs *outputs, size_t element) {
+  const vh_cell *cell = &at->cell;
+  if (outputs->colors)
+    vh_color_write(outputs->colors, element, cell->observed ? vh_cell_fetch_color(at, field) : 0);
   if (outputs->voxels) {
     int64_t *voxels = outputs->voxels + 8 * element;
-    VH_EACH_CORNER(k) voxels[k] = vh_cell_has(cell, k) ? (int64_t)vh_cell_voxel(cell, k) : -1;
+    VH_EACH_CORNER(k) voxels[k] = vh_cell_has(cell, k) ? (int64_t)vh_cell_voxel(at, k) : -1;
   }
   if (outputs->shares) {
     float shares[8];
-    vh_cell_shares(cell, shares);
+    vh_cell_shares(cell, at->place.within, shares);
     VH_EACH_CORNER(k)(outputs->shares + 8 * element)[k] = shares[k];
   }
 }

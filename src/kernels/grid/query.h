@@ -15,44 +15,42 @@ typedef struct vh_querying {
 } vh_querying;
 
 /* Loads the cell around a point, or leaves it empty if the point's own voxel is not observed. */
-VH_INLINE void vh_cell_around(vh_cell *cell, const vh_field *field, const float *point,
+VH_INLINE void vh_cell_around(vh_located_cell *at, const vh_field *field, const float *point,
                               double voxels_per_m) {
   int own = 0;
   VH_EACH_AXIS(a) {
     const double position = point[a] * voxels_per_m - 0.5, first = floor(position);
     if (!(fabs(position) < 0x1p30)) return;
-    cell->first[a] = (int32_t)first;
-    cell->within[a] = (float)(position - first);
+    at->place.first[a] = (int32_t)first;
+    at->place.within[a] = (float)(position - first);
     own |= (position - first >= 0.5) << a;
   }
   vh_cursor cursor = vh_cursor_start();
-  vh_cell_load(cell, field, &cursor);
-  if (!vh_cell_has(cell, own)) cell->observed = 0;
+  vh_cell_load(at, field, &cursor);
+  if (!vh_cell_has(&at->cell, own)) at->cell.observed = 0;
 }
 
-VH_INLINE float vh_cell_weight(const vh_cell *cell, const vh_field *field) {
+VH_INLINE float vh_cell_weight(const vh_located_cell *at, const vh_field *field) {
   float shares[8], weight = 0;
-  vh_cell_shares(cell, shares);
-  VH_EACH_CORNER(k) {
-    const uint64_t shape = vh_cell_has(cell, k) ? field->shapes[vh_cell_voxel(cell, k)] : 0;
-    weight = fmaf(shares[k], (float)vh_weight(shape), weight);
-  }
+  vh_cell_shares(&at->cell, at->place.within, shares);
+  VH_EACH_CORNER(k)
+  weight = fmaf(shares[k], (float)vh_weight(vh_cell_word(at, field->shapes, k)), weight);
   return weight;
 }
 
 /* One point. */
 VH_INLINE uint64_t vh_pass_query(const vh_querying *job, size_t point) {
-  vh_cell cell = {{0}, {0}, {0}, {0}, 0};
-  vh_cell_around(&cell, &job->field, job->points + 3 * point, job->voxels_per_m);
+  vh_located_cell at = {{{0}, {0}}, {0}, {{0}, 0}};
+  vh_cell_around(&at, &job->field, job->points + 3 * point, job->voxels_per_m);
   vh_reading reading = {0, {0, 0, 0}};
-  if (cell.observed) reading = vh_cell_read(&cell);
-  if (job->observed) job->observed[point] = cell.observed != 0;
+  if (at.cell.observed) reading = vh_cell_read(&at.cell, at.place.within);
+  if (job->observed) job->observed[point] = at.cell.observed != 0;
   if (job->distances) job->distances[point] = reading.distance * job->metres_per_level;
   if (job->gradients) {
     VH_EACH_AXIS(a)(job->gradients + 3 * point)[a] = reading.gradient[a] * job->voxels_per_level;
   }
-  if (job->weights) job->weights[point] = vh_cell_weight(&cell, &job->field);
-  vh_cell_write(&cell, &job->field, &job->outputs, point);
+  if (job->weights) job->weights[point] = at.cell.observed ? vh_cell_weight(&at, &job->field) : 0;
+  vh_cell_write(&at, &job->field, &job->outputs, point);
   return 0;
 }
 

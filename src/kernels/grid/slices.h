@@ -28,6 +28,10 @@ VH_INLINE int32_t vh_tile_of(const vh_tiling *tiling, int axis, float at) {
   return (int32_t)(tile > 0 ? VH_MIN(tile, last) : 0);
 }
 
+VH_INLINE int32_t vh_tile_at(const vh_tiling *tiling, const float *across) {
+  return vh_tile_of(tiling, 1, across[1]) * tiling->count[0] + vh_tile_of(tiling, 0, across[0]);
+}
+
 VH_INLINE uint32_t vh_tile_count(const vh_tiling *tiling) {
   return (uint32_t)(tiling->count[0] * tiling->count[1]);
 }
@@ -43,12 +47,13 @@ VH_INLINE int32_t vh_slice_start(uint32_t slice) {
          VH_SLICE_OFFSET;
 }
 
-/* The first range from `range` on that lies in a marked slice, or one past any ray's end. */
-VH_INLINE int32_t vh_skip_slices(const vh_tiling *tiling, uint32_t tile, int32_t range) {
+/* The first range from `range` on that lies in a marked slice, or one past any ray's end. A
+ * tile's words are `stride` apart. */
+VH_INLINE int32_t vh_skip_slices(const uint32_t *slices, uint32_t stride, int32_t range) {
   const uint32_t slice = vh_slice_of(range);
   uint32_t wanted = ~vh_below(slice % 32);
   for (uint32_t word = slice / 32; word < VH_SLICE_WORDS; word++, wanted = ~0u) {
-    const uint32_t marked = tiling->slices[word * vh_tile_count(tiling) + tile] & wanted;
+    const uint32_t marked = slices[(size_t)word * stride] & wanted;
     if (!marked) continue;
     const int32_t start = vh_slice_start(32 * word + vh_lowest_bit(marked));
     return VH_MAX(range, start);

@@ -1,0 +1,151 @@
+/* One ray's steps, free of branches and of memory, so that a CPU can take many rays at once.
+ *
+ * A ray samples the voxel at whole numbers of voxels from the eye, its "range", until it passes
+ * from one in front of a surface to one behind it. It then closes in on the interpolated zero. In
+ * unobserved space it samples the even ranges, so leaping over what is known to be empty changes no
+ * bit of the result. A `view` here is of a camera with focal lengths of 1. */
+#ifndef VH_KERNELS_GRID_RAY_H
+#define VH_KERNELS_GRID_RAY_H
+
+#include "slices.h"
+
+#define VH_NEWTON_STEPS 2
+
+/* Depths are in voxels. */
+typedef struct vh_depth_limits {
+  float least, most;
+} vh_depth_limits;
+
+typedef struct vh_ray {
+  float direction[3]; /* of length 1 */
+  float across[2];    /* x / z and y / z in the camera's frame */
+  float depth_per_range;
+  int32_t start, end; /* ranges: the first to sample, which is even, and the last */
+} vh_ray;
+
+VH_INLINE float vh_dot(const float *p, const float *q) {
+  return fmaf(p[0], q[0], fmaf(p[1], q[1], p[2] * q[2]));
+}
+
+/* Where a pixel looks, on the plane at depth 1. */
+VH_INLINE vh_point2 vh_pixel_across(const vh_lens *lens, bool distorts, int u, int v) {
+  const vh_point2 shown = {((float)u - lens->cx) * lens->inverse_fx,
+                           ((float)v - lens->cy) * lens->inverse_fy, true};
+  return distorts ? vh_undistort(lens, shown.x, shown.y) : shown;
+}
+
+/* A pixel that the lens gives no direction has a ray that ends before it starts. */
+VH_INLINE vh_ray vh_ray_of(const vh_view *view, vh_depth_limits limits, vh_point2 across) {
+  vh_ray ray;
+  ray.across[0] = across.valid ? across.x : 0, ray.across[1] = across.valid ? across.y : 0;
+  VH_EACH_AXIS(a) {
+    const float *by = view->rays[a];
+    ray.direction[a] = fmaf(by[0], ray.across[0], fmaf(by[1], ray.across[1], by[2]));
+  }
+  const float length = sqrtf(vh_dot(ray.direction, ray.direction));
+  ray.depth_per_range = vh_reciprocal(length);
+  VH_EACH_AXIS(a) ray.direction[a] *= ray.depth_per_range;
+  /* The sample behind a surface may be a stride past it, and refining moves a hit further. */
+  const float start = limits.least * length, end = across.valid ? limits.most * length + 6 : -1;
+  ray.start = (int32_t)VH_MIN(start, VH_MAX_RAY_VOXELS) & ~1;
+  ray.end = (int32_t)VH_MIN(end, VH_MAX_RAY_VOXELS);
+  return ray;
+}
+
+/* Relative to the view's home block. */
+VH_INLINE float vh_ray_at(const vh_view *view, const vh_ray *ray, int axis, float range) {
+  return fmaf(ray->direction[axis], range, view->eye[axis]);
+}
+
+VH_INLINE int32_t vh_voxel_at(const vh_view *view, int axis, float position) {
+  return (int32_t)floorf(position) + vh_home_block(view, axis) * VH_BLOCK_SIDE;
+}
+
+/* ---- Marching ---- */
+
+typedef struct vh_march {
+  int32_t range, last; /* of the next sample and the one before */
+  int32_t careful;     /* below this range, every sample is taken */
+  vh_sums front;       /* the last sample if it was in front of a surface, else of no weight */
+} vh_march;
+
+VH_INLINE vh_march vh_march_start(const vh_ray *ray) {
+  vh_march march = {ray->start, ray->start - 1, 0, {0, 0}};
+  return march;
+}
+
+VH_INLINE bool vh_march_crosses(const vh_march *march, vh_sums here) {
+  return (march->front.weight > 0) & (here.weight > 0) & (here.distance < 0);
+}
+
+/* Moves on from a sample that does not cross. A stride is at most three voxels, since a fused
+ * distance says little about what lies beside the camera's own ray. */
+VH_INLINE vh_march vh_march_step(vh_march march, vh_sums here, int32_t levels_per_stride) {
+  const bool is_seen = here.weight > 0, was_front = march.front.weight > 0;
+  const int32_t front_weight = vh_pick(here.distance >= 0, here.weight, 0);
+  const int32_t range = march.range, each = here.weight * levels_per_stride;
+  const int32_t free = (here.distance >= 2 * each) + (here.distance >= 3 * each);
+  const int32_t extra = vh_pick(range < march.careful, 0, vh_pick(is_seen, free, ~range & 1));
+  /* A stride from free space into the unobserved, or from there to behind a surface, may have gone
+   * over a crossing. */
+  const bool goes_back = (front_weight == 0) & (is_seen ^ was_front) & (range - march.last > 1);
+  march.last = vh_pick(goes_back, vh_pick(was_front, march.last, range - 2), range);
+  march.range = march.last + 1 + vh_pick(goes_back, 0, extra);
+  march.careful = vh_pick(goes_back, range, march.careful);
+  march.front.distance = vh_pick(goes_back, march.front.distance, here.distance);
+  march.front.weight = vh_pick(goes_back, march.front.weight, front_weight);
+  return march;
+}
+
+/* After a step from a sample in an absent block: whether the ray may go on from any even range
+ * before which it would meet nothing. */
+VH_INLINE bool vh_march_may_leap(const vh_march *march) {
+  return (march->front.weight == 0) & (march->last >= march->careful);
+}
+
+/* The next even range that may lie outside the block which the ray is in at `range`. */
+VH_INLINE int32_t vh_range_past_block(const vh_view *view, const vh_ray *ray, int32_t range) {
+  float room = 2 * VH_BLOCK_SIDE;
+  VH_EACH_AXIS(a) {
+    const float position = vh_ray_at(view, ray, a, (float)range);
+    const float inside = fmaf(floorf(position / VH_BLOCK_SIDE), -VH_BLOCK_SIDE, position);
+    const float ahead = (ray->direction[a] > 0 ? VH_BLOCK_SIDE - inside : inside) - 1.0f / 64;
+    const float steps = ahead * vh_reciprocal(fabsf(ray->direction[a]) + 0x1p-20f);
+    room = VH_MIN(room, steps);
+  }
+  return (range + (int32_t)VH_MAX(room, 0.0f) + 2) & ~1;
+}
+
+/* ---- Refining ---- */
+
+/* About where a march that crosses does. */
+VH_INLINE float vh_crossing_range(const vh_march *march, vh_sums here) {
+  const float before = vh_mean_of(march->front), after = vh_mean_of(here);
+  return fmaf((float)(march->range - march->last), after * vh_reciprocal(before - after),
+              (float)march->range);
+}
+
+VH_INLINE vh_place_in_grid vh_place_on_ray(const vh_view *view, const vh_ray *ray, float range) {
+  vh_place_in_grid place;
+  VH_EACH_AXIS(a) {
+    const float position = vh_ray_at(view, ray, a, range) - 0.5f;
+    place.first[a] = vh_voxel_at(view, a, position);
+    place.within[a] = position - floorf(position);
+  }
+  return place;
+}
+
+/* The steps shorten, so that noise cannot carry a hit far from the crossing. */
+VH_INLINE float vh_newton_step(const vh_ray *ray, const vh_reading *reading, int step) {
+  const float fall = -vh_dot(reading->gradient, ray->direction);
+  const float most = 0.5f * (float)(VH_NEWTON_STEPS - step);
+  const float move = fall > 0x1p-10f ? reading->distance * vh_reciprocal(fall) : 0;
+  return move > most ? most : move < -most ? -most : move;
+}
+
+VH_INLINE bool vh_is_within(vh_depth_limits limits, const vh_ray *ray, float range) {
+  const float depth = range * ray->depth_per_range;
+  return (depth > limits.least) & (depth <= limits.most);
+}
+
+#endif
