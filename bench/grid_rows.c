@@ -1,6 +1,9 @@
 /* Fusing a scene's frames, and meshing the result. */
 #include "grid_job.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 enum { STREAM = 1, GROW = 4, MOVE = 8 };
 
 static size_t blocks_needed(const job *work) {
@@ -54,10 +57,11 @@ static void correct(const row *r) {
   job work = start_job(r);
   const size_t count = work.input.frame_count;
   const scene drifted = {count, on_host(array_of(work.input.frames, count, sizeof(vh_frame)))};
+  double(*poses)[16] = host_allocate(count, sizeof *poses);
   for (size_t i = 0; i < count; i++) {
-    double *pose = on_host(array_of(drifted.frames[i].world_from_camera, 16, sizeof(double)));
-    pose[3] += 0.03;
-    drifted.frames[i].world_from_camera = pose;
+    drifted.frames[i].world_from_camera =
+        memcpy(poses[i], drifted.frames[i].world_from_camera, sizeof *poses);
+    poses[i][3] += 0.03;
   }
   vh_grid *grid = empty_grid(&work, 2 * blocks_needed(&work), true);
   report_mean_of(count);
@@ -68,6 +72,7 @@ static void correct(const row *r) {
     TIMED(put_right(grid, &drifted, r->variant & MOVE ? &work.input : NULL));
     if (run_is_checked()) expect_voxels(grid, work.sample);
   }
+  free(poses);
   vh_grid_destroy(grid);
   grid_sample_destroy(work.sample);
 }
