@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 
+#define FEW_BLOCKS 8192
+
 /* ---- Shared with updates ---- */
 
 void vh_mesh_memory_destroy(vh_mesh_memory *memory) {
@@ -77,8 +79,10 @@ void vh_mesher_write(vh_call *call, bool pieces, const vh_mesh_options *options,
   lay_out_mesh(&sizing, job->blocks.tints, mesh);
   memory->on_device = vh_call_allocate(call, sizing.bytes);
   lay_out_mesh(&(vh_layout){memory->on_device.data, 0}, job->blocks.tints, mesh);
+  /* With too few blocks to fill a GPU, the time is that of the block with the most vertices. */
+  job->vertex_shares = call->context->backend->lane_bits && job->count <= FEW_BLOCKS ? 3 : 1;
   vh_call_run_lanes(call, pieces ? VH_PASS_piece_write : VH_PASS_mesh_write, job,
-                    (size_t)job->count * (options->points_only ? 1 : 2));
+                    (size_t)job->count * (job->vertex_shares + (mesh->triangles != NULL)));
   if (vh_call_ok(call) && !options->on_device && call->context->device != VH_DEVICE_CPU)
     download(call, mesh, memory);
 }

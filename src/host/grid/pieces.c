@@ -8,16 +8,16 @@
 typedef struct owned_update {
   vh_mesh_update update; /* first, so that the caller's pointer is this struct's */
   vh_mesh_memory memory;
-  void *table; /* holds the pieces */
 } owned_update;
 
 /* ---- What the grid keeps between updates ---- */
 
-/* 152 bytes for each index. With the signs kept, an update reads only changed blocks in full. */
+/* 156 bytes for each index. With the signs kept, an update reads only changed blocks in full. */
 static void lay_out_kept(vh_layout *layout, size_t capacity, vh_updating *job) {
   vh_mesher *mesher = &job->mesher;
   job->shown = vh_layout_take(layout, capacity, sizeof *job->shown);
   job->selected = vh_layout_take(layout, vh_word_count((uint32_t)capacity), sizeof(uint32_t));
+  job->is_selected = vh_layout_take(layout, capacity, sizeof *job->is_selected);
   job->listed_count = vh_layout_take(layout, 1, sizeof *job->listed_count);
   mesher->signs = vh_layout_take(layout, VH_BLOCK_ROWS * capacity, sizeof *mesher->signs);
   mesher->listed = vh_layout_take(layout, capacity, sizeof *mesher->listed);
@@ -60,14 +60,14 @@ static void select_blocks(vh_call *call, const vh_map *map, vh_updating *job) {
 }
 
 /* The count of removed pieces follows the tiles, so that one fill makes both zero, and leads the
- * pieces, so that one copy brings both to the host. */
+ * notes, so that one copy brings both to the host. */
 typedef struct table {
   uint32_t removed_count;
-  vh_mesh_piece pieces[];
+  vh_piece_note notes[];
 } table;
 
 static size_t table_bytes(const vh_updating *job) {
-  return sizeof(table) + job->mesher.count * sizeof(vh_mesh_piece);
+  return sizeof(table) + job->mesher.count * sizeof(vh_piece_note);
 }
 
 static table *lay_out_scratch(vh_layout *layout, vh_updating *job) {
@@ -92,6 +92,21 @@ static void fetch_removed(vh_call *call, const vh_updating *job, size_t count,
     qsort(update->removed, count, sizeof(int32_t[3]), compare_keys);
 }
 
+static void list_pieces(const vh_piece_note *notes, size_t count, vh_mesh_update *update) {
+  uint32_t vertices = 0, triangles = 0;
+  size_t listed = 0;
+  for (const vh_piece_note *note = notes; note < notes + count; note++) {
+    update->pieces[listed] = (vh_mesh_piece){{note->key[0], note->key[1], note->key[2]},
+                                             vertices,
+                                             note->vertices,
+                                             triangles,
+                                             note->triangles};
+    listed += note->triangles != 0;
+    vertices += note->vertices, triangles += note->triangles;
+  }
+  update->piece_count = listed;
+}
+
 static void make_pieces(vh_call *call, const vh_mesh_options *options, vh_updating *job,
                         owned_update *owned) {
   vh_mesher *mesher = &job->mesher;
@@ -99,26 +114,23 @@ static void make_pieces(vh_call *call, const vh_mesh_options *options, vh_updati
   vh_layout sizing = {0};
   lay_out_scratch(&sizing, job);
   table *on_device = lay_out_scratch(&(vh_layout){vh_call_temporary(call, sizing.bytes), 0}, job);
-  table *on_host = owned->table = malloc(table_bytes(job));
-  if (!on_host)
-    vh_call_fail(call, VH_ERROR_OUT_OF_MEMORY, "no host memory for %u pieces", mesher->count);
-  if (!on_device || !on_host) return;
-  job->removed_count = &on_device->removed_count, job->pieces = on_device->pieces;
-  vh_call_fill(call, mesher->tiles, 0, (size_t)((char *)job->pieces - (char *)mesher->tiles));
+  if (!on_device) return;
+  job->removed_count = &on_device->removed_count, job->notes = on_device->notes;
+  vh_call_fill(call, mesher->tiles, 0, (size_t)((char *)job->notes - (char *)mesher->tiles));
   vh_mesher_count(call, true, mesher);
   vh_call_run(call, VH_PASS_describe_pieces, job, mesher->count);
-  if (vh_call_copy_and_wait(call, on_host, on_device, table_bytes(job)))
+
+  table *on_host = malloc(table_bytes(job));
+  update->pieces = malloc(mesher->count * sizeof *update->pieces);
+  const bool has_room = on_host && update->pieces;
+  if (!has_room)
+    vh_call_fail(call, VH_ERROR_OUT_OF_MEMORY, "no host memory for %u pieces", mesher->count);
+  else if (vh_call_copy_and_wait(call, on_host, on_device, table_bytes(job)))
     fetch_removed(call, job, on_host->removed_count, update);
   vh_mesher_write(call, true, options, mesher, &owned->memory);
-  if (!vh_call_ok(call)) return;
-
   update->mesh = mesher->mesh;
-  for (size_t place = 0; place < mesher->count; place++) {
-    const vh_mesh_piece piece = on_host->pieces[place];
-    on_host->pieces[update->piece_count] = piece;
-    update->piece_count += piece.triangle_count != 0;
-  }
-  if (update->piece_count) update->pieces = on_host->pieces;
+  if (has_room && vh_call_ok(call)) list_pieces(on_host->notes, mesher->count, update);
+  free(on_host);
 }
 
 static void update_mesh(vh_call *call, vh_grid *grid, const vh_mesh_options *options,
@@ -162,7 +174,7 @@ void vh_mesh_update_destroy(vh_mesh_update *update) {
   if (!update) return;
   owned_update *owned = (owned_update *)update;
   vh_mesh_memory_destroy(&owned->memory);
-  free(owned->table), free(update->removed), free(owned);
+  free(update->pieces), free(update->removed), free(owned);
 }
 
 /* ---- Users' own changes ---- */

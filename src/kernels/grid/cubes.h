@@ -34,15 +34,16 @@ typedef struct vh_mesher {
   vh_blocks blocks;
   double voxel_size_m;
   uint32_t min_views, count;
-  vh_ordered *order;    /* the list for a welded mesh */
-  uint32_t *listed;     /* the list for pieces */
-  uint16_t *signs;      /* by index, for each row: observed | behind the surface << 8 */
-  uint32_t *places;     /* by index */
-  int32_t *neighbors;   /* by place, 27 indices */
-  vh_mesh_row *rows;    /* by place */
-  vh_mesh_size *starts; /* by place, and one more; first the sizes, then their sums */
-  vh_mesh_size *tiles;  /* the sizes of VH_MESH_TILE places each; starts as zero */
-  uint64_t *answer;     /* in the mailbox; see vh_pass_mesh_sum */
+  uint32_t vertex_shares; /* items that share the writing of a block's vertices */
+  vh_ordered *order;      /* the list for a welded mesh */
+  uint32_t *listed;       /* the list for pieces */
+  uint16_t *signs;        /* by index, for each row: observed | behind the surface << 8 */
+  uint32_t *places;       /* by index */
+  int32_t *neighbors;     /* by place, 27 indices */
+  vh_mesh_row *rows;      /* by place */
+  vh_mesh_size *starts;   /* by place, and one more; first the sizes, then their sums */
+  vh_mesh_size *tiles;    /* the sizes of VH_MESH_TILE places each; starts as zero */
+  uint64_t *answer;       /* in the mailbox; see vh_pass_mesh_sum */
   vh_mesh mesh;
 } vh_mesher;
 

@@ -114,9 +114,9 @@ VH_INLINE void vh_write_vertex(const vh_mesher *job, const vh_halo *halo, vh_spo
 }
 
 VH_INLINE void vh_write_vertices(const vh_mesher *job, const vh_workbench *bench, bool pieces,
-                                 size_t place, uint32_t lane) {
+                                 size_t place, uint32_t own_first) {
   const uint32_t first = job->starts[place].vertices, count = vh_size_at(job, place).vertices;
-  VH_FOR_SHARE(n, lane, count) {
+  for (uint32_t n = own_first; n < count; n += job->vertex_shares * VH_LANES) {
     const uint32_t r = vh_row_of(bench, pieces, false, n);
     const uint32_t edge = vh_nth_bit(bench->rows[r].edges, n - bench->rows[r].vertices_before);
     const vh_spot spot = {(int)(edge % 9), vh_row_y(pieces, r), vh_row_z(pieces, r)};
@@ -181,24 +181,28 @@ VH_INLINE void vh_write_triangles(const vh_mesher *job, vh_workbench *bench, boo
   }
 }
 
-/* Each place is two items, whose lanes write its vertices and its triangles side by side. */
+/* The lanes of an item. Each place has one for its triangles, if they are wanted, and then
+ * `vertex_shares` for its vertices; all run side by side. */
 VH_INLINE uint64_t vh_write_block(const vh_mesher *job, bool pieces, size_t thread) {
   VH_LANES_SHARE(vh_workbench, bench);
-  const bool triangles = vh_item_of(thread) >= job->count;
-  const size_t place = vh_item_of(thread) - (triangles ? job->count : 0);
-  const uint32_t lane = vh_lane_of(thread);
+  const uint32_t item = (uint32_t)vh_item_of(thread), lane = vh_lane_of(thread);
+  const uint32_t place = item % job->count,
+                 share = item / job->count - (job->mesh.triangles != NULL);
+  const bool triangles = share == VH_NONE;
   const vh_mesh_size size = vh_size_at(job, place);
-  if (!(triangles ? size.triangles : size.vertices)) return 0;
+  if (triangles ? !size.triangles : size.vertices <= share * VH_LANES) return 0;
   VH_UNROLL
   VH_FOR_SHARE(r, lane, vh_rows_each(pieces)) {
-    bench->rows[r] = job->rows[place * vh_rows_each(pieces) + r];
+    bench->rows[r] = job->rows[(size_t)place * vh_rows_each(pieces) + r];
   }
-  VH_FOR_SHARE(cell, lane, 27) { bench->halo.neighbors[cell] = job->neighbors[27 * place + cell]; }
+  VH_FOR_SHARE(cell, lane, 27) {
+    bench->halo.neighbors[cell] = job->neighbors[27 * (size_t)place + cell];
+  }
   vh_lanes_join();
   if (triangles)
     vh_write_triangles(job, bench, pieces, place, lane);
   else
-    vh_write_vertices(job, bench, pieces, place, lane);
+    vh_write_vertices(job, bench, pieces, place, share * VH_LANES + lane);
   vh_lanes_join(); /* the bench goes on to the next item */
   return 0;
 }

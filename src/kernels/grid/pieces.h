@@ -15,22 +15,32 @@ typedef struct vh_shown {
   uint32_t showing;
 } vh_shown;
 
+/* What the host needs to know of a place. It is small because the copy is waited for. */
+typedef struct vh_piece_note {
+  int32_t key[3];
+  uint16_t vertices, triangles;
+} vh_piece_note;
+
 typedef struct vh_updating {
   vh_mesher mesher; /* its list is first of the changed indices, then of the selected ones */
   vh_shown *shown;
-  uint32_t *selected;     /* a bit for each index; zero after an update */
-  uint32_t *listed_count; /* the host learns this only for the selected */
-  uint32_t spreaders;     /* items that share the changed indices */
-  vh_mesh_piece *pieces;  /* by place */
+  uint32_t *selected, *is_selected; /* a bit and a word for each index; zero after an update */
+  uint32_t *listed_count;           /* the host learns this only for the selected */
+  uint32_t spreaders;               /* items that share the changed indices */
+  vh_piece_note *notes;             /* by place */
   uint32_t *removed_count;
   int32_t *removed; /* keys, in no order */
 } vh_updating;
 
+/* Many threads select each block, and the words keep them from all meeting in the bitset. */
+VH_INLINE void vh_select(const vh_updating *job, uint32_t index) {
+  if (!vh_atomic_exchange(&job->is_selected[index], 1)) vh_bit_set(job->selected, index);
+}
+
 VH_INLINE void vh_select_around(const vh_updating *job, const int32_t *key, uint32_t lane) {
   VH_FOR_SHARE(cell, lane, 27) {
     const int32_t index = vh_neighbor_of(&job->mesher.blocks, key, cell);
-    if (index >= 0 && !(vh_atomic_load(&job->selected[index / 32]) >> index % 32 & 1))
-      vh_bit_set(job->selected, (uint32_t)index);
+    if (index >= 0) vh_select(job, (uint32_t)index);
   }
 }
 
@@ -53,7 +63,7 @@ VH_INLINE uint64_t vh_pass_spread_changes(const vh_updating *job, size_t thread)
     }
     if (stayed || was.showing == VH_NO_BLOCK) continue;
     vh_select_around(job, was.key, lane);
-    if (!lane) vh_bit_set(job->selected, index);
+    if (!lane) vh_select(job, index);
   }
   return 0;
 }
@@ -63,10 +73,10 @@ VH_INLINE uint64_t vh_pass_spread_changes(const vh_updating *job, size_t thread)
 VH_INLINE uint64_t vh_pass_describe_pieces(const vh_updating *job, size_t place) {
   const vh_mesher *mesher = &job->mesher;
   const uint32_t index = mesher->listed[place];
-  const vh_mesh_size start = mesher->starts[place], size = vh_size_at(mesher, place);
-  vh_mesh_piece piece = {{0, 0, 0}, start.vertices, size.vertices, start.triangles, size.triangles};
-  for (int a = 0; a < 3 && size.triangles; a++) piece.key[a] = vh_key_at(&mesher->blocks, index)[a];
-  job->pieces[place] = piece;
+  const vh_mesh_size size = vh_size_at(mesher, place);
+  vh_piece_note note = {{0, 0, 0}, (uint16_t)size.vertices, (uint16_t)size.triangles};
+  for (int a = 0; a < 3 && size.triangles; a++) note.key[a] = vh_key_at(&mesher->blocks, index)[a];
+  job->notes[place] = note;
 
   const vh_shown was = job->shown[index];
   if (was.showing != VH_BLOCK_AND_PIECE) return 0;
@@ -90,6 +100,7 @@ VH_INLINE uint64_t vh_pass_settle_pieces(const vh_updating *job, size_t n) {
     now.showing = vh_size_at(mesher, n).triangles ? VH_BLOCK_AND_PIECE : VH_BLOCK_ONLY;
   }
   job->shown[index] = now;
+  job->is_selected[index] = 0;
   return 0;
 }
 
