@@ -2,7 +2,7 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(criterion REQUIRED IMPORTED_TARGET criterion)
 find_package(Threads REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS *.c support/*.c map/*.c grid/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c support/*.c map/*.c grid/*.c device/*.c)
 add_executable(voxhash-tests ${sources})
 target_include_directories(voxhash-tests PRIVATE .)
 target_link_libraries(voxhash-tests PRIVATE voxhash::voxhash PkgConfig::criterion Threads::Threads m)
@@ -27,6 +27,7 @@ add_test(NAME cube-cases COMMAND ${CMAKE_COMMAND} -DPROGRAM=$<TARGET_FILE:cube-c
          -DHEADER=${PROJECT_SOURCE_DIR}/src/kernels/grid/cube_cases.h
          -P ${CMAKE_CURRENT_SOURCE_DIR}/cube_cases.cmake)
 
+add_subdirectory(device)
 add_subdirectory(programs)
 
 add_test(NAME quotes COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}

@@ -4,6 +4,8 @@
 #include <stdarg.h>
 #include <unistd.h>
 
+#include "ledger.h"
+
 static char scenario_text[256], step_text[256], temporary_folder[512];
 
 /* Cases run side by side, and OpenMP threads that spin while idle would starve one another. */
@@ -25,12 +27,16 @@ void run_case(vh_device_kind device, void (*body)(vh_context *context)) {
     cr_skip_test("%s", vh_last_error());
   }
   OK(status);
+  /* VOXHASH_ALLOCATOR can put the suite under every allocator but this one. */
+  ledger *callbacks = is_set("VOXHASH_TEST_CALLBACKS") ? ledger_open(device) : NULL;
+  if (callbacks) vh_context_destroy(context), context = open_context(ledger_options(callbacks));
   size_t held = info_of(context).bytes_in_use;
   body(context);
   step("after the case");
   OK(vh_context_wait(context));
   CHECK_EQUAL(info_of(context).bytes_in_use, held);
   vh_context_destroy(context);
+  if (callbacks) ledger_close(callbacks);
   CHECK(!*temporary_folder || !rmdir(temporary_folder), "a file is left in %s", temporary_folder);
 }
 
