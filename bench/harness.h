@@ -22,6 +22,7 @@ typedef struct row {
   const key_pattern *keys; /* default: random_keys */
   int voxel_mm;
   bool needs_kitchen;
+  const char *(*obstacle)(const struct row *); /* why the device cannot run it, or NULL */
 } row;
 
 /* Parts of a row's initializer. */
@@ -29,7 +30,7 @@ typedef struct row {
 #define KITCHEN(mm) .voxel_mm = (mm), .needs_kitchen = true
 
 extern const row batch_rows[], churn_rows[], whole_map_rows[], point_rows[], grid_rows[],
-    view_rows[], mesh_rows[], submap_rows[];
+    view_rows[], mesh_rows[], submap_rows[], device_rows[];
 
 typedef struct timing {
   double median_us, min_us, max_us;

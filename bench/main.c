@@ -111,7 +111,7 @@ typedef bool row_action(const row *, const settings *);
 /* False if the action was false for any. */
 static bool for_chosen_rows(const settings *chosen, row_action *action) {
   const row *const tables[] = {grid_rows,  view_rows,      mesh_rows,  submap_rows, batch_rows,
-                               point_rows, whole_map_rows, churn_rows, NULL};
+                               point_rows, whole_map_rows, churn_rows, device_rows, NULL};
   bool all_right = true, any = false;
   for (size_t table = 0; tables[table]; table++)
     for (const row *r = tables[table]; r->name; r++) {
@@ -134,6 +134,11 @@ static bool list_row(const row *r, const settings *chosen) {
 static bool run_row(const row *r, const settings *chosen) {
   if (r->needs_kitchen && !chosen->data) {
     fprintf(stderr, "%s: skipped, as neither --data nor VOXHASH_DATA is given\n", r->name);
+    return true;
+  }
+  const char *obstacle = r->obstacle ? r->obstacle(r) : NULL;
+  if (obstacle) {
+    fprintf(stderr, "%s: skipped, as %s\n", r->name, obstacle);
     return true;
   }
   timing us;
