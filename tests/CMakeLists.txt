@@ -32,7 +32,9 @@ add_subdirectory(programs)
 
 add_test(NAME quotes COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}
                              -P ${CMAKE_CURRENT_SOURCE_DIR}/quotes.cmake)
-if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND NOT VOXHASH_SANITIZE)
+# CUDA 12's CUB needs libstdc++.
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND NOT VOXHASH_SANITIZE
+   AND NOT CUDAToolkit_VERSION_MAJOR LESS 13)
   add_test(NAME dependencies
            COMMAND ${CMAKE_COMMAND} -DLIBRARY=$<TARGET_FILE:voxhash> -DNM=${CMAKE_NM}
                    -DREADELF=${CMAKE_READELF} -P ${CMAKE_CURRENT_SOURCE_DIR}/dependencies.cmake)

@@ -10,13 +10,16 @@ typedef struct fixture {
   vh_context *context;
   vh_map *map, *fixed;
   pair grids;
+  vh_grid *grid, *other; /* of the first frame and of the second */
+  const vh_frame *frames;
   int32_t *keys;
   const void *values[1];
-  path file;
+  path file, grid_file;
   /* What a call may make or write. */
   vh_map *new_map;
   vh_grid *new_grid;
   vh_mesh *mesh;
+  vh_mesh_update *update;
   vh_buffer buffer;
   int32_t out[6 * KEYS];
   int64_t min[3], max[3];
@@ -56,14 +59,22 @@ typedef struct fixture {
     vh_grid_create(f->context, VOXEL_M,                                                            \
                    SIZED(vh_grid_options, .capacity = 8, .fixed_capacity = true, .max_pixels = 9), \
                    &f->new_grid))                                                                  \
-  X(fuse, vh_grid_fuse(f->grids.grid, &f->grids.frames[1]))                                        \
-  X(grid_reserve, vh_grid_reserve(f->grids.grid, 300))                                             \
-  X(raycast, vh_grid_raycast(f->grids.grid, SIZED(vh_raycast, f->grids.frames[0].camera,           \
-                                                  f->grids.frames[0].world_from_camera,            \
-                                                  .depth_m = (float *)f->out)))                    \
-  X(query, vh_grid_query(f->grids.grid, SIZED(vh_query, (const float *)f->keys, KEYS,              \
-                                              .distances_m = (float *)f->out)))                    \
-  X(mesh, vh_grid_extract_mesh(f->grids.grid, NULL, &f->mesh))
+  X(fuse, vh_grid_fuse(f->grid, &f->frames[1]))                                                    \
+  X(grid_reserve, vh_grid_reserve(f->grid, 300))                                                   \
+  X(raycast,                                                                                       \
+    vh_grid_raycast(f->grid, SIZED(vh_raycast, f->frames[0].camera,                                \
+                                   f->frames[0].world_from_camera, .depth_m = (float *)f->out)))   \
+  X(query, vh_grid_query(f->grid, SIZED(vh_query, (const float *)f->keys, KEYS,                    \
+                                        .distances_m = (float *)f->out)))                          \
+  X(fuse_batch, vh_grid_fuse_batch(f->grid, f->frames, 2))                                         \
+  X(remove_frame, vh_grid_remove_frame(f->grid, f->frames))                                        \
+  X(move_frame, vh_grid_move_frame(f->grid, f->frames, f->frames[1].world_from_camera))            \
+  X(merge, vh_grid_merge(f->grid, f->other, NULL))                                                 \
+  X(grid_save, vh_grid_save(f->grid, f->grid_file.text))                                           \
+  X(grid_load, vh_grid_load(f->context, f->grid_file.text, NULL, &f->new_grid))                    \
+  X(mark_changed, vh_grid_mark_changed(f->grid, f->out, KEYS))                                     \
+  X(update_mesh, vh_grid_update_mesh(f->grid, NULL, &f->update))                                   \
+  X(mesh, vh_grid_extract_mesh(f->grid, NULL, &f->mesh))
 
 typedef vh_status swept_call(fixture *f);
 
@@ -93,15 +104,19 @@ static fixture *set_up(vh_context *context) {
   f->context = context;
   f->values[0] = f->keys = key_range(INT32X3, KEYS_NEAR, 0, KEYS);
   f->map = map_with_a_hole(f, false), f->fixed = map_with_a_hole(f, true);
-  f->file = temporary_path("swept.vhm");
+  f->file = temporary_path("swept.vhm"), f->grid_file = temporary_path("swept.vhg");
   f->grids = pair_open(context, (vh_grid_options){.capacity = 1, .depth_only = true});
-  OK(vh_grid_fuse(f->grids.grid, &f->grids.frames[0]));
+  f->grid = f->grids.grid, f->frames = f->grids.frames;
+  f->other = open_grid(context, VOXEL_M, (vh_grid_options){.capacity = 64, .depth_only = true});
+  OK(vh_grid_fuse(f->grid, &f->frames[0]));
+  OK(vh_grid_fuse(f->other, &f->frames[1]));
   return f;
 }
 
 static void tear_down(fixture *f) {
   vh_map_destroy(f->map), vh_map_destroy(f->fixed), vh_map_destroy(f->new_map);
-  vh_grid_destroy(f->new_grid), vh_mesh_destroy(f->mesh);
+  vh_grid_destroy(f->other), vh_grid_destroy(f->new_grid);
+  vh_mesh_destroy(f->mesh), vh_mesh_update_destroy(f->update);
   vh_buffer_destroy(f->context, &f->buffer);
   pair_close(&f->grids);
   free(f->keys), free(f);
@@ -143,10 +158,11 @@ typedef struct state {
 } state;
 
 static state state_of(const fixture *f) {
-  const vh_map *maps[] = {f->map, f->fixed, vh_grid_map(f->grids.grid), f->new_map,
+  const vh_map *maps[] = {f->map, f->fixed, vh_grid_map(f->grid), f->new_map,
                           vh_grid_map(f->new_grid)};
   state s = {f->buffer.bytes + (f->mesh ? f->mesh->triangle_count + 1 : 0),
              digest_bytes((uint64_t)(f->min[0] + f->max[2]), f->out, sizeof f->out), 0};
+  if (f->update) s.contents += f->update->piece_count + 1;
   for (size_t i = 0; i < COUNT_OF(maps); i++) {
     s.contents = digest_map(s.contents, maps[i]);
     s.storage = scramble(s.storage + vh_map_capacity(maps[i])) + (uintptr_t)vh_map_keys(maps[i]);
@@ -189,6 +205,7 @@ TEST_BOTH(exhaustion, each_refused_allocation_changes_nothing_and_leaks_nothing)
     scenario("%s", calls[c].name);
     fixture *f = set_up(own);
     OK(vh_map_save(f->map, f->file.text));
+    OK(vh_grid_save(f->grid, f->grid_file.text));
     const size_t earlier = l->requests;
     OK(calls[c].call(f));
     const size_t requests = l->requests - earlier;
@@ -201,6 +218,7 @@ TEST_BOTH(exhaustion, each_refused_allocation_changes_nothing_and_leaks_nothing)
     }
   }
   CHECK_EQUAL(remove(temporary_path("swept.vhm").text), 0);
+  CHECK_EQUAL(remove(temporary_path("swept.vhg").text), 0);
   vh_context_destroy(own);
   ledger_close(l);
 }
@@ -233,27 +251,28 @@ static void grow_a_map_by_less(vh_context *limited, size_t first) {
   free(keys), twin_destroy(&t);
 }
 
-static void grow_maps_by_less(vh_context *limited) {
-  grow_a_map_by_less(limited, 800); /* a batch for which doubling is sure to do */
-  grow_a_map_by_less(limited, 0);   /* one that is too long to tell, though few keys are new */
-}
-
-static void grow_a_grid_by_less(vh_context *limited) {
+static void grow_a_grid_by_less(vh_context *limited, bool by_merging) {
   pair p = pair_open(limited, (vh_grid_options){.capacity = 1});
-  OK(vh_grid_fuse(p.expected, &p.frames[0]));
-  const size_t blocks = stats_of(p.expected).blocks;
-  vh_grid_destroy(p.grid);
-  p.grid = open_grid(limited, VOXEL_M, (vh_grid_options){.capacity = blocks - 1});
-  vh_buffer ballast = leave_only(limited, stats_of(p.grid).bytes * 3 / 2);
-  OK(vh_grid_fuse(p.grid, &p.frames[0]));
+  pair_fuse(&p, &p.frames[0]);
+  const size_t too_few = stats_of(p.grid).blocks * 2 / 3;
+  vh_grid *grid = open_grid(limited, VOXEL_M, (vh_grid_options){.capacity = too_few});
+  vh_buffer ballast = leave_only(limited, stats_of(grid).bytes * 15 / 8);
+  OK(by_merging ? vh_grid_merge(grid, p.grid, NULL) : vh_grid_fuse(grid, &p.frames[0]));
   vh_buffer_destroy(limited, &ballast);
-  CHECK_TRUE(stats_of(p.grid).capacity > blocks && stats_of(p.grid).capacity <= blocks * 3 / 2);
-  pair_check(&p);
+  CHECK_TRUE(stats_of(grid).capacity > too_few && stats_of(grid).capacity < 2 * too_few);
+  check_same_voxels(grid, p.expected);
+  vh_grid_destroy(grid);
   pair_close(&p);
 }
 
+static void grow_all_by_less(vh_context *limited) {
+  grow_a_map_by_less(limited, 800); /* a batch for which doubling is sure to do */
+  grow_a_map_by_less(limited, 0);   /* one that is too long to tell, though few keys are new */
+  grow_a_grid_by_less(limited, false);
+  grow_a_grid_by_less(limited, true);
+}
+
 TEST_BOTH(exhaustion, growth_takes_a_smaller_step_where_doubling_would_not_fit) {
-  const vh_context_options limited = {.memory_limit_bytes = LIMIT};
-  under_each_allocator(context, limited, grow_maps_by_less);
-  under_each_allocator(context, limited, grow_a_grid_by_less);
+  under_each_allocator(context, (vh_context_options){.memory_limit_bytes = LIMIT},
+                       grow_all_by_less);
 }
