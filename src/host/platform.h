@@ -22,10 +22,8 @@
 #endif
 
 #ifdef VH_MSVC
-#define VH_RARELY_CALLED __declspec(noinline)
 #define VH_UNROLL_16
 #else
-#define VH_RARELY_CALLED __attribute__((noinline, cold))
 #define VH_UNROLL_16 _Pragma("GCC unroll 16")
 #endif
 

@@ -6,7 +6,6 @@
 #define PATCH_HEIGHT 8
 #define RAYS (PATCH_WIDTH * PATCH_HEIGHT)
 #define ROWS_PER_RANGE 16
-#define CACHE_BITS 10
 
 #define EACH_RAY for (int i = 0; i < RAYS; i++)
 
@@ -31,48 +30,30 @@ VH_INLINE void put_words(column *to, const void *from, size_t words, int ray) {
   get_words(&(name), columns, sizeof(type) / 4, i)
 #define PUT(columns, value) put_words(columns, &(value), sizeof(value) / 4, i)
 
-/* ---- A direct-mapped cache of the blocks near the patch, absent ones included ---- */
+/* ---- Fetching a voxel for each ray ---- */
 
-typedef struct cached_block {
-  const uint64_t *words[2];
-  uint32_t tag, is_absent;
-} cached_block;
-
-static const uint64_t no_voxels[VH_BLOCK_VOXELS];
-
-/* Where each ray's voxel is. Line and tag hold 13 bits of each coordinate of its block, which
- * tells apart all that rays can reach. */
 typedef struct addresses {
   int32_t voxel[3][RAYS];
   uint32_t line[RAYS], tag[RAYS], place[RAYS];
 } addresses;
 
-_Static_assert(2 * (VH_MAX_RAY_VOXELS + 2 * VH_BLOCK_SIDE) < VH_BLOCK_SIDE << 13, "13 bits");
-
 VH_INLINE void set_address(addresses *at, int i, int32_t x, int32_t y, int32_t z) {
-  const uint32_t tag = (uint32_t)((x >> 6 & 1023) | (y >> 6 & 1023) << 10 | (z >> 6 & 1023) << 20);
+  const vh_address address = vh_address_of(x >> 3, y >> 3, z >> 3);
   at->voxel[0][i] = x, at->voxel[1][i] = y, at->voxel[2][i] = z;
-  at->tag[i] = tag;
-  at->line[i] = vh_place_in_block(x >> 3, y >> 3, z >> 3) ^ tag * 0x9e3779b1u >> (32 - CACHE_BITS);
-  at->place[i] = vh_place_in_block(x, y, z);
+  at->line[i] = address.line, at->tag[i] = address.tag, at->place[i] = vh_place_in_block(x, y, z);
 }
 
-VH_RARELY_CALLED static void fill_line(cached_block *line, const vh_field *field,
-                                       const addresses *at, int i) {
-  const int32_t block =
-      vh_field_find(field, at->voxel[0][i] >> 3, at->voxel[1][i] >> 3, at->voxel[2][i] >> 3);
-  const size_t first = vh_voxel_number(block, 0, 0, 0);
-  *line = (cached_block){{block < 0 ? no_voxels : field->shapes + first,
-                          block < 0 || !field->tints ? no_voxels : field->tints + first},
-                         at->tag[i],
-                         block < 0};
+/* Neighbouring rays ask for the same blocks, so the cursor spares most searches of the map. */
+VH_INLINE int32_t block_at(const vh_field *field, vh_cursor *contested, const addresses *at,
+                           int i) {
+  const int32_t block = vh_directory_read(field->directory, (vh_address){at->line[i], at->tag[i]});
+  if (block != VH_CONTESTED) return block;
+  const int32_t voxel[3] = {at->voxel[0][i], at->voxel[1][i], at->voxel[2][i]};
+  return vh_cursor_seek(contested, field, voxel);
 }
 
-VH_INLINE const cached_block *block_at(cached_block *cache, const vh_field *field,
-                                       const addresses *at, int i) {
-  cached_block *line = &cache[at->line[i]];
-  if (line->tag != at->tag[i]) fill_line(line, field, at, i);
-  return line;
+VH_INLINE uint64_t word_at(const uint64_t *words, int32_t block, uint32_t place) {
+  return block < 0 ? 0 : words[vh_voxel_number(block, 0, 0, 0) + place];
 }
 
 /* ---- A patch ---- */
@@ -90,7 +71,7 @@ typedef struct patch {
   uint32_t colors[RAYS];
   uint64_t words[2][8][RAYS];      /* of each cell */
   uint32_t slices[VH_SLICE_WORDS]; /* of all its tiles together */
-  cached_block cache[1 << CACHE_BITS];
+  vh_cursor contested;
 } patch;
 
 VH_INLINE int32_t least_of(const int32_t *values) {
@@ -149,7 +130,7 @@ VH_INLINE void skip_blocks(const vh_casting *job, patch *p) {
 /* Takes a sample and a step. A ray that has crossed or ended stays; returns false if all did. */
 VH_INLINE bool step_rays(const vh_casting *job, patch *p) {
   const vh_view *view = &job->view;
-  int32_t is_absent[RAYS], moves[RAYS];
+  int32_t blocks[RAYS], moves[RAYS];
   COLUMNS(vh_march, stepped);
   addresses at;
   EACH_RAY {
@@ -160,10 +141,9 @@ VH_INLINE bool step_rays(const vh_casting *job, patch *p) {
     VH_EACH_AXIS(a) voxel[a] = vh_voxel_at(view, a, vh_ray_at(view, &ray, a, range));
     set_address(&at, i, voxel[0], voxel[1], voxel[2]);
   }
-  VH_UNROLL
   EACH_RAY {
-    const cached_block *block = block_at(p->cache, &job->field, &at, i);
-    p->samples[i] = block->words[0][at.place[i]], is_absent[i] = (int32_t)block->is_absent;
+    blocks[i] = block_at(&job->field, &p->contested, &at, i);
+    p->samples[i] = word_at(job->field.shapes, blocks[i], at.place[i]);
   }
   EACH_RAY {
     GET(vh_ray, ray, p->rays);
@@ -172,7 +152,7 @@ VH_INLINE bool step_rays(const vh_casting *job, patch *p) {
     const vh_march next = vh_march_step(march, here, job->levels_per_stride);
     PUT(stepped, next);
     moves[i] = (march.range <= ray.end) & !vh_march_crosses(&march, here);
-    p->may_leap[i] = moves[i] & is_absent[i] & vh_march_may_leap(&next);
+    p->may_leap[i] = moves[i] & (blocks[i] < 0) & vh_march_may_leap(&next);
   }
   for (size_t w = 0; w < sizeof(vh_march) / sizeof(uint32_t); w++)
     EACH_RAY p->marches[w][i] ^= (p->marches[w][i] ^ stepped[w][i]) & (uint32_t)-moves[i];
@@ -215,7 +195,8 @@ VH_INLINE void fetch_cells(const vh_casting *job, patch *p, int word, const int3
     }
     for (int n = 0; n < count; n++) {
       const int i = listed[n];
-      p->words[word][k][i] = block_at(p->cache, &job->field, &at, i)->words[word][at.place[i]];
+      p->words[word][k][i] = word_at(word ? job->field.tints : job->field.shapes,
+                                     block_at(&job->field, &p->contested, &at, i), at.place[i]);
     }
   }
 }
@@ -307,8 +288,7 @@ VH_INLINE void write_patch(const vh_casting *job, patch *p, int left, int top) {
 
 VH_INLINE uint64_t cast_patches_body(const vh_casting *given, size_t begin, size_t end) {
   const vh_casting job = *given;
-  VH_ALIGNED(64) patch p = {0};
-  for (int line = 0; line < 1 << CACHE_BITS; line++) p.cache[line].tag = VH_NONE;
+  VH_ALIGNED(64) patch p = {.contested = vh_cursor_start()};
   for (int left = 0; left < job.width; left += PATCH_WIDTH)
     for (int top = (int)begin; top < (int)end; top += PATCH_HEIGHT) {
       if (job.lens.distorts)
@@ -327,9 +307,8 @@ VH_VECTORISED(cast_patches)
 /* Patches do not keep their voxels' numbers, so a cast that returns those goes pixel by pixel. */
 VH_INLINE uint64_t cast_pixels_body(const vh_casting *given, size_t begin, size_t end) {
   const vh_casting job = *given;
-  vh_cursor cursor = vh_cursor_start();
   for (int u = 0; u < job.width; u++)
-    for (int v = (int)begin; v < (int)end; v++) vh_cast_pixel(&job, &job.view, &cursor, u, v);
+    for (int v = (int)begin; v < (int)end; v++) vh_cast_pixel(&job, &job.view, u, v);
   return 0;
 }
 VH_VECTORISED(cast_pixels)

@@ -6,6 +6,9 @@
 #define TILE_PIXELS 12 /* about a block's width in a usual view */
 #define MAX_SLANT 1000 /* of a ray: x / z or y / z */
 
+_Static_assert(VH_AIM_ELEMENTS == VH_SLICE_WORDS * VH_MAX_TILES * VH_MAX_TILES,
+               "an element of the aiming pass clears one word of the slices");
+
 static vh_status check_reading(const vh_grid *grid, int min_views, const uint8_t *colors) {
   VH_REQUIRE(min_views >= 0 && min_views <= (int)VH_MAX_WEIGHT, "`min_views` is %d; give 1 to %u",
              min_views, VH_MAX_WEIGHT);
@@ -16,7 +19,7 @@ static vh_status check_reading(const vh_grid *grid, int min_views, const uint8_t
 
 static vh_field field_of(const vh_grid *grid, int min_views) {
   return (vh_field){grid->map->storage.store.table, vh_map_values(grid->map, 0),
-                    vh_map_values(grid->map, 1), (uint32_t)VH_MAX(min_views, 1)};
+                    vh_map_values(grid->map, 1), (uint32_t)VH_MAX(min_views, 1), NULL};
 }
 
 static float *float_output(vh_call *call, float *array, size_t count, const char *name) {
@@ -107,8 +110,9 @@ void vh_grid_cast(vh_call *call, vh_grid *grid, const vh_raycast *raycast) {
   vh_call_provide(call, &grid->casting, sizeof(vh_cast_state));
   if (!vh_call_ok(call)) return;
   job.state = grid->casting.data;
+  job.field.directory = job.state->directory;
   job.tiling.slices = job.state->slices;
-  vh_call_run(call, VH_PASS_aim, &job, (size_t)VH_SLICE_WORDS * vh_tile_count(&job.tiling));
+  vh_call_run(call, VH_PASS_aim, &job, VH_AIM_ELEMENTS);
   vh_call_run(call, VH_PASS_splat, &job, (size_t)job.splatters << lane_bits);
   VH_STEP(call, cast, &job);
 }

@@ -3,8 +3,7 @@
 #ifndef VH_KERNELS_GRID_CELL_H
 #define VH_KERNELS_GRID_CELL_H
 
-#include <voxhash/detail/table.h>
-
+#include "directory.h"
 #include "view.h"
 #include "voxel.h"
 
@@ -21,6 +20,7 @@ typedef struct vh_field {
   vh_table table;
   const uint64_t *shapes, *tints;
   uint32_t min_views;
+  const uint64_t *directory; /* if not NULL, it lists every block that will be asked for */
 } vh_field;
 
 /* The block last looked up. */
@@ -34,6 +34,10 @@ VH_INLINE vh_cursor vh_cursor_start(void) {
 }
 
 VH_INLINE int32_t vh_field_find(const vh_field *field, int32_t x, int32_t y, int32_t z) {
+  if (field->directory) {
+    const int32_t listed = vh_directory_read(field->directory, vh_address_of(x, y, z));
+    if (listed != VH_CONTESTED) return listed;
+  }
   const vh_shape shape = {3, 4};
   vh_key key = vh_key_zero();
   key.low[0] = x, key.low[1] = y, key.low[2] = z;
@@ -208,9 +212,10 @@ VH_INLINE uint64_t vh_cell_word(const vh_located_cell *at, const uint64_t *words
 }
 
 /* Reads the voxels at `at->place`, looking each of their blocks up once. */
-VH_INLINE void vh_cell_load(vh_located_cell *at, const vh_field *field, vh_cursor *cursor) {
-  const int32_t home = vh_cursor_seek(cursor, field, at->place.first), *key = cursor->key;
-  int crossed = 0;
+VH_INLINE void vh_cell_load(vh_located_cell *at, const vh_field *field) {
+  int32_t key[3], crossed = 0;
+  VH_EACH_AXIS(a) key[a] = at->place.first[a] >> 3;
+  const int32_t home = vh_field_find(field, key[0], key[1], key[2]);
   VH_EACH_AXIS(a) crossed |= ((at->place.first[a] & 7) == 7) << a;
   VH_EACH_CORNER(k) at->blocks[k] = home;
   for (int side = crossed; side; side = (side - 1) & crossed) {

@@ -25,8 +25,7 @@ VH_INLINE void vh_cell_around(vh_located_cell *at, const vh_field *field, const 
     at->place.within[a] = (float)(position - first);
     own |= (position - first >= 0.5) << a;
   }
-  vh_cursor cursor = vh_cursor_start();
-  vh_cell_load(at, field, &cursor);
+  vh_cell_load(at, field);
   if (!vh_cell_has(&at->cell, own)) at->cell.observed = 0;
 }
 

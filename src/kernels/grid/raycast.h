@@ -1,19 +1,27 @@
 /* Casting rays, in three steps:
  *
- *   aim    clears the slices, and reads a pose in device memory.
- *   splat  each block marks the tiles and slices that it may reach.
- *   cast   each ray marches through the marked slices to a surface. */
+ *   aim    clears the slices and the directory, and reads a pose in device memory.
+ *   splat  each block in view enters the directory, and marks the tiles and slices that it may
+ * reach. cast   each ray marches through the marked slices to a surface. */
 #ifndef VH_KERNELS_GRID_RAYCAST_H
 #define VH_KERNELS_GRID_RAYCAST_H
 
 #include "kernels/map/store.h"
 #include "ray.h"
 
+/* Round a block, in voxels. Samples need slack for rounding at the longest range. Refining moves
+ * a hit up to 1.5 voxels, and reads the voxels around that. */
+#define VH_SAMPLE_MARGIN 0.125f
+#define VH_CELL_MARGIN 3.0f
+
+#define VH_AIM_ELEMENTS (VH_DIRECTORY_LINES / 2)
+
 /* On the device. */
 typedef struct vh_cast_state {
   vh_view view; /* for a pose in device memory, with its fault */
   uint32_t pose_fault;
   uint32_t slices[VH_SLICE_WORDS * VH_MAX_TILES * VH_MAX_TILES];
+  VH_ALIGNED(16) uint64_t directory[VH_DIRECTORY_LINES];
 } vh_cast_state;
 
 typedef struct vh_casting {
@@ -46,10 +54,12 @@ VH_INLINE vh_view vh_unit_view(const double *pose, double voxel_size_m) {
   return vh_view_of(&optics, pose);
 }
 
-/* One word of the slices. */
-VH_INLINE uint64_t vh_pass_aim(const vh_casting *job, size_t word) {
-  job->tiling.slices[word] = 0;
-  if (word || !job->pose) return 0;
+/* One of VH_AIM_ELEMENTS. */
+VH_INLINE uint64_t vh_pass_aim(const vh_casting *job, size_t element) {
+  const uint64_t empty[2] = {VH_EMPTY_SLOT, VH_EMPTY_SLOT};
+  vh_store_pair(job->state->directory + 2 * element, empty);
+  job->state->slices[element] = 0;
+  if (element || !job->pose) return 0;
   double pose[16];
   for (int i = 0; i < 16; i++) pose[i] = job->pose[i];
   job->state->pose_fault = vh_pose_check(pose, job->voxel_size_m);
@@ -69,7 +79,12 @@ VH_INLINE uint64_t vh_pass_splat(const vh_casting *job, size_t thread) {
        index += job->splatters) {
     const int32_t *key = (const int32_t *)job->field.table.keys + 3 * (size_t)index;
     vh_footprint footprint;
-    if (vh_bit_test(job->occupied, index) && vh_footprint_of(&job->tiling, &view, key, &footprint))
+    if (!vh_bit_test(job->occupied, index) ||
+        !vh_footprint_of(&job->tiling, &view, key, VH_CELL_MARGIN, &footprint))
+      continue;
+    if (!lane)
+      vh_directory_enter(job->state->directory, vh_address_of(key[0], key[1], key[2]), index);
+    if (vh_footprint_of(&job->tiling, &view, key, VH_SAMPLE_MARGIN, &footprint))
       vh_mark_footprint(&job->tiling, &footprint, (int32_t)lane, 1 << job->lane_bits);
   }
   return 0;
@@ -120,7 +135,7 @@ VH_INLINE void vh_hit_write(const vh_casting *job, const vh_hit *hit, size_t pix
 
 /* Returns whether the ray crosses a surface, and about where. */
 VH_INLINE bool vh_find_crossing(const vh_casting *job, const vh_view *view, const vh_ray *ray,
-                                vh_cursor *cursor, float *crossing) {
+                                float *crossing) {
   const uint32_t *slices = job->tiling.slices + vh_tile_at(&job->tiling, ray->across);
   const uint32_t tiles = vh_tile_count(&job->tiling);
   vh_march march = vh_march_start(ray);
@@ -128,7 +143,7 @@ VH_INLINE bool vh_find_crossing(const vh_casting *job, const vh_view *view, cons
   while (march.range <= ray->end) {
     int32_t voxel[3];
     VH_EACH_AXIS(a) voxel[a] = vh_voxel_at(view, a, vh_ray_at(view, ray, a, (float)march.range));
-    const int32_t block = vh_cursor_seek(cursor, &job->field, voxel);
+    const int32_t block = vh_field_find(&job->field, voxel[0] >> 3, voxel[1] >> 3, voxel[2] >> 3);
     const uint64_t shape =
         block < 0 ? 0 : job->field.shapes[vh_voxel_number(block, voxel[0], voxel[1], voxel[2])];
     const vh_sums here = vh_sums_of(&job->field, shape);
@@ -145,14 +160,13 @@ VH_INLINE bool vh_find_crossing(const vh_casting *job, const vh_view *view, cons
 
 /* Returns the hit's range, and leaves the cell and its reading there. */
 VH_INLINE float vh_refine(const vh_casting *job, const vh_view *view, const vh_ray *ray,
-                          vh_cursor *cursor, float range, vh_located_cell *at,
-                          vh_reading *reading) {
+                          float range, vh_located_cell *at, vh_reading *reading) {
   VH_NO_UNROLL
   for (int step = 0;; step++) {
     const vh_place_in_grid place = vh_place_on_ray(view, ray, range);
     const bool is_loaded = step > 0 && vh_is_same_cell(&place, &at->place);
     at->place = place;
-    if (!is_loaded) vh_cell_load(at, &job->field, cursor);
+    if (!is_loaded) vh_cell_load(at, &job->field);
     *reading = vh_cell_read(&at->cell, place.within);
     if (step == VH_NEWTON_STEPS) return range;
     range += vh_newton_step(ray, reading, step);
@@ -160,8 +174,7 @@ VH_INLINE float vh_refine(const vh_casting *job, const vh_view *view, const vh_r
 }
 
 /* One pixel. `view` is NULL for a bad pose. */
-VH_INLINE void vh_cast_pixel(const vh_casting *job, const vh_view *view, vh_cursor *cursor, int u,
-                             int v) {
+VH_INLINE void vh_cast_pixel(const vh_casting *job, const vh_view *view, int u, int v) {
   vh_located_cell at = {{{0}, {0}}, {0}, {{0}, 0}};
   vh_hit hit = {0, {0}, {0}};
   if (view) {
@@ -169,8 +182,8 @@ VH_INLINE void vh_cast_pixel(const vh_casting *job, const vh_view *view, vh_curs
         vh_ray_of(view, job->limits, vh_pixel_across(&job->lens, job->lens.distorts, u, v));
     vh_reading reading = {0, {0}};
     float range = 0;
-    if (vh_find_crossing(job, view, &ray, cursor, &range))
-      range = vh_refine(job, view, &ray, cursor, range, &at, &reading);
+    if (vh_find_crossing(job, view, &ray, &range))
+      range = vh_refine(job, view, &ray, range, &at, &reading);
     if (!vh_is_within(job->limits, &ray, range)) at.cell.observed = 0;
     if (at.cell.observed) {
       hit.depth_m = vh_hit_depth(job, &ray, range);

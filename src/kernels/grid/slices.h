@@ -72,11 +72,11 @@ typedef struct vh_footprint {
   uint32_t near, far;
 } vh_footprint;
 
-/* `view` is of a camera with focal lengths of 1. Returns false if no ray meets the block. */
+/* `view` is of a camera with focal lengths of 1. Returns false if no ray comes within `margin` of
+ * the block on every axis. */
 VH_INLINE bool vh_footprint_of(const vh_tiling *tiling, const vh_view *view, const int32_t *key,
-                               vh_footprint *footprint) {
-  const float half =
-      0.5f * VH_BLOCK_SIDE + 0.125f; /* with slack for rounding at the longest range */
+                               float margin, vh_footprint *footprint) {
+  const float half = 0.5f * VH_BLOCK_SIDE + margin;
   float centre[3], nearest = 0, farthest = 0;
   VH_EACH_AXIS(a) {
     centre[a] = ((float)(key[a] - vh_home_block(view, a)) + 0.5f) * VH_BLOCK_SIDE;

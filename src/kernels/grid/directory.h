@@ -1,0 +1,40 @@
+/* The blocks in one view, in a table that is read with one load and no probing.
+ *
+ * A block has one line, and line and tag together hold 15 bits of each of its coordinates, which
+ * tells apart all that a ray can reach. A line that two blocks want sends its readers to the map.
+ */
+#ifndef VH_KERNELS_GRID_DIRECTORY_H
+#define VH_KERNELS_GRID_DIRECTORY_H
+
+#include <voxhash/detail/table.h>
+
+#define VH_DIRECTORY_BITS 16
+#define VH_DIRECTORY_LINES (1u << VH_DIRECTORY_BITS)
+#define VH_CONTESTED (-2)
+
+typedef struct vh_address {
+  uint32_t line, tag;
+} vh_address;
+
+VH_INLINE vh_address vh_address_of(int32_t x, int32_t y, int32_t z) {
+  const uint32_t tag = (uint32_t)((x >> 5 & 1023) | (y >> 5 & 1023) << 10 | (z >> 5 & 1023) << 20);
+  const uint32_t near = (uint32_t)((x & 31) | (y & 31) << 5 | (z & 31) << 10);
+  vh_address address = {near ^ tag * 0x9e3779b1u >> (32 - VH_DIRECTORY_BITS), tag};
+  return address;
+}
+
+/* Lines start as VH_EMPTY_SLOT. Each block may be entered once. */
+VH_INLINE void vh_directory_enter(uint64_t *lines, vh_address address, uint32_t index) {
+  uint64_t *line = &lines[address.line];
+  if (vh_atomic_cas64(line, VH_EMPTY_SLOT, vh_slot(address.tag, index)) != VH_EMPTY_SLOT)
+    vh_atomic_store64(line, vh_slot(VH_NONE, (uint32_t)VH_CONTESTED));
+}
+
+/* The block's index, -1 or VH_CONTESTED. */
+VH_INLINE int32_t vh_directory_read(const uint64_t *lines, vh_address address) {
+  const uint64_t line = lines[address.line];
+  const int32_t index = (int32_t)(uint32_t)line;
+  return vh_slot_tag(line) == address.tag ? index : VH_MIN(index, -1);
+}
+
+#endif
