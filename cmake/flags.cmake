@@ -16,6 +16,9 @@ else()
   set(c_flags -ffp-contract=off -fno-math-errno -fno-trapping-math
               -Wall -Wextra -Wpedantic -Wshadow -Wstrict-prototypes -Wvla
               -Wno-missing-field-initializers) # fields that are left out mean the default
+  if(CMAKE_C_COMPILER_ID MATCHES Clang)
+    list(APPEND c_flags -Wno-pass-failed) # an `omp simd` loop that stays scalar is only slower
+  endif()
   set(cuda_flags -fmad=false -Xcompiler=-Wall,-Wextra)
   set(werror_flag -Werror)
   set(VOXHASH_LIBM m)
