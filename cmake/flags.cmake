@@ -18,6 +18,7 @@ else()
               -Wno-missing-field-initializers) # fields that are left out mean the default
   if(CMAKE_C_COMPILER_ID MATCHES Clang)
     list(APPEND c_flags -Wno-pass-failed) # an `omp simd` loop that stays scalar is only slower
+    list(APPEND c_flags -Wno-bitwise-instead-of-logical) # `&` keeps such loops free of branches
   endif()
   set(cuda_flags -fmad=false -Xcompiler=-Wall,-Wextra)
   set(werror_flag -Werror)
