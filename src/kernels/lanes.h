@@ -13,10 +13,12 @@ VH_INLINE size_t vh_item_of(size_t thread) { return thread / VH_LANES; }
 VH_INLINE uint32_t vh_lane_of(size_t thread) { return (uint32_t)(thread % VH_LANES); }
 
 /* A lane's share of [0, count). With a constant count, the number of rounds is one too. */
-#define VH_FOR_SHARE(i, lane, count) /* NOLINTNEXTLINE: declares `i` */                            \
+/* NOLINTBEGIN(bugprone-macro-parentheses): declares `i` */
+#define VH_FOR_SHARE(i, lane, count)                                                               \
   for (uint32_t i##_round = 0, i = (lane); i##_round < VH_DIV_UP(count, VH_LANES);                 \
        i##_round++, i += VH_LANES)                                                                 \
     if (i < (count))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Declares `name`, a pointer to memory that the lanes share. A plain pass has 8 warps a block. */
 #ifdef __CUDA_ARCH__

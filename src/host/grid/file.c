@@ -26,9 +26,11 @@ static size_t records_from(const header *head, uint64_t first) {
 /* No sum is more than its samples could make it. Fusion relies on that never to wrap. */
 static bool is_possible(vh_voxel voxel) {
   const uint32_t weight = vh_weight(voxel.shape), colors = vh_color_weight(voxel);
-  return (vh_distance_sum(voxel.shape) <= 2 * VH_DISTANCE_LEVELS * weight) & (colors <= weight) &
-         (vh_color_sum(voxel, 0) <= 255 * colors) & (vh_color_sum(voxel, 1) <= 255 * colors) &
-         (vh_color_sum(voxel, 2) <= 255 * colors);
+  bool possible = colors <= weight;
+  possible &= vh_distance_sum(voxel.shape) <= 2 * VH_DISTANCE_LEVELS * weight;
+  VH_UNROLL
+  for (int c = 0; c < 3; c++) possible &= vh_color_sum(voxel, c) <= 255 * colors;
+  return possible;
 }
 
 /* Tallies the voxels that are impossible << 32, and those that hold anything. */
