@@ -196,7 +196,7 @@ static double first_crossing(const recipe *r, vec eye, vec direction) {
 }
 
 TEST_BOTH(raycast, misses_no_crossing_however_thin) {
-  const scatter near_zero = {.levels = 60};
+  const scatter near_zero = {.levels = 39}; /* so that every stride in free space is one voxel */
   const recipe r = scatter_recipe(&near_zero);
   vh_grid *grid = crafted_grid(context, &r);
   rng random = {5};

@@ -52,10 +52,6 @@ VH_INLINE int32_t block_at(const vh_field *field, vh_cursor *contested, const ad
   return vh_cursor_seek(contested, field, voxel);
 }
 
-VH_INLINE uint64_t word_at(const uint64_t *words, int32_t block, uint32_t place) {
-  return block < 0 ? 0 : words[vh_voxel_number(block, 0, 0, 0) + place];
-}
-
 /* ---- A patch ---- */
 
 typedef struct patch {
@@ -129,21 +125,19 @@ VH_INLINE void skip_blocks(const vh_casting *job, patch *p) {
 
 /* Takes a sample and a step. A ray that has crossed or ended stays; returns false if all did. */
 VH_INLINE bool step_rays(const vh_casting *job, patch *p) {
-  const vh_view *view = &job->view;
   int32_t blocks[RAYS], moves[RAYS];
   COLUMNS(vh_march, stepped);
   addresses at;
   EACH_RAY {
     GET(vh_ray, ray, p->rays);
     GET(vh_march, march, p->marches);
-    const float range = (float)VH_MIN(march.range, ray.end);
     int32_t voxel[3];
-    VH_EACH_AXIS(a) voxel[a] = vh_voxel_at(view, a, vh_ray_at(view, &ray, a, range));
+    vh_ray_voxel(&job->view, &ray, VH_MIN(march.range, ray.end), voxel);
     set_address(&at, i, voxel[0], voxel[1], voxel[2]);
   }
   EACH_RAY {
     blocks[i] = block_at(&job->field, &p->contested, &at, i);
-    p->samples[i] = word_at(job->field.shapes, blocks[i], at.place[i]);
+    p->samples[i] = vh_word_of(job->field.shapes, blocks[i], at.place[i]);
   }
   EACH_RAY {
     GET(vh_ray, ray, p->rays);
@@ -195,8 +189,8 @@ VH_INLINE void fetch_cells(const vh_casting *job, patch *p, int word, const int3
     }
     for (int n = 0; n < count; n++) {
       const int i = listed[n];
-      p->words[word][k][i] = word_at(word ? job->field.tints : job->field.shapes,
-                                     block_at(&job->field, &p->contested, &at, i), at.place[i]);
+      p->words[word][k][i] = vh_word_of(word ? job->field.tints : job->field.shapes,
+                                        block_at(&job->field, &p->contested, &at, i), at.place[i]);
     }
   }
 }

@@ -97,7 +97,7 @@ void vh_grid_cast(vh_call *call, vh_grid *grid, const vh_raycast *raycast) {
       .voxel_size_m = grid->voxel_size_m,
       .limits = {depth_in_voxels(grid, raycast->min_depth_m),
                  depth_in_voxels(grid, raycast->max_depth_m ? raycast->max_depth_m : INFINITY)},
-      /* Fused distances overstate how far a slanted surface is, so a ray takes only 4/5. */
+      /* Fused distances overstate how far a slanted surface is, so a ray trusts only 4/5. */
       .levels_per_stride =
           (int32_t)ceil(1.25 * VH_DISTANCE_LEVELS / grid->options.truncation_voxels),
       .in_camera_frame = raycast->in_camera_frame,

@@ -63,6 +63,11 @@ VH_INLINE size_t vh_voxel_number(int32_t block, int32_t x, int32_t y, int32_t z)
   return (size_t)(uint32_t)block * VH_BLOCK_VOXELS + vh_place_in_block(x, y, z);
 }
 
+/* Zero for a block of -1. */
+VH_INLINE uint64_t vh_word_of(const uint64_t *words, int32_t block, uint32_t place) {
+  return block < 0 ? 0 : words[vh_voxel_number(block, 0, 0, 0) + place];
+}
+
 /* A voxel's signed sum, and its weight if it is observed, else zero. */
 typedef struct vh_sums {
   int32_t distance, weight;

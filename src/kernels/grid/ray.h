@@ -61,6 +61,10 @@ VH_INLINE int32_t vh_voxel_at(const vh_view *view, int axis, float position) {
   return (int32_t)floorf(position) + vh_home_block(view, axis) * VH_BLOCK_SIDE;
 }
 
+VH_INLINE void vh_ray_voxel(const vh_view *view, const vh_ray *ray, int32_t range, int32_t *voxel) {
+  VH_EACH_AXIS(a) voxel[a] = vh_voxel_at(view, a, vh_ray_at(view, ray, a, (float)range));
+}
+
 /* ---- Marching ---- */
 
 typedef struct vh_march {
@@ -74,21 +78,24 @@ VH_INLINE vh_march vh_march_start(const vh_ray *ray) {
   return march;
 }
 
+/* Between samples further apart, a crossing is too vague for refining to find. */
 VH_INLINE bool vh_march_crosses(const vh_march *march, vh_sums here) {
-  return (march->front.weight > 0) & (here.weight > 0) & (here.distance < 0);
+  return (march->front.weight > 0) & (here.weight > 0) & (here.distance < 0) &
+         (march->range - march->last <= 2);
 }
 
-/* Moves on from a sample that does not cross. A stride is at most three voxels, since a fused
+/* Moves on from a sample that does not cross. A stride is at most four voxels, since a fused
  * distance says little about what lies beside the camera's own ray. */
 VH_INLINE vh_march vh_march_step(vh_march march, vh_sums here, int32_t levels_per_stride) {
   const bool is_seen = here.weight > 0, was_front = march.front.weight > 0;
   const int32_t front_weight = vh_pick(here.distance >= 0, here.weight, 0);
   const int32_t range = march.range, each = here.weight * levels_per_stride;
-  const int32_t free = (here.distance >= 2 * each) + (here.distance >= 3 * each);
+  const int32_t free =
+      (here.distance >= each) + (here.distance >= 2 * each) + (here.distance >= 3 * each);
   const int32_t extra = vh_pick(range < march.careful, 0, vh_pick(is_seen, free, ~range & 1));
-  /* A stride from free space into the unobserved, or from there to behind a surface, may have gone
-   * over a crossing. */
-  const bool goes_back = (front_weight == 0) & (is_seen ^ was_front) & (range - march.last > 1);
+  /* A stride out of free space, or from the unobserved to behind a surface, may have gone over a
+   * crossing. */
+  const bool goes_back = (front_weight == 0) & (is_seen | was_front) & (range - march.last > 1);
   march.last = vh_pick(goes_back, vh_pick(was_front, march.last, range - 2), range);
   march.range = march.last + 1 + vh_pick(goes_back, 0, extra);
   march.careful = vh_pick(goes_back, range, march.careful);
@@ -97,7 +104,7 @@ VH_INLINE vh_march vh_march_step(vh_march march, vh_sums here, int32_t levels_pe
   return march;
 }
 
-/* After a step from a sample in an absent block: whether the ray may go on from any even range
+/* After a step from an unobserved sample: whether the ray may go on from any even range
  * before which it would meet nothing. */
 VH_INLINE bool vh_march_may_leap(const vh_march *march) {
   return (march->front.weight == 0) & (march->last >= march->careful);
