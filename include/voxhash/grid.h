@@ -17,7 +17,7 @@ extern "C" {
 #define VH_BLOCK_VOXELS 512
 #define VH_DISTANCE_LEVELS 127 /**< a sample of +-truncation is 127 +- this */
 #define VH_MAX_IMAGE_SIDE 16384
-#define VH_MAX_BATCH_FRAMES 65536
+#define VH_MAX_BATCH_FRAMES 256
 
 typedef struct vh_grid vh_grid;
 
@@ -98,8 +98,9 @@ typedef struct vh_frame {
  */
 VH_API vh_status vh_grid_fuse(vh_grid *grid, const vh_frame *frame);
 
-/** Gives the voxels of fusing the frames in turn, for less. They may be of any cameras, formats and
- *  places, and go in all together or not at all. Host images are copied to the device at once. */
+/** Gives the voxels of fusing up to VH_MAX_BATCH_FRAMES frames in turn, in less time. They may be
+ *  of any cameras, formats and places, and go in all together or not at all. Host images are all
+ *  copied to the device first. */
 VH_API vh_status vh_grid_fuse_batch(vh_grid *grid, const vh_frame *frames, size_t count);
 
 /** Takes back the samples that vh_grid_fuse adds for this frame. If it was fused with the same

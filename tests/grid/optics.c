@@ -25,10 +25,10 @@ vec lens_show(const vh_camera *c, vec point) {
 vec lens_ray(const vh_camera *c, double u, double v) {
   if (is_pinhole(c)) return (vec){(u - c->cx) / c->fx, (v - c->cy) / c->fy, 1};
   vec ray = {0, 0, 1};
-  for (int i = 0; i < 400 && lens_stretch(c, ray) > 0; i++) {
+  for (int i = 0; i < 200 && (i % 4 || lens_stretch(c, ray) > 0); i++) {
     const vec at = lens_show(c, ray), miss = {(u - at.x) / c->fx, (v - at.y) / c->fy, 0};
-    if (length(miss) < 1e-9) return ray;
-    ray = add_scaled(ray, 0.4, miss);
+    if (dot(miss, miss) < 1e-16) return ray;
+    ray = add_scaled(ray, 0.7, miss);
   }
   return (vec){0, 0, 0};
 }

@@ -174,6 +174,21 @@ TEST_BOTH(frames, a_batch_equals_its_frames_in_turn) {
   free_frames(frames);
 }
 
+TEST_BOTH(frames, the_longest_batch_equals_its_frames_in_turn) {
+  vh_frame *frames = varied_frames(), *batch = allocate(VH_MAX_BATCH_FRAMES, sizeof *batch);
+  for (size_t i = 0; i < VH_MAX_BATCH_FRAMES; i++) batch[i] = frames[i * i / 3 % MANY];
+  pair p = pair_open(context,
+                     (vh_grid_options){.fixed_capacity = true, .max_pixels = (size_t)3 * PIXELS});
+  for (int round = 0; round < 2; round++) {
+    OK(vh_grid_fuse_batch(p.grid, batch + round, VH_MAX_BATCH_FRAMES - (size_t)round));
+    fuse_in_turn(p.expected, batch + round, VH_MAX_BATCH_FRAMES - (size_t)round);
+    check_wait(&p, VH_OK);
+  }
+  pair_close(&p);
+  free(batch);
+  free_frames(frames);
+}
+
 static size_t blocks_of(vh_context *context, const vh_frame *frames, size_t count) {
   vh_grid *grid = open_grid(context, VOXEL_M, (vh_grid_options){.capacity = 1});
   OK(vh_grid_fuse_batch(grid, frames, count));

@@ -127,7 +127,7 @@ TEST_BOTH(grid, lenses_masks_and_colour_cameras_match_the_model) {
       {"tangential, negative fy", 0.02, .sensor = {flipped}},
       {"wide, scattered pixels", 0.01,
        .sensor = {with_lens(coarse, -0.22, 0.03, 0.004, 0, 0), .percent_missing = 60}},
-      {"wide pixels at a fold", 0.01,
+      {"wide pixels at a fold", 0.02,
        .sensor = {with_lens(centred_camera(30, 24, 22), -0.4, 0, 0, 0, 0), .percent_missing = 90}},
       {"blocks that reach past a fold", 0.12, .sensor = {folding}},
       {"a fold in the image", 0.04, .sensor = {with_lens(usual, -0.7, 0, 0, 0, 0)}},

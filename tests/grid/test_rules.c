@@ -1,6 +1,7 @@
 /* The calls and the device header for users' own rules. */
 #include "pair.h"
 #include "support/device.h"
+#include "viewer.h"
 
 enum { MOST = 600 };
 
@@ -135,6 +136,8 @@ TEST_BOTH(rules, kernels_find_read_and_write_voxels) {
     const uint32_t c = !depth_only;
     const vh_voxel_means tinted = {.color = {(float)c * 255, (float)c * 7, (float)c * 90}};
     OK(vh_grid_fuse(p.grid, &p.frames[0]));
+    viewer v = {context};
+    viewer_follow(&v, p.grid);
     const struct {
       rule_job job;
       float distance_m;
@@ -153,8 +156,10 @@ TEST_BOTH(rules, kernels_find_read_and_write_voxels) {
       want.distance_m = steps[i].distance_m;
       want.weight = steps[i].weight, want.color_weight = c * steps[i].color_weight;
       check_rule(context, p.grid, steps[i].job, want);
+      viewer_follow(&v, p.grid); /* the update must know of the writes */
     }
     CHECK_TRUE(stats_of(p.grid).halvings > 2000);
+    viewer_clear(&v);
     pair_close(&p);
   }
 }

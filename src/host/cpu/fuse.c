@@ -74,7 +74,8 @@ VH_INLINE void box_pixel(const vh_view *view, float band, vh_aim aim, float dept
   *from = box.first, *to = box.last;
 }
 
-/* Converts a strip into `kept`, if that is not NULL, and gives each pixel's box. */
+/* Converts a strip into `kept`, if that is not NULL, and gives each pixel's box, if `from` is not.
+ */
 VH_INLINE void box_strip(const vh_shot *shot, float band, int first, int count, int v,
                          vh_pixel *kept, uint32_t *from, uint32_t *to) {
   const vh_images *images = &shot->images;
@@ -82,10 +83,12 @@ VH_INLINE void box_strip(const vh_shot *shot, float band, int first, int count, 
   read_strip(images, first, count, v, &s);
   if (images->lens.distorts) {
     EACH_PIXEL(aim_pixel(&images->lens, true, first + k, v, &s, k));
+  }
+  if (from && images->lens.distorts) {
     EACH_PIXEL(box_pixel(&shot->view, band,
                          (vh_aim){s.ideal_u[k], s.ideal_v[k], s.half_widths[k], true}, s.depths[k],
                          from + k, to + k));
-  } else {
+  } else if (from) {
     EACH_PIXEL(box_pixel(&shot->view, band, vh_aim_of(NULL, false, first + k, v), s.depths[k],
                          from + k, to + k));
   }
@@ -104,7 +107,7 @@ VH_INLINE void box_strip(const vh_shot *shot, float band, int first, int count, 
 
 VH_INLINE bool touch(const marking *m, vh_site site, uint32_t block) {
   if (m->job->round == VH_ROUND_ALONE) return vh_touch_block(m->job, &m->shot.view, site, block);
-  return vh_gather_block(m->job, &m->shot.view, m->number, block);
+  return vh_gather_block(m->job, &m->shot, m->number, block);
 }
 
 /* Marks rows [begin, end). A box like the one to the left or above is passed over, and a small
@@ -113,6 +116,7 @@ VH_INLINE uint64_t mark_rows_body(const marking *m, size_t begin, size_t end) {
   const vh_fusion *job = m->job;
   const vh_shot shot = m->shot;
   const int width = shot.images.width;
+  const bool only_converts = job->round == VH_ROUND_LATER;
   vh_pixel *kept = vh_shot_keeps_pixels(job, &shot) ? job->pixels + shot.first_pixel : NULL;
   const vh_site site = vh_site_of(&job->map, VH_NONE, (uint32_t)(begin / ROWS_PER_RANGE));
   const float band = job->band;
@@ -125,8 +129,9 @@ VH_INLINE uint64_t mark_rows_body(const marking *m, size_t begin, size_t end) {
       uint32_t *from = firsts[v & 1] + 1, *to = lasts[v & 1] + 1;
       const uint32_t *from_above = firsts[~v & 1] + 1, *to_above = lasts[~v & 1] + 1;
       uint8_t differs[STRIP];
-      box_strip(&shot, band, first, count, v, kept ? kept + (size_t)v * width + first : NULL, from,
-                to);
+      box_strip(&shot, band, first, count, v, kept ? kept + (size_t)v * width + first : NULL,
+                only_converts ? NULL : from, to);
+      if (only_converts) continue;
       EACH_PIXEL(differs[k] = (from[k] <= to[k]) &
                               ((from[k] != from[k - 1]) | (to[k] != to[k - 1])) &
                               ((from[k] != from_above[k]) | (to[k] != to_above[k])));
@@ -149,7 +154,7 @@ void vh_cpu_mark(vh_call *call, const vh_fusion *job) {
   for (uint32_t number = 0; number < job->shot_count; number++) {
     const marking m = {
         job, job->round == VH_ROUND_ALONE ? lone_shot(job) : job->state->shots[number], number};
-    if (vh_shot_is_marked(job, &m.shot))
+    if (m.shot.action != VH_ACTION_NONE)
       vh_cpu_for(call, mark_rows, &m, (size_t)m.shot.images.height, ROWS_PER_RANGE);
   }
 }
@@ -241,32 +246,38 @@ static uint32_t open_block(const vh_fusion *job, const vh_plan *plan, uint64_t c
   return index;
 }
 
+VH_INLINE void take_shots(const integration *work, vh_key key, uint32_t index, uint32_t pending) {
+  for (; pending; pending &= pending - 1) {
+    const vh_shot shot = work->shots[vh_lowest_bit(pending)];
+    sights s;
+    if (!look(work->job, &shot, key, &s)) continue;
+    if (shot.action == VH_ACTION_TOUCH)
+      vh_bit_set(work->job->touched, index);
+    else
+      update_block(work->job, &s, shot.action == VH_ACTION_REMOVE, (size_t)index * VH_BLOCK_VOXELS);
+  }
+}
+
 VH_INLINE uint64_t integrate_visits_body(const integration *work, size_t begin, size_t end) {
   const vh_fusion *job = work->job;
-  const vh_view *lone_view = &work->shots[0].view;
-  const bool refused = work->plan.verdict != VH_FITS, alone = job->round == VH_ROUND_ALONE;
-  for (size_t number = begin; number < end; number++) {
+  const bool refused = work->plan.verdict != VH_FITS;
+  for (uint32_t number = (uint32_t)begin; number < end; number++) {
     const vh_visit visit = job->visits[number];
-    const vh_key key =
-        alone ? vh_lattice_key(lone_view, visit.position) : vh_key_of_visit(job, visit);
-    uint32_t index = visit.block, pending = alone ? 1 : *vh_shots_of(job, visit);
-    if (visit.block & VH_NEW_BLOCK && !refused)
-      index = open_block(job, &work->plan,
-                         alone ? vh_code_of_position(visit.position)
-                               : vh_code_of_name(vh_name_of(key)));
-    if (alone)
-      vh_settle_visit(job, lone_view, visit, refused, index);
-    else
-      vh_settle_group_visit(job, visit, key, refused, index);
-    for (; pending && !refused; pending &= pending - 1) {
-      const vh_shot shot = work->shots[vh_lowest_bit(pending)];
-      sights s;
-      if (!look(job, &shot, key, &s)) continue;
-      if (shot.action == VH_ACTION_TOUCH)
-        vh_bit_set(job->touched, index);
-      else
-        update_block(job, &s, shot.action == VH_ACTION_REMOVE, (size_t)index * VH_BLOCK_VOXELS);
+    uint32_t index = visit.block, pending = !refused;
+    vh_key key;
+    if (job->round == VH_ROUND_ALONE) {
+      key = vh_lattice_key(&work->shots->view, visit.position);
+      if (index & VH_NEW_BLOCK && !refused)
+        index = open_block(job, &work->plan, vh_code_of_position(visit.position));
+      vh_settle_visit(job, &work->shots->view, visit, refused, index);
+    } else {
+      const vh_errand errand = vh_take_errand(job, number, refused);
+      if (!errand.name) continue;
+      key = vh_key_of_name(errand.name), index = errand.index, pending = errand.shots;
+      if (index == VH_NONE) index = open_block(job, &work->plan, vh_code_of_name(errand.name));
+      vh_finish_errand(job, number, errand, index);
     }
+    take_shots(work, key, index, pending);
   }
   return 0;
 }

@@ -37,7 +37,7 @@ static size_t form_groups(const vh_grid *grid, vh_posed_shot *shots, size_t coun
     const size_t pixels = (size_t)shot->images.width * (size_t)shot->images.height;
     if (shot->shares_pixels)
       used -= pixels;
-    else if (members == VH_GROUP_SHOTS || used + pixels > room)
+    else if (members == VH_GROUP_SHOTS || i % 32 == 0 || used + pixels > room)
       used = members = 0;
     shot->first_pixel = (uint32_t)used;
     used += pixels;
@@ -52,20 +52,20 @@ static size_t group_length(const vh_posed_shot *shots, size_t count) {
   return n;
 }
 
-/* Marks the group that begins with the first shot, and returns its length. */
+/* Marks the group that begins with shot `first`, and returns its length. */
 static size_t mark_group(vh_call *call, vh_fusion *job, vh_round round, const vh_posed_shot *shots,
-                         size_t count) {
+                         size_t first, size_t count) {
   vh_staging staging = {.state = job->state, .is_judged = round == VH_ROUND_LATER};
-  const size_t length = group_length(shots, count);
+  const size_t length = group_length(shots + first, count - first);
   job->images.width = job->images.height = 0;
   for (size_t n = 0; n < length; n++) {
     vh_images *images = &staging.entries[n].shot.images;
-    staging.entries[n] = shots[n];
-    if (round == VH_ROUND_SCOUT) images->color = NULL, images->color_is_apart = false;
+    staging.entries[n] = shots[first + n];
+    if (round == VH_ROUND_AHEAD) images->color = NULL, images->color_is_apart = false;
     job->images.width = VH_MAX(job->images.width, images->width);
     job->images.height = VH_MAX(job->images.height, images->height);
   }
-  job->round = round, job->shot_count = (uint32_t)length;
+  job->round = round, job->first_shot = (uint32_t)first, job->shot_count = (uint32_t)length;
   vh_call_run(call, VH_PASS_stage, &staging, length);
   VH_STEP(call, mark, job);
   return length;
@@ -84,8 +84,7 @@ static void mark_alone(vh_call *call, vh_fusion *job, const vh_posed_shot *posed
   VH_STEP(call, mark, job);
 }
 
-/* Lists the new blocks of all the shots, and the old ones of the first group, whose length it
- * returns. */
+/* Lists the blocks of all the shots, and returns the length of the first group. */
 static size_t mark_first(vh_call *call, vh_fusion *job, const vh_posed_shot *shots, size_t count) {
   if (count == 1 && shots->shot.action == VH_ACTION_FUSE &&
       vh_images_are_plain(&shots->shot.images)) {
@@ -93,8 +92,8 @@ static size_t mark_first(vh_call *call, vh_fusion *job, const vh_posed_shot *sho
     return 1;
   }
   for (size_t at = group_length(shots, count); at < count;)
-    at += mark_group(call, job, VH_ROUND_SCOUT, shots + at, count - at);
-  return mark_group(call, job, VH_ROUND_FIRST, shots, count);
+    at += mark_group(call, job, VH_ROUND_AHEAD, shots, at, count);
+  return mark_group(call, job, VH_ROUND_FIRST, shots, 0, count);
 }
 
 /* Waits for a growing grid's verdict. Returns false if the blocks did not fit and it has grown. */
@@ -128,7 +127,7 @@ static bool try_apply(vh_call *call, vh_grid *grid, const vh_posed_shot *shots, 
   VH_STEP(call, integrate, &job);
   if (!fixed && !heed_verdict(call, grid, &job)) return false;
   while (done < count) {
-    done += mark_group(call, &job, VH_ROUND_LATER, shots + done, count - done);
+    done += mark_group(call, &job, VH_ROUND_LATER, shots, done, count);
     VH_STEP(call, integrate, &job);
   }
   return true;

@@ -6,13 +6,14 @@
 
 #include "blocks.h"
 
-/* At most 170 bytes for each block of capacity. */
+/* At most 260 bytes for each block of capacity. */
 static void lay_out_lists(vh_layout *layout, size_t capacity, vh_fusion *job) {
   vh_table table = {.shape = {3, 4}};
   vh_table_lay_out(&table, (uint32_t)capacity);
   const size_t room = vh_visit_room(&table, (uint32_t)capacity);
   const size_t waiting = vh_waiting_slots((uint32_t)capacity);
-  job->is_listed = vh_layout_take(layout, capacity + waiting, sizeof(uint32_t));
+  job->is_listed = vh_layout_take(layout, capacity, sizeof(uint32_t));
+  job->reaching = vh_layout_take(layout, capacity + waiting, sizeof(uint32_t[VH_SHOT_WORDS]));
   job->visits = vh_layout_take(layout, room, sizeof(vh_visit));
   job->fresh = vh_layout_take(layout, room, sizeof(uint64_t));
   job->binned = vh_layout_take(layout, capacity, sizeof(uint64_t));

@@ -57,18 +57,21 @@ __device__ void await_bins(const vh_fusion &job) {
   __syncthreads();
 }
 
-__device__ uint32_t rank_among_fresh(const vh_fusion &job, uint32_t fresh, uint64_t code) {
+// `Top` is as much of a code's top as tells it from the others.
+template <class Top>
+__device__ uint32_t index_of_new(const vh_fusion &job, const vh_plan &plan, uint64_t code) {
+  auto top = [](uint64_t whole) { return Top(whole >> (64 - 8 * sizeof(Top))); };
   const uint64_t *codes = job.fresh;
-  uint32_t begin = 0, end = fresh, below = 0;
-  if (fresh > MOST_UNBINNED) {
+  uint32_t begin = 0, end = plan.fresh, below = 0;
+  if (plan.fresh > MOST_UNBINNED) {
     codes = job.binned;
     begin = job.state->bins[bin_of(code)], end = job.state->bins[bin_of(code) + 1];
   }
 #pragma unroll 1
   for (uint32_t i = begin + threadIdx.x; i < end; i += 4 * THREADS)
     for (uint32_t k = 0; k < 4; k++)
-      below += (i + k * THREADS < end ? codes[i + k * THREADS] : code) < code;
-  return begin + block_sum<THREADS>(below);
+      below += (i + k * THREADS < end ? top(codes[i + k * THREADS]) : top(code)) < top(code);
+  return vh_free_index(&job, &plan, begin + block_sum<THREADS>(below));
 }
 
 // Out of line, since it is rare and long.
@@ -187,40 +190,40 @@ struct Voxels {
   }
 };
 
-// Shares the listed blocks among all CUDA blocks but the first.
-template <bool Group, class Visit> __device__ void each_visit(const vh_fusion &job, Visit visit) {
-  __shared__ vh_plan plan;
-  const uint32_t last =
-      vh_visit_room(&job.map.table, job.map.capacity) - 1; // the list is read ahead
-  const uint32_t workers = gridDim.x - 1, worker = blockIdx.x - 1;
-  vh_visit next = job.visits[min(worker, last)];
+// Fills the shared plan, behind a barrier. Returns false in the first CUDA block, which takes no
+// visits.
+template <bool Group> __device__ bool agree_on_plan(const vh_fusion &job, vh_plan &plan) {
   if (threadIdx.x == 0) plan = Group ? vh_plan_group(&job) : vh_plan_frame(&job);
   __syncthreads();
-  const bool refused = plan.verdict != VH_FITS, needs_bins = !refused && plan.fresh > MOST_UNBINNED;
-  if (blockIdx.x == 0) return keep_books<Group>(job, plan, needs_bins);
+  const bool needs_bins = plan.verdict == VH_FITS && plan.fresh > MOST_UNBINNED;
+  if (blockIdx.x == 0) return keep_books<Group>(job, plan, needs_bins), false;
   if (threadIdx.x == 0) atomicAdd(&job.state->arrived, 1);
   if (needs_bins) await_bins(job);
-
-  for (uint32_t number = worker; number < plan.visits; number += workers) {
-    const vh_visit listed = next;
-    next = job.visits[min(number + workers, last)];
-    visit(listed, refused, [&](uint64_t code) {
-      return listed.block & VH_NEW_BLOCK && !refused
-                 ? vh_free_index(&job, &plan, rank_among_fresh(job, plan.fresh, code))
-                 : listed.block;
-    });
-  }
+  return true;
 }
 
 template <bool OnDevice>
 __global__ RESIDENT(THREADS, INTEGRATING_BLOCKS) void integrate(const vh_fusion job) {
+  __shared__ vh_plan plan;
+  __shared__ vh_view read_view;
   await_earlier_kernels();
-  const vh_view &view = OnDevice ? job.state->view : job.view;
-  each_visit<false>(job, [&](vh_visit visit, bool refused, auto index_of) {
+  const vh_view &view = OnDevice ? read_view : job.view;
+  const uint32_t last = 16 * job.map.table.lines - 1; // of the list, which is read ahead
+  const uint32_t workers = gridDim.x - 1, worker = blockIdx.x - 1;
+  vh_visit next = job.visits[min(worker, last)];
+  if (OnDevice) copy_to_shared<THREADS>(&read_view, &job.state->view, 1);
+  if (!agree_on_plan<false>(job, plan)) return;
+  const bool refused = plan.verdict != VH_FITS;
+
+  for (uint32_t number = worker; number < plan.visits; number += workers) {
+    const vh_visit visit = next;
+    next = job.visits[min(number + workers, last)];
     const bool is_new = visit.block & VH_NEW_BLOCK;
-    const uint32_t index = index_of(vh_code_of_position(visit.position));
+    const uint32_t index =
+        is_new && !refused ? index_of_new<uint32_t>(job, plan, vh_code_of_position(visit.position))
+                           : visit.block;
     if (threadIdx.x == 0) vh_settle_visit(&job, &view, visit, refused, index);
-    if (refused) return;
+    if (refused) continue;
     Sights sights;
     sights.look<false>(view, job.images, job.pixels, vh_origin_of(&view, visit.position));
     Voxels voxels(job, index, is_new);
@@ -228,9 +231,9 @@ __global__ RESIDENT(THREADS, INTEGRATING_BLOCKS) void integrate(const vh_fusion 
     if (sights.block_counts(job.band))
       voxels.add(sights, false);
     else if (!is_new)
-      return;
+      continue;
     voxels.store();
-  });
+  }
 }
 
 // Returns whether the block changed.
@@ -254,23 +257,49 @@ __device__ bool take_shot(const vh_fusion &job, const vh_shot &shot, vh_key key,
   return true;
 }
 
+// Returns the block's index.
+__device__ uint32_t run_errand(const vh_fusion &job, const vh_plan &plan, const vh_shot *shots,
+                               vh_errand errand) {
+  bool changed = errand.index == VH_NONE;
+  if (changed) errand.index = index_of_new<uint64_t>(job, plan, vh_code_of_name(errand.name));
+  const vh_key key = vh_key_of_name(errand.name);
+  Voxels voxels(job, errand.index, changed);
+  for (; errand.shots; errand.shots &= errand.shots - 1)
+    changed |= take_shot(job, shots[vh_lowest_bit(errand.shots)], key, errand.index, voxels);
+  if (changed) voxels.store();
+  return errand.index;
+}
+
+// Each thread takes and finishes one of the CUDA block's errands, so that those loads and atomics
+// overlap. In between, all threads run each errand together.
 __global__ RESIDENT(THREADS, GROUP_BLOCKS) void integrate_group(const vh_fusion job) {
+  __shared__ vh_plan plan;
   __shared__ vh_shot shots[VH_GROUP_SHOTS];
+  __shared__ vh_errand errands[THREADS];
+  __shared__ uint32_t indices[THREADS], wanted[THREADS / 32];
   await_earlier_kernels();
   copy_to_shared<THREADS>(shots, job.state->shots, job.shot_count);
-  each_visit<true>(job, [&](vh_visit visit, bool refused, auto index_of) {
-    const vh_key key = vh_key_of_visit(&job, visit);
-    uint32_t pending = *vh_shots_of(&job, visit);
-    bool changed = visit.block & VH_NEW_BLOCK;
-    const uint32_t index = index_of(vh_code_of_name(vh_name_of(key)));
-    __syncthreads(); // all have read what settling clears
-    if (threadIdx.x == 0) vh_settle_group_visit(&job, visit, key, refused, index);
-    if (refused) return;
-    Voxels voxels(job, index, changed);
-    for (; pending; pending &= pending - 1)
-      changed |= take_shot(job, shots[vh_lowest_bit(pending)], key, index, voxels);
-    if (changed) voxels.store();
-  });
+  if (!agree_on_plan<true>(job, plan)) return;
+  const uint32_t workers = gridDim.x - 1;
+
+  for (uint32_t first = blockIdx.x - 1; first < plan.visits; first += THREADS * workers) {
+    const uint32_t number = first + threadIdx.x * workers;
+    vh_errand &own = errands[threadIdx.x];
+    own =
+        number < plan.visits ? vh_take_errand(&job, number, plan.verdict != VH_FITS) : vh_errand{};
+    const uint32_t in_warp = __ballot_sync(ALL_LANES, own.name != 0);
+    if (lane_id() == 0) wanted[threadIdx.x / 32] = in_warp;
+    __syncthreads();
+#pragma unroll 1
+    for (uint32_t warp = 0; warp < THREADS / 32; warp++)
+      for (uint32_t left = wanted[warp]; left; left &= left - 1) {
+        const uint32_t at = 32 * warp + vh_lowest_bit(left);
+        const uint32_t index = run_errand(job, plan, shots, errands[at]);
+        if (threadIdx.x == at) indices[at] = index;
+      }
+    if (own.name) vh_finish_errand(&job, number, own, indices[threadIdx.x]);
+    __syncthreads();
+  }
 }
 
 } // namespace

@@ -111,13 +111,12 @@ template <uint32_t Threads = BLOCK, class T> __device__ T block_sum(T sum) {
   return sum;
 }
 
-// Every thread of the block must call it, and may then read the copy.
+// Every thread of the block must call it, and may read the copy after the next barrier.
 template <uint32_t Threads, class T>
 __device__ void copy_to_shared(T *to, const T *from, uint32_t count) {
-  static_assert(alignof(T) % 8 == 0);
-  for (uint32_t i = threadIdx.x; i < count * (sizeof(T) / 8); i += Threads)
-    reinterpret_cast<uint64_t *>(to)[i] = reinterpret_cast<const uint64_t *>(from)[i];
-  __syncthreads();
+  using Word = std::conditional_t<alignof(T) % 8 == 0, uint64_t, uint32_t>;
+  for (uint32_t i = threadIdx.x; i < count * (sizeof(T) / sizeof(Word)); i += Threads)
+    reinterpret_cast<Word *>(to)[i] = reinterpret_cast<const Word *>(from)[i];
 }
 
 // Turns `count` counts in shared memory into exclusive sums, between two barriers.

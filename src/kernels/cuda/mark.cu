@@ -54,7 +54,7 @@ struct Tile {
   }
 
   // Leaves the converted pixels in `kept`, if it is not null.
-  template <bool Plain>
+  template <bool Plain, bool OnlyConverts>
   __device__ void gather_boxes(const vh_images &images, const vh_view &view, float band,
                                vh_pixel *kept) {
     // Threads past the image's edge repeat its last pixels.
@@ -81,6 +81,7 @@ struct Tile {
     vh_box above = {1, 0};
     each_row([&](vh_pixel &pixel, int v, int j) {
       if (kept && own_u == u && top + j == v) kept[v * images.width + u] = pixel;
+      if (OnlyConverts) return;
       const vh_box box = vh_pixel_box(&view, band, aims[j], pixel.depth);
       const vh_box left = {__shfl_up_sync(ALL_LANES, box.first, 1),
                            __shfl_up_sync(ALL_LANES, box.last, 1)};
@@ -107,26 +108,28 @@ template <bool OnDevice> __global__ RESIDENT(BLOCK, 5) void mark(const vh_fusion
   const vh_view &view = OnDevice ? job.state->view : job.view;
   if (OnDevice && job.state->pose_fault) return;
   const vh_site site = vh_site_of(&job.map, VH_NONE, blockIdx.x + blockIdx.y);
-  tile.gather_boxes<true>(job.images, view, job.band, job.pixels);
+  tile.gather_boxes<true, false>(job.images, view, job.band, job.pixels);
   tile.touch_blocks([&](uint32_t block) { return vh_touch_block(&job, &view, site, block); });
 }
 
 // Each shot has a layer of tiles, as large as the largest image.
-__global__ RESIDENT(BLOCK, 5) void mark_group(const vh_fusion job) {
+template <bool OnlyConverts> __global__ RESIDENT(BLOCK, 5) void mark_group(const vh_fusion job) {
   __shared__ Tile tile;
   __shared__ vh_shot shot;
-  tile.open(job);
+  OnlyConverts ? await_earlier_kernels() : tile.open(job);
   copy_to_shared<BLOCK>(&shot, job.state->shots + blockIdx.z, 1);
-  if (!vh_shot_is_marked(&job, &shot) || int(blockIdx.x * TILE_WIDTH) >= shot.images.width ||
+  __syncthreads();
+  if (shot.action == VH_ACTION_NONE || int(blockIdx.x * TILE_WIDTH) >= shot.images.width ||
       int(blockIdx.y * TILE_HEIGHT) >= shot.images.height)
     return;
   vh_pixel *kept = vh_shot_keeps_pixels(&job, &shot) ? job.pixels + shot.first_pixel : nullptr;
   if (vh_images_are_plain(&shot.images))
-    tile.gather_boxes<true>(shot.images, shot.view, job.band, kept);
+    tile.gather_boxes<true, OnlyConverts>(shot.images, shot.view, job.band, kept);
   else
-    tile.gather_boxes<false>(shot.images, shot.view, job.band, kept);
+    tile.gather_boxes<false, OnlyConverts>(shot.images, shot.view, job.band, kept);
+  if (OnlyConverts) return;
   tile.touch_blocks(
-      [&](uint32_t block) { return vh_gather_block(&job, &shot.view, blockIdx.z, block); });
+      [&](uint32_t block) { return vh_gather_block(&job, &shot, blockIdx.z, block); });
 }
 
 } // namespace
@@ -135,5 +138,6 @@ void vh_cuda_mark(vh_call *call, const vh_fusion *job) {
   const dim3 tiles(VH_DIV_UP(job->images.width, TILE_WIDTH),
                    VH_DIV_UP(job->images.height, TILE_HEIGHT), job->shot_count);
   const auto alone = job->view_on_device ? mark<true> : mark<false>;
-  launch(call, job->round == VH_ROUND_ALONE ? alone : mark_group, {tiles}, *job);
+  const auto group = job->round == VH_ROUND_LATER ? mark_group<true> : mark_group<false>;
+  launch(call, job->round == VH_ROUND_ALONE ? alone : group, {tiles}, *job);
 }

@@ -18,7 +18,7 @@
 #define VH_GROUP_SHOTS 8 /* as many as a kernel's arguments can carry */
 
 typedef struct vh_visit {
-  VH_ALIGNED(8) uint32_t position; /* not used in a group */
+  VH_ALIGNED(8) uint32_t position; /* in a group, its index instead, once it has one */
   uint32_t block;                  /* its index, or VH_NEW_BLOCK | its slot */
 } vh_visit;
 
@@ -50,6 +50,7 @@ typedef struct vh_grid_state {
   uint32_t free_listed; /* the length of `free_indices` */
   vh_view view;         /* for a pose in device memory, with its fault */
   uint32_t pose_fault;
+  uint32_t batch_visits;            /* for the groups after the first; 0 if the batch was refused */
   uint32_t group_fault;             /* of any shot so far; zero between calls */
   uint32_t bins[VH_FRESH_BINS + 1]; /* where each bin of `binned` starts */
   vh_shot shots[VH_GROUP_SHOTS];
@@ -57,9 +58,9 @@ typedef struct vh_grid_state {
 
 typedef enum vh_round {
   VH_ROUND_ALONE, /* one plain frame */
-  VH_ROUND_SCOUT, /* a later group only lists its new blocks */
+  VH_ROUND_AHEAD, /* a later group lists its blocks, and is not integrated yet */
   VH_ROUND_FIRST,
-  VH_ROUND_LATER
+  VH_ROUND_LATER /* that group converts its pixels, and is integrated */
 } vh_round;
 
 typedef struct vh_fusion {
@@ -73,16 +74,17 @@ typedef struct vh_fusion {
   float band;          /* the truncation, in voxels */
   float levels_per_voxel;
   vh_pixel *pixels;
-  uint32_t *is_listed;      /* for each index, then each slot of `waiting`; zero between frames */
+  uint32_t *is_listed;      /* for each index; zero between frames */
   vh_visit *visits;         /* vh_visit_room of them, and of `fresh` */
   uint64_t *fresh, *binned; /* new blocks' codes, as met and sorted into bins */
   /* Ascending, as of the last erasure. Blocks take the lowest, so those still free end the list. */
   uint32_t *free_indices;
   vh_round round;
-  uint32_t shot_count; /* in a group */
-  uint64_t *waiting;   /* a group's new blocks; zero between frames */
-  uint32_t *touched;   /* a bitset, for VH_ACTION_TOUCH; zero between calls */
-  vh_images images;    /* of a group, only the greatest width and height */
+  uint32_t first_shot, shot_count; /* the group's place in its batch */
+  uint64_t *waiting;               /* a batch's new blocks; zero between calls */
+  uint32_t *reaching; /* a bitset of shots for each index, then each slot of `waiting`; likewise */
+  uint32_t *touched;  /* a bitset, for VH_ACTION_TOUCH; zero between calls */
+  vh_images images;   /* of a group, only the greatest width and height */
 } vh_fusion;
 
 typedef struct vh_posing {
@@ -270,12 +272,17 @@ typedef struct vh_block_origin {
   float x, y, z;
 } vh_block_origin;
 
-VH_INLINE vh_block_origin vh_origin_of(const vh_view *view, uint32_t position) {
-  vh_block_origin origin = {
-      (float)(((int32_t)(position & 1023) - view->camera_block[0]) * VH_BLOCK_SIDE) + 0.5f,
-      (float)(((int32_t)(position >> 10 & 1023) - view->camera_block[1]) * VH_BLOCK_SIDE) + 0.5f,
-      (float)(((int32_t)(position >> 20) - view->camera_block[2]) * VH_BLOCK_SIDE) + 0.5f};
+/* Of the block at (x, y, z) in the lattice. */
+VH_INLINE vh_block_origin vh_origin_at(const vh_view *view, int32_t x, int32_t y, int32_t z) {
+  vh_block_origin origin = {(float)((x - view->camera_block[0]) * VH_BLOCK_SIDE) + 0.5f,
+                            (float)((y - view->camera_block[1]) * VH_BLOCK_SIDE) + 0.5f,
+                            (float)((z - view->camera_block[2]) * VH_BLOCK_SIDE) + 0.5f};
   return origin;
+}
+
+VH_INLINE vh_block_origin vh_origin_of(const vh_view *view, uint32_t position) {
+  return vh_origin_at(view, (int32_t)(position & 1023), (int32_t)(position >> 10 & 1023),
+                      (int32_t)(position >> 20));
 }
 
 typedef struct vh_sight {

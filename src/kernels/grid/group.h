@@ -1,17 +1,18 @@
-/* Marking and integrating a group of frames together, which is how all but one plain frame go in or
- * out. Each block is listed once, with a bit for each shot that may reach it, and takes those shots
- * in order while its voxels are at hand.
+/* Marking and integrating a batch of shots, which is how all but one plain frame go in or out. Each
+ * block is listed once, with a bit for each shot that may reach it.
  *
  * The shots share no lattice, so a new block cannot claim a slot by its position. It waits in a
- * small set of its own, and enters the table only once all is known to fit.
+ * small set of its own, and enters the table only once the whole batch is known to fit.
  *
- * A batch of several groups first scouts the later ones for new blocks. The first group's verdict
- * then holds for them all. */
+ * Converted pixels take room, so shots are integrated in groups. A block takes a group's shots in
+ * order while its voxels are at hand. */
 #ifndef VH_KERNELS_GRID_GROUP_H
 #define VH_KERNELS_GRID_GROUP_H
 
 #include "blocks.h"
 #include "fuse.h"
+
+#define VH_SHOT_WORDS (VH_MAX_BATCH_FRAMES / 32) /* no group has bits in two of them */
 
 typedef struct vh_posed_shot {
   vh_shot shot;
@@ -38,13 +39,8 @@ VH_INLINE uint64_t vh_pass_stage(const vh_staging *job, size_t number) {
   return 0;
 }
 
-VH_INLINE bool vh_shot_is_marked(const vh_fusion *job, const vh_shot *shot) {
-  return shot->action != VH_ACTION_NONE &&
-         !(job->round == VH_ROUND_LATER && job->map.state->outcome.refused);
-}
-
 VH_INLINE bool vh_shot_keeps_pixels(const vh_fusion *job, const vh_shot *shot) {
-  return job->round != VH_ROUND_SCOUT && !shot->shares_pixels;
+  return job->round != VH_ROUND_AHEAD && !shot->shares_pixels;
 }
 
 /* ---- Mark ---- */
@@ -84,51 +80,78 @@ VH_INLINE uint32_t vh_enlist(const vh_fusion *job, uint64_t name) {
     if (vh_atomic_load(&job->state->fresh) > job->map.capacity - job->map.state->size)
       return VH_NONE;
     if (!seen) seen = vh_atomic_cas64(&job->waiting[slot], 0, name);
-    if (!seen) vh_list_new_block(job, 0, slot, code);
+    if (!seen) vh_list_new_block(job, VH_NONE, slot, code);
     if (!seen || seen == name) return slot;
   }
 }
 
-/* Lists a block for shot `number`. Returns false if the group is lost. */
-VH_INLINE bool vh_gather_block(const vh_fusion *job, const vh_view *view, uint32_t number,
+/* `block` is as in a vh_visit. */
+VH_INLINE uint32_t *vh_shots_reaching(const vh_fusion *job, uint32_t block) {
+  const size_t row = block & VH_NEW_BLOCK ? job->map.capacity + (block & ~VH_NEW_BLOCK) : block;
+  return job->reaching + row * VH_SHOT_WORDS;
+}
+
+/* Lists a block for shot `number` of the group. Returns false if the batch is lost. */
+VH_INLINE bool vh_gather_block(const vh_fusion *job, const vh_shot *shot, uint32_t number,
                                uint32_t position) {
-  const vh_key key = vh_lattice_key(view, position);
-  const uint32_t index = (uint32_t)vh_table_find(&job->map.table, vh_block_shape(), key);
-  const uint32_t bit = job->round == VH_ROUND_SCOUT ? 0 : 1u << number;
-  if (index != VH_NONE) {
-    if (bit && !vh_atomic_or(&job->is_listed[index], bit)) vh_list_block(job, 0, index);
-  } else if (job->state->shots[number].action != VH_ACTION_REMOVE) {
+  const vh_key key = vh_lattice_key(&shot->view, position);
+  uint32_t block = (uint32_t)vh_table_find(&job->map.table, vh_block_shape(), key);
+  if (block != VH_NONE) {
+    if (!vh_atomic_exchange(&job->is_listed[block], 1)) vh_list_block(job, block, block);
+  } else {
+    if (shot->action == VH_ACTION_REMOVE) return true;
     const uint32_t slot = vh_enlist(job, vh_name_of(key));
     if (slot == VH_NONE) return false;
-    vh_atomic_or(&job->is_listed[job->map.capacity + slot], bit);
+    block = VH_NEW_BLOCK | slot;
   }
+  vh_bit_set(vh_shots_reaching(job, block), job->first_shot + number);
   return true;
 }
 
 /* ---- Integrate ---- */
 
 VH_INLINE vh_plan vh_plan_group(const vh_fusion *job) {
-  return vh_plan_of(job, job->state->group_fault);
+  vh_plan plan = vh_plan_of(job, job->state->group_fault);
+  if (job->round == VH_ROUND_LATER) plan.visits = job->state->batch_visits;
+  return plan;
 }
 
 /* Run by one thread, once all have their plan. */
 VH_INLINE void vh_close_group(const vh_fusion *job, vh_plan plan) {
+  if (job->round == VH_ROUND_LATER) {
+    vh_reset_counts(job->state);
+    return;
+  }
   job->state->pose_fault = job->state->group_fault;
   job->state->group_fault = VH_POSE_GOOD;
-  if (job->round == VH_ROUND_FIRST)
-    vh_close_frame(job, plan);
-  else
-    vh_reset_counts(job->state);
+  job->state->batch_visits = plan.verdict == VH_FITS ? plan.visits : 0;
+  vh_close_frame(job, plan);
 }
 
-VH_INLINE uint32_t *vh_shots_of(const vh_fusion *job, vh_visit visit) {
-  return &job->is_listed[(visit.block & VH_NEW_BLOCK ? job->map.capacity : 0) +
-                         (visit.block & ~VH_NEW_BLOCK)];
-}
+/* What a group has to do with a listed block. */
+typedef struct vh_errand {
+  uint64_t name;  /* 0 if there is nothing to do */
+  uint32_t index; /* VH_NONE for a new block */
+  uint32_t shots; /* a bit for each of the group's */
+} vh_errand;
 
-VH_INLINE vh_key vh_key_of_visit(const vh_fusion *job, vh_visit visit) {
-  if (visit.block & VH_NEW_BLOCK) return vh_key_of_name(job->waiting[visit.block & ~VH_NEW_BLOCK]);
-  return vh_key_load(vh_block_shape(), job->map.table.keys, visit.block);
+/* Also clears what marking wrote for this group, or for all of them if the batch is refused. */
+VH_INLINE vh_errand vh_take_errand(const vh_fusion *job, uint32_t number, bool refused) {
+  const vh_visit visit = job->visits[number];
+  uint32_t *words = vh_shots_reaching(job, visit.block), *word = words + job->first_shot / 32;
+  vh_errand errand = {0, visit.position, *word >> job->first_shot % 32 & vh_below(job->shot_count)};
+  if (errand.index == VH_NONE) {
+    errand.name = job->waiting[visit.block & ~VH_NEW_BLOCK];
+    job->waiting[visit.block & ~VH_NEW_BLOCK] = 0;
+  } else if (errand.shots || job->round == VH_ROUND_FIRST) {
+    const vh_key key = vh_key_load(vh_block_shape(), job->map.table.keys, errand.index);
+    errand.name = errand.shots ? vh_name_of(key) : 0;
+    job->is_listed[errand.index] = 0;
+  }
+  if (errand.shots) *word ^= errand.shots << job->first_shot % 32;
+  for (int i = 0; i < VH_SHOT_WORDS && refused; i++) words[i] = 0;
+  errand.name = refused ? 0 : errand.name;
+  return errand;
 }
 
 /* The key is known to be absent, so it takes the first empty slot that its probe meets. */
@@ -143,23 +166,19 @@ VH_INLINE void vh_enter_block(const vh_table *table, vh_key key, uint32_t index)
   }
 }
 
-/* Ends a visit: unlists the block and, if it is new and the group fits, enters it in the map. */
-VH_INLINE void vh_settle_group_visit(const vh_fusion *job, vh_visit visit, vh_key key, bool refused,
-                                     uint32_t index) {
-  *vh_shots_of(job, visit) = 0;
-  if (!refused) vh_bit_set(job->changed, index);
-  if (!(visit.block & VH_NEW_BLOCK)) return;
-  job->waiting[visit.block & ~VH_NEW_BLOCK] = 0;
-  if (refused) return;
-  vh_adopt_block(job, key, index);
-  vh_enter_block(&job->map.table, key, index);
+/* Notes the change, and enters a new block in the map under the index that it was given. */
+VH_INLINE void vh_finish_errand(const vh_fusion *job, uint32_t number, vh_errand errand,
+                                uint32_t index) {
+  vh_bit_set(job->changed, index);
+  if (errand.index != VH_NONE) return;
+  job->visits[number].position = index;
+  vh_adopt_block(job, vh_key_of_name(errand.name), index);
+  vh_enter_block(&job->map.table, vh_key_of_name(errand.name), index);
 }
 
 VH_INLINE vh_block_origin vh_origin_of_key(const vh_view *view, vh_key key) {
-  uint32_t position = 0;
-  VH_UNROLL
-  for (int a = 0; a < 3; a++) position |= (uint32_t)(key.low[a] - view->corner[a]) << 10 * a;
-  return vh_origin_of(view, position);
+  return vh_origin_at(view, key.low[0] - view->corner[0], key.low[1] - view->corner[1],
+                      key.low[2] - view->corner[2]);
 }
 
 #endif
