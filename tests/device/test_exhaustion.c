@@ -69,6 +69,8 @@ typedef struct fixture {
   X(fuse_batch, vh_grid_fuse_batch(f->grid, f->frames, 2))                                         \
   X(remove_frame, vh_grid_remove_frame(f->grid, f->frames))                                        \
   X(move_frame, vh_grid_move_frame(f->grid, f->frames, f->frames[1].world_from_camera))            \
+  X(touch, vh_grid_touch(f->grid, &f->frames[1], f->out, KEYS, f->out + KEYS))                     \
+  X(voxel_centres, vh_grid_voxel_centres(f->grid, f->keys, 2, (float *)f->out))                    \
   X(merge, vh_grid_merge(f->grid, f->other, NULL))                                                 \
   X(grid_save, vh_grid_save(f->grid, f->grid_file.text))                                           \
   X(grid_load, vh_grid_load(f->context, f->grid_file.text, NULL, &f->new_grid))                    \

@@ -145,36 +145,3 @@ TEST_BOTH(grid, out_of_memory_changes_nothing_and_leaks_nothing) {
   }
   vh_context_destroy(limited);
 }
-
-/* Each of these needs the grid to grow. */
-static vh_status try_batch(void *subject) {
-  const pair *p = subject;
-  return vh_grid_fuse_batch(p->grid, p->frames, 2);
-}
-
-static vh_status try_move(void *subject) {
-  const pair *p = subject;
-  return vh_grid_move_frame(p->grid, &p->frames[0], p->frames[1].world_from_camera);
-}
-
-static vh_status try_touch(void *subject) {
-  const pair *p = subject;
-  int32_t indices[8], count;
-  return vh_grid_touch(p->grid, &p->frames[1], indices, COUNT_OF(indices), &count);
-}
-
-TEST_BOTH(grid, a_batch_move_or_touch_without_memory_changes_nothing) {
-  vh_status (*const attempts[])(void *) = {try_batch, try_move, try_touch};
-  vh_context *limited = open_limited(context);
-  for (size_t i = 0; i < COUNT_OF(attempts); i++) {
-    scenario("attempt %zu", i);
-    pair p = pair_open(limited, (vh_grid_options){.capacity = 1, .depth_only = true});
-    pair_fuse(&p, &p.frames[0]);
-    CHECK_TRUE(squeeze(limited, attempts[i], pair_check, &p) > 3);
-    const pair unlimited = {.grid = p.expected, .frames = {p.frames[0], p.frames[1]}};
-    OK(attempts[i]((void *)&unlimited));
-    pair_check(&p);
-    pair_close(&p);
-  }
-  vh_context_destroy(limited);
-}
