@@ -48,7 +48,9 @@ VH_API void vh_map_destroy(vh_map *map);
 /** The options that would create a map like this one, with every default filled in. */
 VH_API vh_status vh_map_get_options(const vh_map *map, vh_map_options *options);
 
-/* ---- Batches. Keys are packed, `dims` coordinates each. Outputs must not overlap inputs. ---- */
+/* ---- Batches. Keys are packed, `dims` coordinates each. An output must overlap neither an input
+ * nor the map's own buffers. An input may lie in those, but not in elements that the call writes.
+ * ---- */
 
 /** Gives each key a buffer index, adding the keys that are absent.
  *
@@ -203,7 +205,8 @@ VH_API vh_status vh_map_reduce(vh_map *map, const vh_reduction *reduction);
 /** Removes every key, keeping the capacity. */
 VH_API vh_status vh_map_clear(vh_map *map);
 
-/** Raises the capacity to `capacity` if it is lower, also a fixed one. Indices stay. */
+/** Raises the capacity to `capacity` if it is lower, also a fixed one, whose `max_batch` follows if
+ *  it was the capacity. Indices stay. */
 VH_API vh_status vh_map_reserve(vh_map *map, size_t capacity);
 
 /** Renumbers the keys 0 to size - 1, keeping their order and values.
@@ -227,7 +230,8 @@ VH_API vh_status vh_map_save(const vh_map *map, const char *path);
 /** Reads a saved map. A cut or damaged file is refused before memory is taken for its contents.
  *
  *  @param options  gives `capacity` (raised to what the file needs), `fixed_capacity`, `max_batch`
- *                  and `max_channels`. A key or value shape that it states must match the file's
+ *                  and `max_channels`. A key shape (`dims` with `key_type`) or value sizes that
+ *                  it states must match the file's
  */
 VH_API vh_status vh_map_load(vh_context *context, const char *path, const vh_map_options *options,
                              vh_map **map);

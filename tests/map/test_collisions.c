@@ -10,9 +10,8 @@ static vh_probe probe_of(const vh_table *table, const void *keys, size_t i) {
 /* A state of the hash, before its last round, that leads to the table's last line. */
 static uint32_t state_for_last_line(const vh_table *table) {
   for (uint32_t state = 0;; state++) {
-    uint32_t offset = vh_mix(state);
-    if (vh_scale(vh_mix(vh_inexact(offset)) + offset, table->lines) == table->lines - 1)
-      return state;
+    uint32_t offset = vh_mix(state), h = vh_mix(vh_inexact(offset));
+    if (vh_scale(h + offset * (h | 1), table->lines) == table->lines - 1) return state;
   }
 }
 
@@ -109,4 +108,34 @@ static void run_collisions(vh_context *context, vh_shape shape) {
 TEST_BOTH(map, colliding_keys_never_alias) {
   static const vh_shape shapes[] = {{3, 4}, {4, 4}, {3, 8}, {6, 4}};
   for (size_t i = 0; i < COUNT_OF(shapes); i++) run_collisions(context, shapes[i]);
+}
+
+/* Strided convolutions make such keys: few distinct low bits, in a box around the origin. */
+TEST_CPU(map, strided_lattices_keep_probes_short) {
+  static const struct {
+    int dims, sides[4], stride;
+  } lattices[] = {{4, {16, 32, 32, 32}, 512}, {4, {2, 64, 64, 64}, 256}, {3, {1, 512, 512}, 128}};
+  for (size_t n = 0; n < COUNT_OF(lattices); n++) {
+    const size_t dims = (size_t)lattices[n].dims;
+    const int *sides = lattices[n].sides;
+    size_t count = 1;
+    for (size_t a = 0; a < dims; a++) count *= (size_t)sides[a];
+    int32_t *keys = allocate(count * dims, sizeof *keys);
+    for (size_t i = 0; i < count; i++)
+      for (int a = 0, rest = (int)i; a < (int)dims; rest /= sides[a++])
+        keys[i * dims + a] =
+            a ? (rest % sides[a] - sides[a] / 2) * lattices[n].stride : rest % sides[a];
+    vh_map *map = NULL;
+    vh_map_options options = options_for((vh_shape){(int)dims, 4}, count);
+    vh_map_stats stats = {.struct_size = sizeof stats};
+    OK(vh_map_create(context, &options, &map));
+    OK(vh_map_activate(map, keys, count, NULL, NULL));
+    OK(vh_map_get_stats(map, &stats));
+    CHECK_EQUAL(stats.size, count);
+    CHECK(stats.mean_probe < 1.2 && stats.max_probe < 50,
+          "lattice %zu probes %g on average, and %zu at most", n, stats.mean_probe,
+          stats.max_probe);
+    vh_map_destroy(map);
+    free(keys);
+  }
 }

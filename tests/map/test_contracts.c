@@ -281,3 +281,32 @@ TEST_BOTH(map, view_finds_keys_and_reaches_values) {
     twin_destroy(&t);
   }
 }
+
+TEST_BOTH(map, inputs_may_lie_in_a_map_that_grows) {
+  enum { COUNT = 50000 };
+  vh_map_options options = {sizeof options, .dims = 1, .capacity = COUNT, .value_bytes = {4}};
+  vh_map *map = NULL;
+  int32_t *numbers = allocate(2 * (size_t)COUNT, 4), *values = allocate(2 * (size_t)COUNT, 4);
+  for (int32_t i = 0; i < 2 * COUNT; i++) numbers[i] = i;
+  OK(vh_map_create(context, &options, &map));
+  OK(vh_map_insert(map, numbers, COUNT, (const void *[]){numbers + COUNT}, NULL, NULL));
+  /* The values become keys, and the keys their values. */
+  OK(vh_map_insert(map, vh_map_values(map, 0), COUNT, (const void *[]){vh_map_keys(map)}, NULL,
+                   NULL));
+  OK(vh_context_copy(context, values, vh_map_keys(map), 8 * (size_t)COUNT));
+  CHECK_ROWS("keys", values, numbers, 2 * (size_t)COUNT, 4);
+  OK(vh_context_copy(context, values, vh_map_values(map, 0), 8 * (size_t)COUNT));
+  CHECK_ROWS("new values", values + COUNT, numbers, COUNT, 4);
+  vh_map_destroy(map);
+  free(numbers), free(values);
+}
+
+TEST_CPU(map, a_default_max_batch_follows_the_capacity) {
+  vh_map_options options = {.struct_size = sizeof options};
+  twin t = twin_create(context, fixed(options_for(INT32X3, 10), 10), ON_HOST);
+  twin_reserve(&t, 500);
+  OK(vh_map_get_options(t.map, &options));
+  CHECK_EQUAL(options.max_batch, 500);
+  CHECK_TRUE(twin_range(&t, VH_MAP_ACTIVATE, KEYS_NEAR, 0, 500));
+  twin_destroy(&t);
+}

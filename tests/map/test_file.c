@@ -195,3 +195,15 @@ TEST_CPU(file, a_failed_save_keeps_the_old_file) {
   twin_verify(&t);
   twin_destroy(&t);
 }
+
+/* int32 is the zero of its enum, so `dims` must count as stating it. */
+TEST_CPU(file, wider_keys_than_stated_are_refused) {
+  twin t = twin_create(context, options_for((vh_shape){3, 8}, 4), ON_HOST);
+  const path name = temporary_path("wide.vhm");
+  const vh_map_options narrow = {sizeof narrow, .dims = 3, .key_type = VH_KEY_INT32};
+  vh_map *loaded = NULL;
+  OK(vh_map_save(t.map, name.text));
+  INVALID(vh_map_load(context, name.text, &narrow, &loaded));
+  remove(name.text);
+  twin_destroy(&t);
+}

@@ -154,6 +154,8 @@ void twin_clear(twin *t) {
 
 void twin_reserve(twin *t, size_t capacity) {
   OK(vh_map_reserve(t->map, capacity));
+  if (t->options.fixed_capacity && t->options.max_batch == t->options.capacity)
+    t->options.max_batch = VH_MAX(t->options.max_batch, capacity);
   t->options.capacity = VH_MAX(t->options.capacity, capacity);
 }
 

@@ -72,8 +72,10 @@ VH_INLINE vh_probe vh_probe_start(const vh_table *table, vh_shape shape, vh_key 
     }
     tag = vh_inexact(tag ^ offset);
   }
-  uint32_t h = vh_mix(tag);
-  vh_probe probe = {4 * vh_scale(h + offset, table->lines) + ((h + corner) & 3), tag, 0};
+  /* An odd factor keeps that spacing but shuffles the order, and the bucket varies too. Otherwise a
+   * lattice of wide stride would fill successive lines, which is just where probes go. */
+  const uint32_t h = vh_mix(tag), line = vh_scale(h + offset * (h | 1), table->lines);
+  vh_probe probe = {4 * line + ((h + corner + (offset * 0x9e3779b1u >> 30)) & 3), tag, 0};
   return probe;
 }
 

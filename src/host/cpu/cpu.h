@@ -14,6 +14,9 @@ uint64_t vh_cpu_for(const vh_call *call, vh_range_function *function, const void
 void vh_cpu_run(vh_call *call, vh_pass pass, const void *job, vh_launch launch);
 void vh_cpu_list(vh_call *call, const vh_listing *job);
 
+/* Lists the bits of words [begin, end), from `rank` on, and stops at the job's limit. */
+void vh_cpu_list_words(const vh_listing *job, size_t begin, size_t end, uint32_t rank);
+
 void vh_cpu_claim(vh_call *call, const vh_activation *job);
 void vh_cpu_rank(vh_call *call, const vh_activation *job);
 void vh_cpu_finish(vh_call *call, const vh_activation *job);

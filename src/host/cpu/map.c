@@ -20,7 +20,10 @@ VH_INLINE uint64_t claim_as(const vh_activation *job, vh_form form, uint32_t beg
   const vh_site site = vh_site_of(&job->map, job->source.count, begin / GRAIN);
   const uint32_t live_end = vh_source_end(&job->source);
   for (uint32_t first = begin; first < end; first += 32) {
-    if (vh_atomic_load(&job->map.state->gave_up)) break;
+    if (vh_atomic_load(&job->map.state->gave_up)) {
+      job->lost[first / 32] = ~0u;
+      continue;
+    }
     const uint32_t count = VH_MIN(end - first, 32);
     uint32_t repeats = 0, won = 0;
     group g;
@@ -52,7 +55,9 @@ VH_INLINE uint64_t finish_as(const vh_activation *job, vh_form form, uint32_t be
   const bool fix_slots = !vh_is_identity(job, outcome);
   for (uint32_t position = begin; position < end; position++) {
     uint32_t index = outcome.refused ? VH_NONE : job->indices[position];
-    bool won = !outcome.refused && job->ranks[position / 32].won >> position % 32 & 1;
+    bool won = job->ranks[position / 32].won >> position % 32 & 1;
+    if (won && outcome.refused) vh_disown(job, position);
+    won &= !outcome.refused;
     if (fix_slots) vh_resolve(job, outcome, &index, 1);
     job->indices[position] = index;
     if (job->is_new) job->is_new[position] = won;
@@ -116,19 +121,13 @@ static uint64_t find_range(const void *job, size_t begin, size_t end) {
   return VH_WITH_FORM(own.source.form, find_as, &own, (uint32_t)begin, (uint32_t)end);
 }
 
-static uint64_t undo_range(const void *activation, size_t begin, size_t end) {
-  const vh_activation *job = activation;
-  for (size_t bucket = begin; bucket < end; bucket++)
-    vh_settle_slots(job, job->map.state->outcome, job->map.table.slots + 4 * bucket);
-  return 0;
-}
-
 void vh_cpu_claim(vh_call *call, const vh_activation *job) {
   job->map.state->outcome = vh_open_batch(job->map.state);
   vh_cpu_for(call, claim_range, job, job->source.count, GRAIN);
 }
 
 void vh_cpu_rank(vh_call *call, const vh_activation *job) {
+  (void)call;
   const vh_outcome *outcome = &job->map.state->outcome;
   uint32_t winners = 0;
   for (uint32_t word = 0; word < vh_word_count(job->source.count); word++) {
@@ -138,13 +137,13 @@ void vh_cpu_rank(vh_call *call, const vh_activation *job) {
     winners += vh_popcount(won);
   }
   vh_listing holes = vh_hole_listing(job, outcome->base, outcome->size_before);
-  if (winners) vh_cpu_list(call, &holes);
+  holes.limit = VH_MIN(winners, outcome->base - outcome->size_before);
+  vh_cpu_list_words(&holes, 0, vh_word_count(holes.bits.count), 0);
   vh_close_activation(job, winners);
 }
 
 void vh_cpu_finish(vh_call *call, const vh_activation *job) {
   const vh_outcome outcome = job->map.state->outcome;
-  if (outcome.refused) vh_cpu_for(call, undo_range, job, 4 * (size_t)job->map.table.lines, 8192);
   vh_cpu_for(call, finish_range, job, job->source.count, GRAIN);
   vh_mark_occupied(job, outcome, 0, 1);
 }

@@ -35,13 +35,23 @@ VH_INLINE uint64_t count_part_body(const vh_listing *job, size_t begin, size_t e
 }
 VH_VECTORISED(count_part)
 
+void vh_cpu_list_words(const vh_listing *job, size_t begin, size_t end, uint32_t rank) {
+  const vh_listing own = *job;
+  for (size_t first = begin; first < end && rank < own.limit; first += 64) {
+    const size_t last = VH_MIN(first + 64, end);
+    uint32_t any = 0; /* holes are sparse, and this loop vectorises */
+    for (size_t word = first; word < last; word++) any |= own.bits.words[word] ^ own.bits.flip;
+    for (uint32_t word = (uint32_t)first; any && word < last; word++)
+      for (uint32_t set = vh_bits_word(own.bits, word); set && rank < own.limit; set &= set - 1)
+        own.positions[rank++] = 32 * word + vh_lowest_bit(set);
+  }
+}
+
 static uint64_t list_part(const void *listing, size_t begin, size_t end) {
-  const vh_listing job = *(const vh_listing *)listing;
+  const vh_listing *job = listing;
   uint32_t rank = 0;
-  for (size_t part = 0; part < begin / words_in_part(&job); part++) rank += job.parts[part];
-  for (uint32_t word = (uint32_t)begin; word < end && rank < job.limit; word++)
-    for (uint32_t set = vh_bits_word(job.bits, word); set && rank < job.limit; set &= set - 1)
-      job.positions[rank++] = 32 * word + vh_lowest_bit(set);
+  for (size_t part = 0; part < begin / words_in_part(job); part++) rank += job->parts[part];
+  vh_cpu_list_words(job, begin, end, rank);
   return 0;
 }
 

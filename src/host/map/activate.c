@@ -30,31 +30,41 @@ static bool try_activate(vh_call *call, vh_map *map, vh_activation *job) {
   return answer >> 32 != VH_DOES_NOT_FIT;
 }
 
+/* The storage that the call began with is kept in `original` until the call ends: its inputs may
+ * lie there, and if it fails the map goes back to it. */
+static void grow_to(vh_call *call, vh_map *map, size_t capacity, vh_map **original) {
+  if (*original)
+    vh_map_resize(call, map, capacity);
+  else
+    *original = vh_map_move(call, map, capacity);
+}
+
 /* The count of a refused batch may be cut short, so growth goes by an estimate that is the same on
  * every run. Should that fall short, the next round doubles. */
-static void grow_for(vh_call *call, vh_map *map, const vh_source *source) {
+static void grow_for(vh_call *call, vh_map *map, const vh_source *source, vh_map **original) {
   const size_t size = vh_map_census(call, map).size, old = map->options.capacity;
   if (size + source->count <= 2 * old) { /* doubling is sure to do, so spare the estimate */
-    vh_map_resize(call, map, vh_map_next_capacity(call, map, 0));
+    grow_to(call, map, vh_map_next_capacity(call, map, 0), original);
     if (!vh_call_forgive(call, VH_ERROR_OUT_OF_MEMORY)) return;
   }
   const size_t estimate = vh_map_estimate_new(call, map, source);
   const size_t needed = VH_MAX(size + VH_MIN(estimate, source->count), old + 1);
   if (!vh_call_ok(call)) return;
   size_t capacity = vh_map_next_capacity(call, map, needed);
-  do vh_map_resize(call, map, capacity);
+  do grow_to(call, map, capacity, original);
   while (vh_map_step_back(call, needed, &capacity));
 }
 
 /* A long first batch for a map that nobody has sized is unlikely to fit, and a try is slow when all
  * of a GPU's threads fight over a tiny table. */
-static void size_for_first_batch(vh_call *call, vh_map *map, const vh_source *source) {
+static void size_for_first_batch(vh_call *call, vh_map *map, const vh_source *source,
+                                 vh_map **original) {
   const size_t capacity = map->options.capacity;
   if (map->options.fixed_capacity || map->most_size || capacity > VH_DEFAULT_CAPACITY ||
       source->count <= 16 * VH_DEFAULT_CAPACITY)
     return;
   size_t estimate = vh_map_estimate_new(call, map, source);
-  if (estimate > 2 * capacity) vh_map_resize(call, map, VH_MIN(estimate, source->count));
+  if (estimate > 2 * capacity) grow_to(call, map, VH_MIN(estimate, source->count), original);
 }
 
 /* Marks the first position of each index in job->heads. */
@@ -90,7 +100,10 @@ void vh_map_add(vh_call *call, vh_map *map, vh_map_operation operation, const vh
   vh_activation job = {.source = *source, .is_new = batch->is_new};
   vh_scratch_for_batch(call, map, source->count, &job);
   if (batch->indices) job.indices = (uint32_t *)batch->indices;
-  size_for_first_batch(call, map, source);
-  while (!try_activate(call, map, &job)) grow_for(call, map, source);
+  vh_map *original = NULL;
+  size_for_first_batch(call, map, source, &original);
+  while (!try_activate(call, map, &job)) grow_for(call, map, source, &original);
   write_values(call, map, operation, &job, batch->values);
+  if (original && !vh_call_ok(call)) vh_map_swap_storage(map, original);
+  vh_map_delete(call, original);
 }

@@ -96,7 +96,7 @@ static bool read_header(vh_archive *archive, header *head, vh_map_options *store
 static bool merge_options(const vh_archive *archive, const vh_map_options *stored,
                           vh_map_options *given) {
   if ((given->dims && given->dims != stored->dims) ||
-      (given->key_type && given->key_type != stored->key_type) ||
+      ((given->dims || given->key_type) && given->key_type != stored->key_type) ||
       (given->value_bytes[0] &&
        memcmp(given->value_bytes, stored->value_bytes, sizeof stored->value_bytes) != 0))
     vh_call_fail(archive->call, VH_ERROR_INVALID_ARGUMENT,

@@ -81,6 +81,10 @@ void vh_map_resize(vh_call *call, vh_map *map, size_t capacity);
 /* A clone, as a call of its own. A tight one has no spare capacity and no scratch. */
 vh_status vh_map_copy(const vh_map *map, vh_context *context, bool tight, vh_map **clone);
 
+/* The same, but returns the old storage as a map, or NULL. Delete it, or swap it back first. */
+vh_map *vh_map_move(vh_call *call, vh_map *map, size_t capacity);
+void vh_map_swap_storage(vh_map *map, vh_map *other);
+
 /* At least `needed`, and enough that growth costs a constant for each key. Fails at the limit. */
 size_t vh_map_next_capacity(vh_call *call, const vh_map *map, size_t needed);
 

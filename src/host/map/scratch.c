@@ -26,17 +26,23 @@ static void provide_batch(vh_call *call, vh_scratch *scratch, uint32_t positions
 
 void vh_scratch_for_batch(vh_call *call, vh_map *map, uint32_t count, vh_activation *job) {
   vh_scratch *scratch = &map->scratch;
-  /* A quarter more than before at least, for batches that creep upward. */
-  if (count > scratch->positions)
-    provide_batch(call, scratch, VH_MAX(count, scratch->positions + scratch->positions / 4));
+  if (count > scratch->positions && vh_call_ok(call)) {
+    /* A quarter more than before if there is room, for batches that creep upward. */
+    const uint32_t ample = scratch->positions + scratch->positions / 4;
+    if (ample > count) provide_batch(call, scratch, ample);
+    if (ample <= count || vh_call_forgive(call, VH_ERROR_OUT_OF_MEMORY))
+      provide_batch(call, scratch, count);
+  }
   lay_out_batch(&(vh_layout){scratch->batch.data, 0}, scratch->positions, job);
 }
 
 void *vh_scratch_for_sorting(vh_call *call, vh_map *map, uint32_t count) {
   size_t bytes =
       call->context->backend->sorting_bytes(call->context, &map->storage.store.table, count);
+  if (!bytes || !vh_call_ok(call)) return NULL;
   vh_call_provide(call, &map->scratch.sorting, bytes);
-  return bytes ? map->scratch.sorting.data : NULL;
+  vh_call_forgive(call, VH_ERROR_OUT_OF_MEMORY); /* sorting only saves time */
+  return map->scratch.sorting.data;
 }
 
 /* The sums and counts, which start as zero, come before the extremes. */

@@ -60,25 +60,36 @@ static void copy_contents(vh_call *call, const vh_map *to, const vh_map *from, u
                  end * vh_column_bytes(&from->options, c));
 }
 
-void vh_map_resize(vh_call *call, vh_map *map, size_t capacity) {
+void vh_map_swap_storage(vh_map *map, vh_map *other) {
+  const vh_map was = *map;
+  *map = *other;
+  *other = was;
+  if (was.options.fixed_capacity) return;
+  other->scratch = map->scratch; /* a growing map's does not depend on its capacity */
+  map->scratch = was.scratch;
+}
+
+vh_map *vh_map_move(vh_call *call, vh_map *map, size_t capacity) {
   vh_census census = vh_map_census(call, map);
   uint32_t end = census.size ? (uint32_t)VH_MIN(census.end, capacity) : 0;
   vh_map_options options = map->options;
+  if (options.fixed_capacity && options.max_batch == options.capacity)
+    options.max_batch = VH_MAX(options.max_batch, capacity);
   options.capacity = capacity;
   vh_map *other = vh_map_new(call, &options);
-  if (!other) return;
+  if (!other) return NULL;
   copy_contents(call, other, map, end);
   if (end) vh_map_rebuild(call, other, census.size, end, NULL);
-  if (vh_call_ok(call)) {
-    vh_map old = *map;
-    *map = *other;
-    *other = old;
-    if (!options.fixed_capacity) { /* its scratch does not depend on the capacity */
-      other->scratch = map->scratch;
-      map->scratch = old.scratch;
-    }
+  if (!vh_call_ok(call)) {
+    vh_map_delete(call, other);
+    return NULL;
   }
-  vh_map_delete(call, other);
+  vh_map_swap_storage(map, other);
+  return other;
+}
+
+void vh_map_resize(vh_call *call, vh_map *map, size_t capacity) {
+  vh_map_delete(call, vh_map_move(call, map, capacity));
 }
 
 size_t vh_map_next_capacity(vh_call *call, const vh_map *map, size_t needed) {

@@ -114,15 +114,15 @@ template <class Form, uint32_t Each> __device__ void claim_runs(const vh_activat
   if (first >= job.source.count) return;
 
   const vh_site site = vh_site_of(&job.map, job.source.count, blockIdx.x);
-  const bool is_lost = job.map.state->gave_up; // only a hint, so a stale value will do
+  const bool gave_up = job.map.state->gave_up; // only a hint, so a stale value will do
   if (lane < Each) span.won[lane] = 0;
   const Heads<Each> heads = find_runs<Form, Each>(job.source, first, span.runs);
-  if (__any_sync(ALL_LANES, is_lost)) return;
+  const uint32_t runs = __any_sync(ALL_LANES, gave_up) ? 0 : heads.count();
   if (lane == 0) *reinterpret_cast<Heads<Each> *>(job.heads + first / 32) = heads;
   __syncwarp();
 
 #pragma unroll 1
-  for (uint32_t run = lane, runs = heads.count(); run < runs; run += 32) {
+  for (uint32_t run = lane; run < runs; run += 32) {
     const Run<Form> own = span.runs[run];
     uint32_t start = own.start, position = first + start, value = VH_NONE;
     if (!(start & DEAD)) {

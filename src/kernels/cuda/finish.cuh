@@ -84,6 +84,14 @@ __device__ void adopt_winners(const vh_activation &job, vh_outcome outcome, uint
              vh_index_of_rank(&job, outcome, before + j), fix_slots);
 }
 
+template <uint32_t Words>
+__device__ void disown_winners(const vh_activation &job, uint32_t first, uint32_t my_won) {
+#pragma unroll 1
+  for (uint32_t k = 0; k < Words; k++)
+    if (__shfl_sync(ALL_LANES, my_won, k) >> lane_id() & 1)
+      vh_disown(&job, first + 32 * k + lane_id());
+}
+
 // What a warp needs of the earlier steps, loaded before it knows the outcome.
 template <uint32_t Each, uint32_t Spans> struct Share {
   static constexpr uint32_t SPAN = 32 * Each, WORDS = Spans * Each;
@@ -146,13 +154,16 @@ __device__ void finish(const vh_activation &job, vh_outcome outcome, bool by_reg
   const bool identity = vh_is_identity(&job, outcome);
   // Many winners are cheaper to renumber in one sweep than by a random write each.
   const uint32_t most_by_slot = by_region || !job.slots ? 0 : job.map.table.lines;
-  const bool sweep = outcome.refused || (!identity && outcome.added > most_by_slot);
+  const bool sweep = outcome.refused ? !most_by_slot : !identity && outcome.added > most_by_slot;
   if (share.first < job.source.count) {
     if (outcome.refused || identity)
       finish_plainly<Form, 32 * Each * Spans>(job, outcome, share.first);
     else
       finish_runs<Form>(job, outcome, share, by_region, !sweep);
   }
-  if (sweep) sweep_table(job, outcome);
+  if (sweep)
+    sweep_table(job, outcome);
+  else if (outcome.refused)
+    disown_winners<Each * Spans>(job, share.first, share.my_rank.won);
   vh_mark_occupied(&job, outcome, thread_id(), gridDim.x * BLOCK);
 }

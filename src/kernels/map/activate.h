@@ -118,6 +118,11 @@ VH_INLINE void vh_adopt(const vh_activation *job, vh_form form, uint32_t positio
   if (fix_slot) vh_store_low(job->map.table.slots + slot, index);
 }
 
+/* Takes a winner's claim back. Every slot that a batch took is held by one of its winners. */
+VH_INLINE void vh_disown(const vh_activation *job, uint32_t position) {
+  job->map.table.slots[job->slots[position]] = VH_EMPTY_SLOT;
+}
+
 /* Makes the provisional values among four slots final, or empties them if the batch was refused.
  * Returns whether there were any. */
 VH_INLINE bool vh_settle_slots(const vh_activation *job, vh_outcome outcome, uint64_t slots[4]) {
