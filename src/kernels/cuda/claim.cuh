@@ -113,11 +113,11 @@ template <class Form, uint32_t Each> __device__ void claim_runs(const vh_activat
   const uint32_t lane = lane_id(), first = (thread_id() - lane) * Each;
   if (first >= job.source.count) return;
 
-  const vh_site site = vh_site_of(&job.map, job.source.count, blockIdx.x);
-  const bool gave_up = job.map.state->gave_up; // only a hint, so a stale value will do
   if (lane < Each) span.won[lane] = 0;
   const Heads<Each> heads = find_runs<Form, Each>(job.source, first, span.runs);
-  const uint32_t runs = __any_sync(ALL_LANES, gave_up) ? 0 : heads.count();
+  const vh_site site = vh_site_of(&job.map, job.source.count, blockIdx.x);
+  // Giving up early is only a hint, so a stale value will do.
+  const uint32_t runs = __any_sync(ALL_LANES, job.map.state->gave_up) ? 0 : heads.count();
   if (lane == 0) *reinterpret_cast<Heads<Each> *>(job.heads + first / 32) = heads;
   __syncwarp();
 
