@@ -7,6 +7,7 @@ add_library(voxhash_objects OBJECT
   host/grid/raycast.c
   host/grid/rules.c host/cpu/raycast.c
   host/grid/blocks.c host/grid/file.c host/grid/merge.c host/grid/pieces.c
+  host/track/plan.c host/track/tracker.c host/cpu/align.c
   host/map/activate.c host/map/batch.c host/map/erase.c host/map/file.c host/map/map.c
   host/map/reduce.c host/map/scratch.c host/map/storage.c host/map/survey.c)
 target_include_directories(voxhash_objects PRIVATE ${PROJECT_SOURCE_DIR}/include .)
@@ -29,6 +30,7 @@ if(VOXHASH_HAS_CUDA)
   target_sources(voxhash_objects PRIVATE
     host/cuda/allocator.c host/cuda/backend.c host/cuda/diagnosis.c host/cuda/open.c
     host/cuda/queries.c
+    kernels/cuda/align.cu
     kernels/cuda/activate.cu kernels/cuda/find.cu kernels/cuda/fuse.cu kernels/cuda/mark.cu
     kernels/cuda/passes.cu kernels/cuda/primitives.cu kernels/cuda/raycast.cu
     kernels/cuda/sort.cu kernels/cuda/sorted.cu)

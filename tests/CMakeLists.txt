@@ -11,6 +11,11 @@ if(VOXHASH_HAS_CUDA)
   target_compile_definitions(voxhash-tests PRIVATE VOXHASH_HAS_CUDA)
   target_link_libraries(voxhash-tests PRIVATE CUDA::cudart_static)
 endif()
+# The tracker's cases walk through voxhash-fuse's room, which needs no image library.
+set(room ${PROJECT_SOURCE_DIR}/examples/fuse)
+file(GLOB track_sources CONFIGURE_DEPENDS track/*.c)
+target_sources(voxhash-tests PRIVATE ${track_sources} ${room}/room.c ${room}/room_scene.c)
+set_source_files_properties(${track_sources} PROPERTIES INCLUDE_DIRECTORIES ${room})
 add_test(NAME voxhash-tests COMMAND voxhash-tests)
 
 # The tests find these beside themselves, so that bin/ and lib/ can be copied to another machine.

@@ -56,6 +56,8 @@ TEST_BOTH(examples, print_what_they_should) {
                 "before: the wall is off by up to 30 mm\n"
                 "after: the wall is off by up to 0 mm\n");
   check_outcome(run_example("voxhash-example-own_weights", on_cpu), 0, "is off by 4 mm;");
+  check_outcome(run_example("voxhash-example-slam", on_cpu), 0,
+                "tracked 11 of 11 frames, and moved 0.30 m to the right\n");
 #ifdef VOXHASH_HAS_CUDA
   check_outcome(run_example("voxhash-example-device_view", on_cpu), on_cpu ? 77 : 0,
                 on_cpu ? "needs a GPU" : "1000 voxels have 600 open faces\n");

@@ -9,5 +9,6 @@
 #include "mesh.h"
 #include "raycast.h"
 #include "submap.h"
+#include "track.h"
 
 #endif

@@ -48,6 +48,9 @@ typedef struct vh_backend {
   void (*mark)(vh_call *call, const vh_fusion *job);
   void (*integrate)(vh_call *call, const vh_fusion *job);
   void (*cast)(vh_call *call, const vh_casting *job);
+
+  /* The tracker's */
+  void (*align)(vh_call *call, const vh_alignment *job);
 } vh_backend;
 
 extern const vh_backend vh_cpu_backend;

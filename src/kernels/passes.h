@@ -16,6 +16,7 @@
 #include "map/reduce.h"
 #include "map/survey.h"
 #include "map/values.h"
+#include "track/verdict.h"
 
 /* X(name, job type, elements that are worth handing to a CPU thread) */
 #define VH_PASSES(X)                                                                               \
@@ -48,6 +49,10 @@
   X(voxel_centres, vh_block_list, 16384)                                                           \
   X(stage, vh_staging, VH_GROUP_SHOTS)                                                             \
   X(tell, vh_telling, 1)                                                                           \
+  X(track_intake, vh_intake, 4096)                                                                 \
+  X(track_halve, vh_halving, 16384)                                                                \
+  X(track_facets, vh_pyramids, 8192)                                                               \
+  X(track_adopt, vh_adoption, 1)                                                                   \
   X(mesh_signs, vh_mesher, 4096)                                                                   \
   X(mesh_count, vh_mesher, 64)                                                                     \
   X(mesh_sum, vh_mesher, 256)                                                                      \

@@ -26,4 +26,6 @@ void vh_cpu_mark(vh_call *call, const vh_fusion *job);
 void vh_cpu_integrate(vh_call *call, const vh_fusion *job);
 void vh_cpu_cast(vh_call *call, const vh_casting *job);
 
+void vh_cpu_align(vh_call *call, const vh_alignment *job);
+
 #endif

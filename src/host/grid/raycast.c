@@ -117,19 +117,23 @@ void vh_grid_cast(vh_call *call, vh_grid *grid, const vh_raycast *raycast) {
   VH_STEP(call, cast, &job);
 }
 
+void vh_raycast_place_outputs(vh_call *call, vh_raycast *raycast) {
+  const size_t pixels = (size_t)raycast->camera.width * (size_t)raycast->camera.height;
+  raycast->depth_m = float_output(call, raycast->depth_m, pixels, "depth_m");
+  raycast->vertices = float_output(call, raycast->vertices, 3 * pixels, "vertices");
+  raycast->normals = float_output(call, raycast->normals, 3 * pixels, "normals");
+  place_cell_outputs(call, pixels, &raycast->colors, &raycast->voxels, &raycast->voxel_weights);
+}
+
 vh_status vh_grid_raycast(vh_grid *grid, const vh_raycast *raycast) {
   VH_NOT_NULL(grid);
   VH_NOT_NULL(raycast);
   vh_raycast given;
   VH_TRY(VH_READ_STRUCT(vh_raycast, &given, raycast));
   VH_TRY(vh_raycast_check(grid, &given));
-  const size_t pixels = (size_t)given.camera.width * (size_t)given.camera.height;
   vh_call call;
   vh_map_begin_batch(&call, grid->map);
-  given.depth_m = float_output(&call, given.depth_m, pixels, "depth_m");
-  given.vertices = float_output(&call, given.vertices, 3 * pixels, "vertices");
-  given.normals = float_output(&call, given.normals, 3 * pixels, "normals");
-  place_cell_outputs(&call, pixels, &given.colors, &given.voxels, &given.voxel_weights);
+  vh_raycast_place_outputs(&call, &given);
   vh_grid_cast(&call, grid, &given);
   return vh_call_end(&call);
 }
