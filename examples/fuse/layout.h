@@ -8,6 +8,8 @@ typedef struct listed_frame {
   const char *depth_path;
   const char *color_path; /**< NULL if there is none */
   const char *pose_origin, *camera_origin;
+  const char *pose_fault; /**< why the frame has no pose, naming the file; else NULL */
+  double time;            /**< in seconds, or the number in the file's name */
   double world_from_camera[16];
   vh_camera camera; /**< the depth image gives the size */
   double depth_units_per_m;

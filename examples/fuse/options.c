@@ -10,26 +10,34 @@
 
 const char fuse_help[] =
     "Usage: voxhash-fuse [DIR] -o FILE.ply [OPTION]...\n"
-    "Fuses posed RGB-D frames into a coloured triangle mesh.\n"
+    "Fuses RGB-D frames into a coloured triangle mesh.\n"
     "\n"
     "DIR holds frame-N.depth.png, frame-N.pose.txt and, if there is colour,\n"
-    "frame-N.color.png or .jpg, as in 7-Scenes and 3DMatch. Without DIR, a built-in\n"
-    "synthetic room is fused.\n"
+    "frame-N.color.png or .jpg, as in 7-Scenes and 3DMatch. Without DIR or --load, a\n"
+    "built-in synthetic room is fused.\n"
     "\n"
-    "  -o, --output FILE  the mesh, as binary PLY\n"
-    "      --voxel M      voxel size in metres (default 0.01)\n"
-    "      --max-depth M  ignore depth beyond this many metres (default 4)\n"
-    "      --min-views N  mesh only voxels that N frames saw (default 1)\n"
-    "      --device D     auto, cpu, cuda or cuda:N (default auto: a GPU if one works)\n"
-    "      --json         print the summary as JSON\n"
-    "  -h, --help         print this text\n"
-    "      --version      print the version\n"
+    "  -o, --output FILE      the mesh, as binary PLY\n"
+    "      --preview FILE     a shaded view of the result, as PNG\n"
+    "      --trajectory FILE  the pose of each fused frame, in TUM's format\n"
+    "      --save FILE        the grid, to go on from later\n"
+    "      --load FILE        start from a saved grid\n"
+    "      --track            find the poses; those in DIR give only a start and a check\n"
+    "      --voxel M          voxel size in metres (default 0.01)\n"
+    "      --max-depth M      ignore depth beyond this many metres (default 4)\n"
+    "      --min-views N      mesh only voxels that N frames saw (default 1)\n"
+    "      --device D         auto, cpu, cuda or cuda:N (default auto: a GPU if one works)\n"
+    "      --json             print the summary as JSON\n"
+    "  -h, --help             print this text\n"
+    "      --version          print the version\n"
     "\n"
     "Examples:\n"
     "  voxhash-fuse -o room.ply\n"
     "  voxhash-fuse scans/kitchen -o kitchen.ply --voxel 0.005 --min-views 3\n"
+    "  voxhash-fuse scans/walk -o walk.ply --track --trajectory walk.txt --save walk.vhg\n"
+    "  voxhash-fuse --load walk.vhg --preview walk.png\n"
     "\n"
-    "Exit status: 0 for success, 1 for a failed job, 2 for wrong usage.\n";
+    "Exit status: 0 for success, 1 for a failed job, 2 for wrong usage. Ctrl-C\n"
+    "stops early, writes what was fused, and gives 130.\n";
 
 static bool parse_length(const char *text, double *metres) {
   char *end = NULL;
@@ -55,7 +63,26 @@ static bool set_output(const char *value, fuse_options *options) {
   return *value != 0;
 }
 
+static bool set_trajectory(const char *value, fuse_options *options) {
+  return *(options->trajectory = value) != 0;
+}
+
+static bool set_save(const char *value, fuse_options *options) {
+  return *(options->save = value) != 0;
+}
+
+static bool set_load(const char *value, fuse_options *options) {
+  return *(options->load = value) != 0;
+}
+
+static bool set_preview(const char *value, fuse_options *options) {
+  const char *extension = strrchr(value, '.');
+  options->preview = value;
+  return *value && (!extension || strchr(extension, '/') || is_word(extension, ".png"));
+}
+
 static bool set_voxel(const char *value, fuse_options *options) {
+  options->has_voxel_size = true;
   return parse_length(value, &options->voxel_size_m) && options->voxel_size_m >= 1e-6 &&
          options->voxel_size_m <= 1e3;
 }
@@ -88,6 +115,10 @@ typedef struct valued_option {
 static const valued_option valued_options[] = {
     {"-o", set_output, "the name of a PLY file"},
     {"--output", set_output, "the name of a PLY file"},
+    {"--preview", set_preview, "the name of a PNG file"},
+    {"--trajectory", set_trajectory, "the name of a text file"},
+    {"--save", set_save, "the name of a grid file"},
+    {"--load", set_load, "the name of a grid file"},
     {"--voxel", set_voxel, "a size in metres from 1e-6 to 1000, such as 0.01"},
     {"--max-depth", set_max_depth, "a positive distance in metres, such as 4"},
     {"--min-views", set_min_views, "a whole number from 1 to 65535"},
@@ -110,6 +141,20 @@ static bool parse_valued(char **argv, int *at, fuse_options *options, failure *w
   return FAIL(why, "unknown option %s; see voxhash-fuse --help", word);
 }
 
+/* Only --save may replace the file that --load reads. */
+static bool check_files(const fuse_options *options, failure *why) {
+  const char *const files[] = {options->output, options->preview, options->trajectory,
+                               options->save, options->load};
+  for (int i = 0; i < 3; i++)
+    for (int j = i + 1; j < 5; j++)
+      if (files[i] && files[j] && strcmp(files[i], files[j]) == 0)
+        return FAIL(why, "%s: two options name this file; give each its own", files[i]);
+  if (options->load && !options->folder && (options->track || options->trajectory))
+    return FAIL(why, "--track and --trajectory need frames; with --load, name their folder");
+  return options->output || options->preview || options->trajectory || options->save ||
+         FAIL(why, "name the output with -o FILE.ply; see voxhash-fuse --help");
+}
+
 bool parse_options(int argc, char **argv, fuse_options *options, failure *why) {
   *options = (fuse_options){
       .voxel_size_m = 0.01, .max_depth_m = 4, .min_views = 1, .device_argument = "auto"};
@@ -123,6 +168,8 @@ bool parse_options(int argc, char **argv, fuse_options *options, failure *why) {
       options->folder = word;
     } else if (strcmp(word, "--") == 0) {
       options_ended = true;
+    } else if (strcmp(word, "--track") == 0) {
+      options->track = true;
     } else if (strcmp(word, "--json") == 0) {
       options->json = true;
     } else if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0) {
@@ -133,6 +180,5 @@ bool parse_options(int argc, char **argv, fuse_options *options, failure *why) {
       return false;
     }
   }
-  return options->output || options->help || options->version ||
-         FAIL(why, "name the output with -o FILE.ply; see voxhash-fuse --help");
+  return options->help || options->version || check_files(options, why);
 }

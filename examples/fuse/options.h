@@ -7,14 +7,15 @@
 #include <voxhash/core.h>
 
 typedef struct fuse_options {
-  const char *folder; /**< NULL for the built-in room */
-  const char *output;
+  const char *folder; /**< NULL for the built-in room or, with `load`, for no frames */
+  const char *output, *trajectory, *save, *load, *preview; /**< files; NULL if not asked for */
   double voxel_size_m, max_depth_m;
   int min_views;
   const char *device_argument; /**< as typed, for messages */
   vh_device_kind device;
   int ordinal;
-  bool json, help, version;
+  bool has_voxel_size; /**< it was given, and is not just the default */
+  bool track, json, help, version;
 } fuse_options;
 
 extern const char fuse_help[];

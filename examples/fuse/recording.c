@@ -35,6 +35,7 @@ bool recording_add_frame(recording *source, const listed_frame *frame, failure *
   return keep_string(source, &added->depth_path, why) &&
          keep_string(source, &added->color_path, why) &&
          keep_string(source, &added->pose_origin, why) &&
+         keep_string(source, &added->pose_fault, why) &&
          keep_string(source, &added->camera_origin, why);
 }
 
@@ -82,6 +83,14 @@ const char *recording_camera_origin(const recording *source, size_t index) {
   return source->frames ? source->frames[index].camera_origin : "the built-in room";
 }
 
+const char *recording_pose_fault(const recording *source, size_t index) {
+  return source->frames ? source->frames[index].pose_fault : NULL;
+}
+
+double recording_time(const recording *source, size_t index) {
+  return source->frames ? source->frames[index].time : (double)index;
+}
+
 static bool render_room_frame(size_t index, decoded_frame *decoded, failure *why) {
   const vh_camera camera = room_camera(640, 480);
   if (!image_resize(&decoded->depth, camera.width, camera.height, 2, why) ||
@@ -106,6 +115,7 @@ static bool read_listed_frame(const listed_frame *listed, decoded_frame *decoded
     decoded->frame.color = color->pixels;
   }
   memcpy(decoded->world_from_camera, listed->world_from_camera, sizeof listed->world_from_camera);
+  if (listed->pose_fault) decoded->frame.world_from_camera = NULL;
   decoded->frame.camera = listed->camera;
   decoded->frame.camera.width = depth->width;
   decoded->frame.camera.height = depth->height;

@@ -1,4 +1,4 @@
-/* A source of posed RGB-D frames: a folder in a known layout, or the built-in room.
+/* A source of RGB-D frames: a folder in a known layout, or the built-in room.
  *
  *   failure why;
  *   recording *source = recording_open(folder, &why);
@@ -27,7 +27,8 @@ typedef struct image {
 /** Start it as zero and use it for any number of frames. `frame` points into the other fields, so
  *  the struct must stay where it was decoded. */
 typedef struct decoded_frame {
-  vh_frame frame; /**< uint16 depth, and RGB8 colour or none; `max_depth_m` is left at 0 */
+  /** uint16 depth, RGB8 colour or none, and a pose or none; `max_depth_m` is left at 0. */
+  vh_frame frame;
   double world_from_camera[16];
   image depth, color;
 } decoded_frame;
@@ -45,6 +46,12 @@ bool recording_has_color(const recording *source);
 /** What to name in a message about the frame's pose, or about its camera: the file it came from. */
 const char *recording_pose_origin(const recording *source, size_t index);
 const char *recording_camera_origin(const recording *source, size_t index);
+
+/** A message that says why the frame has no pose, or NULL if it has one. */
+const char *recording_pose_fault(const recording *source, size_t index);
+
+/** In seconds or, where the layout has no times, the frame's number. */
+double recording_time(const recording *source, size_t index);
 
 /** Reads one frame. Any number of threads may call it at once, each with its own `decoded`. */
 bool recording_decode(const recording *source, size_t index, decoded_frame *decoded, failure *why);

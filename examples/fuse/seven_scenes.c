@@ -1,4 +1,4 @@
-/* The layout of 7-Scenes and 3DMatch: frame-N.depth.png, frame-N.pose.txt and perhaps
+/* The layout of 7-Scenes and 3DMatch: frame-N.depth.png and perhaps frame-N.pose.txt and
  * frame-N.color.png or .jpg, in the folder itself or in its seq-NN folders. */
 #include "layout.h"
 #include "system.h"
@@ -79,16 +79,19 @@ static bool add_frame(const char *folder, char *const *names, size_t count, list
 
   char depth_path[PATH_BYTES], color_path[PATH_BYTES], pose_path[PATH_BYTES];
   if (!join_path(depth_path, folder, depth, why)) return false;
-  if (!pose)
-    return FAIL(why, "%.*s.pose.txt: is missing; every depth image needs a pose",
-                (int)(strlen(depth_path) - strlen(".depth.png")), depth_path);
   if (color && !join_path(color_path, folder, color, why)) return false;
   frame.depth_path = depth_path;
   frame.color_path = color ? color_path : NULL;
-  frame.pose_origin = pose_path;
-  return join_path(pose_path, folder, pose, why) &&
-         read_matrix(pose_path, 4, frame.world_from_camera, why) &&
-         recording_add_frame(source, &frame, why);
+  frame.time = (double)number_in(depth);
+  frame.pose_origin = pose ? pose_path : depth_path;
+  failure no_pose;
+  if (!pose)
+    describe_failure(&no_pose, "%.*s.pose.txt: is missing",
+                     (int)(strlen(depth_path) - strlen(".depth.png")), depth_path);
+  if (!pose || !join_path(pose_path, folder, pose, &no_pose) ||
+      !read_matrix(pose_path, 4, frame.world_from_camera, &no_pose))
+    frame.pose_fault = no_pose.text;
+  return recording_add_frame(source, &frame, why);
 }
 
 static bool has_frames(const string_list *names) {

@@ -1,5 +1,7 @@
 #include "summary.h"
 
+#include <math.h>
+
 static const struct {
   const char *key, *label;
 } stages[STAGE_COUNT] = {
@@ -17,6 +19,21 @@ static double total_seconds(const run_summary *summary) {
   return total;
 }
 
+static void print_frames(FILE *to, const fuse_options *options, const run_summary *summary) {
+  fprintf(to, "Frames  %zu from %s, %zu with colour%s\n", summary->frames,
+          options->folder ? options->folder : "the built-in room", summary->color_frames,
+          summary->interrupted ? ", until the interrupt" : "");
+  if (options->folder) fprintf(to, "Camera  %s\n", summary->camera_origin);
+  if (options->track)
+    fprintf(to, "Track   %zu tracked, %zu lost, %zu degenerate\n", summary->fused_frames,
+            summary->lost_frames, summary->degenerate_frames);
+  if (isfinite(summary->trajectory_error_m))
+    fprintf(to, "        trajectory error %.1f mm against the recorded poses\n",
+            1000 * summary->trajectory_error_m);
+  if (options->trajectory)
+    fprintf(to, "Poses   %zu in %s\n", summary->fused_frames, options->trajectory);
+}
+
 static void print_text(FILE *to, const fuse_options *options, const run_summary *summary) {
   const vh_context_info *context = &summary->context;
   if (context->device == VH_DEVICE_CUDA)
@@ -24,18 +41,21 @@ static void print_text(FILE *to, const fuse_options *options, const run_summary 
   else
     fprintf(to, "Device  CPU, %d thread%s\n", context->threads, context->threads == 1 ? "" : "s");
   if (*context->why_cpu) fprintf(to, "        no GPU was used: %s\n", context->why_cpu);
-  fprintf(to, "Frames  %zu from %s, %zu with colour\n", summary->frames,
-          options->folder ? options->folder : "the built-in room", summary->color_frames);
-  if (options->folder) fprintf(to, "Camera  %s\n", summary->camera_origin);
+  if (summary->frames) print_frames(to, options, summary);
   fprintf(to, "Grid    %zu blocks of %g mm voxels\n", summary->blocks,
-          1000 * options->voxel_size_m);
-  fprintf(to, "Mesh    %zu vertices and %zu triangles in %s\n", summary->vertices,
-          summary->triangles, options->output);
+          1000 * summary->voxel_size_m);
+  if (options->load) fprintf(to, "        loaded from %s\n", options->load);
+  if (options->save) fprintf(to, "        saved in %s\n", options->save);
+  if (options->output)
+    fprintf(to, "Mesh    %zu vertices and %zu triangles in %s\n", summary->vertices,
+            summary->triangles, options->output);
+  if (options->preview) fprintf(to, "Preview %s\n", options->preview);
   fprintf(to, "Time    %.1f ms\n", 1000 * total_seconds(summary));
   for (int stage = 0; stage < STAGE_COUNT; stage++) {
     const double ms = 1000 * summary->seconds[stage];
     fprintf(to, "        %-17s%8.1f ms", stages[stage].label, ms);
-    if (stage == STAGE_FUSE) fprintf(to, "  (%.3f ms a frame)", ms / (double)summary->frames);
+    if (stage == STAGE_FUSE && summary->frames)
+      fprintf(to, "  (%.3f ms a frame)", ms / (double)summary->frames);
     fputc('\n', to);
   }
 }
@@ -91,6 +111,17 @@ static void print_json(FILE *to, const fuse_options *options, const run_summary 
   print_json_field(to, "input", options->folder);
   print_json_field(to, "camera", summary->camera_origin);
   print_json_field(to, "output", options->output);
+  if (isfinite(summary->trajectory_error_m))
+    fprintf(to, "  \"trajectory_error_m\": %.6g,\n", summary->trajectory_error_m);
+  else
+    print_json_field(to, "trajectory_error_m", NULL);
+  fprintf(to,
+          "  \"tracked_frames\": %zu,\n"
+          "  \"lost_frames\": %zu,\n"
+          "  \"degenerate_frames\": %zu,\n"
+          "  \"interrupted\": %s,\n",
+          options->track ? summary->fused_frames : 0, summary->lost_frames,
+          summary->degenerate_frames, summary->interrupted ? "true" : "false");
   fprintf(to,
           "  \"threads\": %d,\n"
           "  \"voxel_size_m\": %.15g,\n"
@@ -102,7 +133,7 @@ static void print_json(FILE *to, const fuse_options *options, const run_summary 
           "  \"vertices\": %zu,\n"
           "  \"triangles\": %zu,\n"
           "  \"seconds\": {",
-          context->threads, options->voxel_size_m, options->max_depth_m, options->min_views,
+          context->threads, summary->voxel_size_m, options->max_depth_m, options->min_views,
           summary->frames, summary->color_frames, summary->blocks, summary->vertices,
           summary->triangles);
   for (int stage = 0; stage < STAGE_COUNT; stage++)

@@ -20,7 +20,12 @@ typedef enum run_stage {
 typedef struct run_summary {
   vh_context_info context;
   const char *camera_origin; /**< of the first frame */
-  size_t frames, color_frames, blocks, vertices, triangles;
+  double voxel_size_m;
+  size_t frames; /**< that were read: each is fused, lost or degenerate */
+  size_t fused_frames, lost_frames, degenerate_frames, color_frames;
+  double trajectory_error_m; /**< NaN if there is none to tell */
+  bool interrupted;
+  size_t blocks, vertices, triangles;
   double seconds[STAGE_COUNT];
 } run_summary;
 

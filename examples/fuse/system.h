@@ -14,6 +14,15 @@ bool path_exists(const char *path);
 /** Adds the names in the folder, in no particular order. */
 bool list_folder(const char *folder, string_list *names, failure *why);
 
+/* ---- Interrupts ---- */
+
+/** From now on SIGINT and SIGTERM are only noted. One that comes over a second after the first ends
+ *  the program at once. */
+void catch_interrupts(void);
+
+/** The number of the first such signal, or 0. */
+int caught_signal(void);
+
 /* ---- Output that appears whole or not at all ---- */
 
 /** Writes the contents. On failure it returns false and leaves the cause in errno. */

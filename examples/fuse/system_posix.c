@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -37,6 +38,32 @@ bool list_folder(const char *folder, string_list *names, failure *why) {
   closedir(listing);
   return ok;
 }
+
+/* ---- Interrupts ---- */
+
+static atomic_int first_signal;
+static atomic_llong first_signal_ms;
+
+/* A wrapper such as timeout(1) passes one interrupt on twice, which is not a user insisting. */
+static void on_interrupt(int number) {
+  const long long now_ms = (long long)(1000 * seconds_now());
+  if (!first_signal) {
+    first_signal_ms = now_ms;
+    first_signal = number;
+  } else if (now_ms - first_signal_ms > 1000) {
+    signal(number, SIG_DFL);
+    raise(number);
+  }
+}
+
+void catch_interrupts(void) {
+  struct sigaction action = {.sa_handler = on_interrupt, .sa_flags = SA_RESTART};
+  sigemptyset(&action.sa_mask);
+  sigaction(SIGINT, &action, NULL);
+  sigaction(SIGTERM, &action, NULL);
+}
+
+int caught_signal(void) { return first_signal; }
 
 /* ---- Output. The static functions leave the cause of a failure in errno. ---- */
 

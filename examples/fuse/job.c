@@ -1,0 +1,110 @@
+/* Taking a recording's frames into the grid, at their own poses or at tracked ones. */
+#include "job.h"
+
+#include "system.h"
+
+#include <math.h>
+
+void lap(fuse_job *job, run_stage stage) {
+  const double now = seconds_now();
+  job->summary.seconds[stage] += now - job->lap_start;
+  job->lap_start = now;
+}
+
+bool succeeded(vh_status status, const char *task, failure *why) {
+  const bool too_large = status == VH_ERROR_OUT_OF_MEMORY || status == VH_ERROR_FULL;
+  return status == VH_OK || FAIL(why, "cannot %s: %s%s", task, vh_last_error(),
+                                 too_large ? " (a larger --voxel needs less memory)" : "");
+}
+
+/* The library knows what is wrong with a frame, but not which file or option it came from. */
+static bool blame_pose(const fuse_job *job, size_t index, failure *why) {
+  return FAIL(why, "%s: %s", recording_pose_origin(job->source, index), vh_last_error());
+}
+
+static bool blame_camera(const fuse_job *job, size_t index, failure *why) {
+  return FAIL(why, "--voxel %g and --max-depth %g do not suit the camera (%s): %s",
+              job->summary.voxel_size_m, job->options->max_depth_m,
+              recording_camera_origin(job->source, index), vh_last_error());
+}
+
+static bool note_fused(fuse_job *job, size_t index, const vh_frame *frame, const double *pose,
+                       failure *why) {
+  return trajectory_add(&job->path, recording_time(job->source, index), pose,
+                        frame->world_from_camera, why);
+}
+
+static bool fuse_posed(fuse_job *job, size_t index, vh_frame frame, failure *why) {
+  static const double identity[16] = {1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1};
+  const vh_status status = vh_grid_fuse(job->grid, &frame);
+  if (status != VH_ERROR_INVALID_ARGUMENT)
+    return succeeded(status, "fuse", why) &&
+           note_fused(job, index, &frame, frame.world_from_camera, why);
+  /* The run is lost anyway, so try the frame again with a pose that is certainly good. */
+  blame_pose(job, index, why);
+  frame.world_from_camera = identity;
+  return vh_grid_fuse(job->grid, &frame) == VH_ERROR_INVALID_ARGUMENT &&
+         blame_camera(job, index, why);
+}
+
+/* Says so when tracking fails, fails in another way, or resumes. */
+static void report_change(const fuse_job *job, size_t index, vh_tracking_state state) {
+  static const char *const news[] = {
+      [VH_TRACKING_LOST] = "tracking is lost: the frame is blank or does not match the grid; "
+                           "frames are left out until it resumes",
+      [VH_TRACKING_DEGENERATE] = "tracking is degenerate: too little shape or texture is in view; "
+                                 "frames are left out until it resumes",
+      [VH_TRACKING_GOOD] = "tracking has resumed"};
+  fprintf(stderr, "voxhash-fuse: warning: frame %.16g: %s\n", recording_time(job->source, index),
+          news[state]);
+}
+
+/* `state` is the last frame's, and then this one's. */
+static bool track_and_fuse(fuse_job *job, size_t index, const vh_frame *frame,
+                           vh_tracking_state *state, failure *why) {
+  if (!job->path.count && frame->world_from_camera &&
+      vh_tracker_set_pose(job->tracker, frame->world_from_camera) != VH_OK)
+    return blame_pose(job, index, why);
+  vh_tracking result = {.struct_size = sizeof result};
+  const vh_status status = vh_tracker_step(job->tracker, frame, NULL, &result);
+  if (status == VH_ERROR_INVALID_ARGUMENT) return blame_camera(job, index, why);
+  if (!succeeded(status, "track", why)) return false;
+  if (result.state != *state) report_change(job, index, result.state);
+  *state = result.state;
+  job->summary.lost_frames += result.state == VH_TRACKING_LOST;
+  job->summary.degenerate_frames += result.state == VH_TRACKING_DEGENERATE;
+  return result.state != VH_TRACKING_GOOD ||
+         note_fused(job, index, frame, result.world_from_camera, why);
+}
+
+bool fuse_frames(fuse_job *job, failure *why) {
+  run_summary *summary = &job->summary;
+  const size_t count = job->source ? recording_frame_count(job->source) : 0;
+  vh_tracking_state state = VH_TRACKING_GOOD;
+  while (summary->frames < count && !summary->interrupted) {
+    const vh_frame *decoded = prefetch_next(job->ahead, why);
+    if (!decoded) return false;
+    lap(job, STAGE_DECODE_WAIT);
+
+    vh_frame frame = *decoded;
+    frame.max_depth_m = job->options->max_depth_m;
+    const size_t index = summary->frames++;
+    summary->color_frames += frame.color != NULL;
+    if (!(job->tracker ? track_and_fuse(job, index, &frame, &state, why)
+                       : fuse_posed(job, index, frame, why)))
+      return false;
+    summary->interrupted = summary->frames < count && caught_signal();
+    lap(job, STAGE_FUSE);
+  }
+  if (summary->interrupted)
+    fprintf(stderr, "voxhash-fuse: interrupted after %zu of %zu frames; writing what was fused\n",
+            summary->frames, count);
+
+  vh_grid_stats stats = {.struct_size = sizeof stats};
+  if (!succeeded(vh_grid_get_stats(job->grid, &stats), "fuse", why)) return false;
+  summary->blocks = stats.blocks;
+  summary->fused_frames = job->path.count;
+  summary->trajectory_error_m = job->tracker ? trajectory_error_m(&job->path) : NAN;
+  lap(job, STAGE_FUSE);
+  return true;
+}
