@@ -6,7 +6,7 @@ static const void *copy_to(char **end, const void *image, size_t bytes) {
   return *end - bytes;
 }
 
-static void move_images_to_device(scene *input) {
+void move_images_to_device(scene *input) {
   size_t pixels = 0;
   for (size_t i = 0; i < input->frame_count; i++) pixels += pixel_count(&input->frames[i]);
   char *depth = device_array(pixels * sizeof(uint16_t)), *color = device_array(pixels * 3);

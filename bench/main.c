@@ -11,7 +11,7 @@ static const char usage[] =
     "usage: voxhash-bench [options]\n"
     "Times each workload, in microseconds around the call and a wait, and checks its results.\n"
     "  --tsv          print name, median, minimum and maximum with tabs and no heading\n"
-    "  --data DIR     the folder that holds `kitchen`; default: $VOXHASH_DATA\n"
+    "  --data DIR     the folder that holds the kitchen recordings; default: $VOXHASH_DATA\n"
     "  --filter TEXT  comma-separated parts of names. ^ and $ anchor a part, and a leading -\n"
     "                 leaves its rows out. The `huge` rows run only if a part names them\n"
     "  --device NAME  auto (the default), cpu, cuda or cuda:N\n"
@@ -111,7 +111,8 @@ typedef bool row_action(const row *, const settings *);
 /* False if the action was false for any. */
 static bool for_chosen_rows(const settings *chosen, row_action *action) {
   const row *const tables[] = {grid_rows,  view_rows,      mesh_rows,  submap_rows, batch_rows,
-                               point_rows, whole_map_rows, churn_rows, device_rows, NULL};
+                               point_rows, whole_map_rows, churn_rows, device_rows, slam_rows,
+                               NULL};
   bool all_right = true, any = false;
   for (size_t table = 0; tables[table]; table++)
     for (const row *r = tables[table]; r->name; r++) {

@@ -16,7 +16,9 @@ void scenes_set_folder(const char *folder) { data_folder = folder; }
 /* ---- Frames ---- */
 
 static void decode(const recording *source, size_t index, decoded_frame *decoded, failure *why) {
-  if (recording_decode(source, index, decoded, why) && !decoded->frame.color)
+  if (recording_pose_fault(source, index))
+    describe_failure(why, "%s", recording_pose_fault(source, index));
+  else if (recording_decode(source, index, decoded, why) && !decoded->frame.color)
     describe_failure(why, "%s: this frame has no colour image",
                      recording_pose_origin(source, index));
 }
@@ -41,14 +43,23 @@ static scene read_scene(const char *folder) {
   return result;
 }
 
+static const scene *recorded(const char *name, scene *kept) {
+  if (!kept->frames) {
+    char folder[4096];
+    snprintf(folder, sizeof folder, "%s/%s", data_folder, name);
+    *kept = read_scene(folder);
+  }
+  return kept;
+}
+
 const scene *kitchen(void) {
   static scene kept;
-  if (!kept.frames) {
-    char folder[4096];
-    snprintf(folder, sizeof folder, "%s/kitchen", data_folder);
-    kept = read_scene(folder);
-  }
-  return &kept;
+  return recorded("kitchen", &kept);
+}
+
+const scene *kitchen_walk(void) {
+  static scene kept;
+  return recorded("kitchen-walk", &kept);
 }
 
 const scene *room(void) {

@@ -22,10 +22,11 @@ typedef struct voxels {
   reference distinct;
 } voxels;
 
-/* The folder that holds `kitchen`. */
+/* The folder that holds `kitchen` and `kitchen-walk`. */
 void scenes_set_folder(const char *folder);
 
 const scene *kitchen(void);
+const scene *kitchen_walk(void);
 const scene *room(void);
 
 size_t pixel_count(const vh_frame *frame);
