@@ -11,6 +11,7 @@ typedef struct fixture {
   vh_map *map, *fixed;
   pair grids;
   vh_grid *grid, *other; /* of the first frame and of the second */
+  vh_tracker *tracker;   /* of `grid`, made by the calls that need one */
   const vh_frame *frames;
   int32_t *keys;
   const void *values[1];
@@ -26,6 +27,15 @@ typedef struct fixture {
 } fixture;
 
 #define SIZED(type, ...) (&(type){sizeof(type), __VA_ARGS__})
+
+/* A tracker that a failed call made is kept for the next try. */
+static vh_status take_frame(fixture *f, bool fuses) {
+  const vh_tracker_options start = {sizeof start, f->frames[0].world_from_camera};
+  const vh_status status = f->tracker ? VH_OK : vh_tracker_create(f->grid, &start, &f->tracker);
+  if (status != VH_OK) return status;
+  return fuses ? vh_tracker_step(f->tracker, f->frames, NULL, NULL)
+               : vh_tracker_track(f->tracker, f->frames, NULL);
+}
 
 /* Every call that can allocate. A new one takes one line here. */
 #define CALLS(X)                                                                                   \
@@ -71,6 +81,8 @@ typedef struct fixture {
   X(move_frame, vh_grid_move_frame(f->grid, f->frames, f->frames[1].world_from_camera))            \
   X(touch, vh_grid_touch(f->grid, &f->frames[1], f->out, KEYS, f->out + KEYS))                     \
   X(voxel_centres, vh_grid_voxel_centres(f->grid, f->keys, 2, (float *)f->out))                    \
+  X(track, take_frame(f, false))                                                                   \
+  X(slam_step, take_frame(f, true))                                                                \
   X(merge, vh_grid_merge(f->grid, f->other, NULL))                                                 \
   X(grid_save, vh_grid_save(f->grid, f->grid_file.text))                                           \
   X(grid_load, vh_grid_load(f->context, f->grid_file.text, NULL, &f->new_grid))                    \
@@ -117,6 +129,7 @@ static fixture *set_up(vh_context *context) {
 
 static void tear_down(fixture *f) {
   vh_map_destroy(f->map), vh_map_destroy(f->fixed), vh_map_destroy(f->new_map);
+  vh_tracker_destroy(f->tracker);
   vh_grid_destroy(f->other), vh_grid_destroy(f->new_grid);
   vh_mesh_destroy(f->mesh), vh_mesh_update_destroy(f->update);
   vh_buffer_destroy(f->context, &f->buffer);
