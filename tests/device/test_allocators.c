@@ -191,8 +191,8 @@ static void cycle(vh_context *context) {
   const size_t cycles = is_pool(context) || !is_gpu(context) ? 1000 : 100; /* cudaFree is slow */
   void *keys = key_range(INT32X3, KEYS_NEAR, 0, KEYS);
   pair p = pair_open(context, (vh_grid_options){.capacity = 1, .depth_only = true});
-  p.frames[0].depth_stride_bytes = WIDTH * sizeof(uint16_t);
-  p.frames[0].camera.height = 2, p.frames[0].color = NULL;
+  vh_frame strip = p.frames[0];
+  strip.camera.height = 2;
   const vh_map_options options = options_for(INT32X3, 16);
   vh_context_info settled = {0};
   for (size_t i = 0; i < cycles; i++) {
@@ -201,7 +201,7 @@ static void cycle(vh_context *context) {
     OK(vh_map_activate(map, keys, KEYS, NULL, NULL));
     vh_map_destroy(map);
     OK(vh_grid_clear(p.grid));
-    OK(vh_grid_fuse(p.grid, &p.frames[0]));
+    OK(vh_grid_fuse(p.grid, &strip));
     if (i != SETTLED) continue;
     OK(vh_context_wait(context));
     settled = info_of(context);
