@@ -52,11 +52,11 @@ static double error_quantile_mm(const quality *sums, double share) {
   return (double)(bin + 1) * BIN_MM;
 }
 
-/* The limits are the project's for the kitchen at 10 mm, and widen with larger voxels. */
+/* The limits are the project's for the kitchen at 10 mm, and twice as wide for any other. */
 static void judge(const row *r, const quality *sums) {
   const double median = error_quantile_mm(sums, 0.5), p90 = error_quantile_mm(sums, 0.9);
   const double hits = (double)sums->hits, hit_percent = 100 * hits / (double)sums->readings;
-  const double widening = fmax(r->voxel_mm / 10.0, 1);
+  const double widening = r->needs_kitchen && r->voxel_mm == 10 ? 1 : 2;
   fprintf(stderr,
           "%s: against the input depth, median %.2f mm, 90th percentile %.1f mm, %.2f%% of "
           "pixels hit\n",

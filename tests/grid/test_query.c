@@ -160,7 +160,8 @@ TEST_BOTH(query, measures_from_a_fused_wall_and_refuses_bad_requests) {
   vh_grid *grid = open_grid(context, VOXEL_M, (vh_grid_options){.depth_only = true});
   OK(vh_grid_fuse(grid, &frame));
   /* At a voxel's centre, behind the wall, and hidden by it. */
-  const float points[] = {VOXEL_M / 2, VOXEL_M / 2, -1.5 * VOXEL_M, 0, 0.1f, 0.03f, 0, 0, 0.2f};
+  const float points[] = {VOXEL_M / 2, VOXEL_M / 2, (float)(-1.5 * VOXEL_M), 0, 0.1f, 0.03f, 0,
+                          0,           0.2f};
   float distances[3], gradients[9];
   bool observed[3];
   vh_query q = {sizeof q, points, 3, 0, observed, distances, gradients};

@@ -153,7 +153,7 @@ typedef struct scatter {
 static void scatter_rule(const void *argument, const int32_t *voxel, uint32_t fields[FIELDS]) {
   const scatter *s = argument;
   const int32_t key[3] = {voxel[0] >> 3, voxel[1] >> 3, voxel[2] >> 3};
-  const uint64_t pick = scramble((uint64_t)((key[0] * 64 + key[1]) * 64 + key[2] + 999999));
+  const uint64_t pick = scramble((uint32_t)((key[0] * 64 + key[1]) * 64 + key[2] + 999999));
   rng r = {pick + (uint64_t)((voxel[0] & 7) + 8 * (voxel[1] & 7) + 64 * (voxel[2] & 7))};
   r.state = scramble(r.state);
   fields[SAMPLES] = s->is_filled;

@@ -6,6 +6,7 @@
 #ifndef VH_KERNELS_GRID_RAYCAST_H
 #define VH_KERNELS_GRID_RAYCAST_H
 
+#include "kernels/lanes.h"
 #include "kernels/map/store.h"
 #include "ray.h"
 
@@ -14,7 +15,6 @@
 #define VH_SAMPLE_MARGIN 0.125f
 #define VH_CELL_MARGIN 3.0f
 
-#define VH_LOOK_AHEAD 4 /* samples */
 #define VH_AIM_ELEMENTS (VH_DIRECTORY_LINES / 2)
 
 /* On the device. */
@@ -134,59 +134,27 @@ VH_INLINE void vh_hit_write(const vh_casting *job, const vh_hit *hit, size_t pix
   }
 }
 
-/* A sample's voxel. */
-typedef struct vh_sample_site {
-  int32_t block;
-  uint32_t place;
-} vh_sample_site;
-
-VH_INLINE vh_sample_site vh_sample_site_of(const vh_field *field, const vh_view *view,
-                                           const vh_ray *ray, int32_t range) {
-  int32_t voxel[3];
-  vh_ray_voxel(view, ray, range, voxel);
-  vh_sample_site site = {vh_field_find(field, voxel[0] >> 3, voxel[1] >> 3, voxel[2] >> 3),
-                         vh_place_in_block(voxel[0], voxel[1], voxel[2])};
-  return site;
-}
-
-VH_INLINE vh_sums vh_sums_at(const vh_field *field, vh_sample_site site) {
-  return vh_sums_of(field, vh_word_of(field->shapes, site.block, site.place));
-}
-
-/* From an even range, returns the first even one that is observed, or one past the ray's end.
- * It looks at several at once: a view takes as long as its slowest ray waits for memory. */
-VH_INLINE int32_t vh_skip_unobserved(const vh_casting *job, const vh_view *view, const vh_ray *ray,
-                                     const uint32_t *slices, int32_t range) {
-  for (;; range += 2 * VH_LOOK_AHEAD) {
-    range = vh_skip_slices(slices, vh_tile_count(&job->tiling), range);
-    if (range > ray->end) return range;
-    vh_sample_site sites[VH_LOOK_AHEAD];
-    VH_UNROLL
-    for (int k = 0; k < VH_LOOK_AHEAD; k++)
-      sites[k] = vh_sample_site_of(&job->field, view, ray, range + 2 * k);
-    uint32_t stops = 0;
-    VH_UNROLL
-    for (int k = 0; k < VH_LOOK_AHEAD; k++)
-      stops |= (uint32_t)(vh_sums_at(&job->field, sites[k]).weight > 0) << k;
-    if (stops) return range + 2 * (int32_t)vh_lowest_bit(stops);
-  }
-}
-
 /* Returns whether the ray crosses a surface, and about where. */
 VH_INLINE bool vh_find_crossing(const vh_casting *job, const vh_view *view, const vh_ray *ray,
                                 float *crossing) {
   const uint32_t *slices = job->tiling.slices + vh_tile_at(&job->tiling, ray->across);
+  const uint32_t tiles = vh_tile_count(&job->tiling);
   vh_march march = vh_march_start(ray);
   vh_sums here = {0, 0};
-  for (bool may_leap = true;; may_leap = !here.weight && vh_march_may_leap(&march)) {
-    if (may_leap) march.range = vh_skip_unobserved(job, view, ray, slices, march.range);
-    if (march.range > ray->end) return false;
-    here = vh_sums_at(&job->field, vh_sample_site_of(&job->field, view, ray, march.range));
+  march.range = vh_skip_slices(slices, tiles, march.range);
+  while (march.range <= ray->end) {
+    int32_t voxel[3];
+    vh_ray_voxel(view, ray, march.range, voxel);
+    const int32_t block = vh_field_find(&job->field, voxel[0] >> 3, voxel[1] >> 3, voxel[2] >> 3);
+    const uint32_t place = vh_place_in_block(voxel[0], voxel[1], voxel[2]);
+    here = vh_sums_of(&job->field, vh_word_of(job->field.shapes, block, place));
     if (vh_march_crosses(&march, here)) break;
     march = vh_march_step(march, here, job->levels_per_stride);
+    if (block < 0 && vh_march_may_leap(&march))
+      march.range = vh_skip_slices(slices, tiles, vh_range_past_block(view, ray, march.last));
   }
   *crossing = vh_crossing_range(&march, here);
-  return true;
+  return march.range <= ray->end;
 }
 
 /* Returns the hit's range, and leaves the cell and its reading there. */
@@ -204,7 +172,7 @@ VH_INLINE float vh_refine(const vh_casting *job, const vh_view *view, const vh_r
   }
 }
 
-/* One pixel. `view` is NULL for a bad pose. */
+/* One pixel. `view` is NULL for a bad pose. On a GPU, a warp's threads all call it or have left. */
 VH_INLINE void vh_cast_pixel(const vh_casting *job, const vh_view *view, int u, int v) {
   vh_located_cell at = {{{0}, {0}}, {0}, {{0}, 0}};
   vh_hit hit = {0, {0}, {0}};
@@ -213,8 +181,9 @@ VH_INLINE void vh_cast_pixel(const vh_casting *job, const vh_view *view, int u, 
         vh_ray_of(view, job->limits, vh_pixel_across(&job->lens, job->lens.distorts, u, v));
     vh_reading reading = {0, {0}};
     float range = 0;
-    if (vh_find_crossing(job, view, &ray, &range))
-      range = vh_refine(job, view, &ray, range, &at, &reading);
+    const bool crosses = vh_find_crossing(job, view, &ray, &range);
+    vh_lanes_join(); /* else a warp may refine once for each time that some of its rays finish */
+    if (crosses) range = vh_refine(job, view, &ray, range, &at, &reading);
     if (!vh_is_within(job->limits, &ray, range)) at.cell.observed = 0;
     if (at.cell.observed) {
       hit.depth_m = vh_hit_depth(job, &ray, range);
