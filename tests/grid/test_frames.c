@@ -352,7 +352,7 @@ TEST_BOTH(capture, batches_and_moves_replay_around_erasures) {
   recording r = record(context, correct, &c);
   for (int round = 0; round < 3; round++) {
     step("replay %d", round);
-    to = shifted(&frames[1], 0.1 * round);
+    to.m[3] += 0.1;
     stage_refresh(&stages[0]);
     replay(&r);
     fuse_in_turn(p.expected, frames + 2, 9);

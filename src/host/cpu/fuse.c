@@ -10,6 +10,8 @@
 #define EACH_PIXEL(statement) _Pragma("omp simd") for (int k = 0; k < count; k++) statement
 #define EACH_VOXEL for (int i = 0; i < VH_BLOCK_VOXELS; i++)
 
+/* NOLINTBEGIN(bugprone-branch-clone): it takes any two `omp simd` loops for the same */
+
 /* A frame that is alone, as a shot like those of a group. */
 static vh_shot lone_shot(const vh_fusion *job) {
   const bool is_passed_over = job->view_on_device && job->state->pose_fault;
@@ -295,3 +297,5 @@ void vh_cpu_integrate(vh_call *call, const vh_fusion *job) {
   qsort(job->fresh, work.plan.fresh, sizeof *job->fresh, compare_codes);
   vh_cpu_for(call, integrate_visits, &work, work.plan.visits, 16);
 }
+
+/* NOLINTEND(bugprone-branch-clone) */
