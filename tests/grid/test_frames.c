@@ -352,7 +352,7 @@ TEST_BOTH(capture, batches_and_moves_replay_around_erasures) {
   recording r = record(context, correct, &c);
   for (int round = 0; round < 3; round++) {
     step("replay %d", round);
-    to.m[3] += 0.1;
+    to.m[3] += 0.1; /* NOLINT(clang-analyzer-deadcode.DeadStores): read through pointers */
     stage_refresh(&stages[0]);
     replay(&r);
     fuse_in_turn(p.expected, frames + 2, 9);
