@@ -136,7 +136,7 @@ Test(slam, a_bare_wall_is_reported_and_left_out) {
  * change is meant. */
 static void expect_golden_walk(void) {
   const uint64_t hash = hash_file("path.txt");
-  cr_expect_eq(hash, 0x04e03b332a0e2976, "the trajectory's hash is 0x%016" PRIx64, hash);
+  cr_expect_eq(hash, 0xcf389cf7a2fbd899, "the trajectory's hash is 0x%016" PRIx64, hash);
 }
 
 Test(slam, the_walk_is_golden) {

@@ -74,6 +74,7 @@ vh_status vh_tracker_create(vh_grid *grid, const vh_tracker_options *options,
   lay_out(&sizing, made);
   made->memory = vh_call_allocate(&call, sizing.bytes);
   lay_out(&(vh_layout){made->memory.data, 0}, made);
+  vh_call_fill(&call, made->alignment.state, 0, sizeof(vh_track_state)); /* padding is copied too */
   place(&call, made, given.world_from_camera ? given.world_from_camera : identity);
   const vh_status status = vh_call_end(&call);
   if (status == VH_OK)

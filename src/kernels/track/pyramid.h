@@ -104,9 +104,8 @@ VH_INLINE uint64_t vh_pass_track_intake(const vh_intake *job, size_t pixel) {
       vh_texel_add(&sum, vh_read_texel(&job->images, n * u + i, n * v + j), 1);
   const vh_texel texel = job->frame[pixel] = vh_texel_mean(sum, (float)(n * n) / 2);
   job->model[pixel] = vh_read_texel(&job->cast, u, v);
-  return texel.nearness > 0
-             ? (uint64_t)1 << VH_READINGS_SHIFT | (uint32_t)(1 / texel.nearness + 0.5f)
-             : 0;
+  return texel.nearness > 0 ? (uint64_t)1 << VH_READINGS_SHIFT | (uint32_t)rintf(1 / texel.nearness)
+                            : 0;
 }
 
 /* ---- Coarser levels ---- */

@@ -5,6 +5,7 @@
 #include <math.h>
 #include <voxhash/detail/portable.h>
 
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): `i` is a name to declare */
 #define VH_EACH(i, count) VH_UNROLL for (int i = 0; i < (count); i++)
 
 /* The top three rows of a 4 x 4 pose. */
