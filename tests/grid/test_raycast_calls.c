@@ -61,6 +61,29 @@ TEST_BOTH(raycast, gives_back_a_fused_frame_whatever_else_came_and_went) {
   snapshot_free(&blocks), view_free(&cast), frame_free(&in_front), pair_close(&p);
 }
 
+/* Every pixel has a depth and blocks of its own: thousands, so some share a line of the directory.
+ */
+TEST_BOTH(raycast, has_no_holes_among_many_scattered_blocks) {
+  const scene wall = {.wall_normal = {0, 0, -1}};
+  const sensor noisy = {centred_camera(40, 30, 80), .no_color = true, .noise_m = 0.9};
+  vh_frame frame = render(&wall, &noisy, looking_at(wall.centre, (vec){0.01, 0, -3}), 1);
+  vh_grid *grid = open_grid(context, 0.005, (vh_grid_options){.depth_only = true});
+  OK(vh_grid_fuse(grid, &frame));
+  CHECK_TRUE(stats_of(grid).blocks > 4000);
+  for (unsigned extra = 0; extra < 2; extra++) {
+    vh_raycast cast =
+        cast_view(context, grid, view_of_frame(&frame), 1 << DEPTH | extra << VOXELS, ON_DEVICE);
+    for (size_t pixel = 0; pixel < pixels_of(&cast); pixel++) {
+      const double input = frame_depth_m(&frame, (int)(pixel % 40), (int)(pixel / 40));
+      CHECK(fabs(cast.depth_m[pixel] - input) < 3e-4, "pixel %zu is at %g m, not %g", pixel,
+            cast.depth_m[pixel], input);
+    }
+    view_free(&cast);
+  }
+  frame_free(&frame);
+  vh_grid_destroy(grid);
+}
+
 typedef struct captured {
   vh_grid *grid;
   vh_raycast placed;

@@ -134,7 +134,8 @@ VH_INLINE void vh_hit_write(const vh_casting *job, const vh_hit *hit, size_t pix
   }
 }
 
-/* Returns whether the ray crosses a surface, and about where. */
+/* Returns whether the ray crosses a surface, and about where. One flat loop keeps a warp together:
+ * an inner one for unobserved space, even looking four samples ahead, took twice as long. */
 VH_INLINE bool vh_find_crossing(const vh_casting *job, const vh_view *view, const vh_ray *ray,
                                 float *crossing) {
   const uint32_t *slices = job->tiling.slices + vh_tile_at(&job->tiling, ray->across);
