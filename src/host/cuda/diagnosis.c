@@ -44,7 +44,7 @@ vh_diagnosis vh_cuda_explain_absence(cudaError_t error, int ordinal, int count) 
   if (!count)
     return say(VH_DIAGNOSIS_NO_DEVICE,
                "the NVIDIA driver finds no GPU; check nvidia-smi and CUDA_VISIBLE_DEVICES");
-  return say(VH_DIAGNOSIS_NO_DEVICE, "there is no cuda:%d; the last device here is cuda:%d",
+  return say(VH_DIAGNOSIS_NO_DEVICE, "there is no cuda:%d; the last CUDA device is cuda:%d",
              ordinal, count - 1);
 }
 
