@@ -89,7 +89,7 @@ Test(fake, a_gpu_that_does_not_serve_is_diagnosed) {
   vh_diagnosis diagnosis = VH_DIAGNOSIS_HEALTHY;
   CHECK_STATUS(vh_device_check_health(1, &diagnosis), VH_ERROR_NO_DEVICE);
   CHECK_EQUAL(diagnosis, VH_DIAGNOSIS_NO_DEVICE);
-  CHECK_MESSAGE("the last device here is cuda:0");
+  CHECK_MESSAGE("the last CUDA device is cuda:0");
 }
 
 /* ---- Descriptions and requirements ---- */
