@@ -119,9 +119,11 @@ static bool plan_output(const char *path, output *out) {
   return replace_name(out->temporary, ".voxhash-XXXXXX");
 }
 
-static bool write_and_close(FILE *file, file_writer *writer, const void *contents) {
+/* A file that is to replace another must reach the disk first, or a power cut could lose both. */
+static bool write_and_close(FILE *file, bool replaces, file_writer *writer, const void *contents) {
   if (!file) return false;
-  const bool written = writer(file, contents);
+  const bool written =
+      writer(file, contents) && (!replaces || (fflush(file) == 0 && fsync(fileno(file)) == 0));
   const int error = errno;
   const bool closed = fclose(file) == 0;
   return written ? closed : fail_with(error);
@@ -131,7 +133,7 @@ static bool write_and_rename(output *out, file_writer *writer, const void *conte
   const int descriptor = mkstemp(out->temporary);
   if (descriptor < 0) return false;
   fchmod(descriptor, out->mode); /* some file systems have no modes, which is no reason to stop */
-  if (write_and_close(fdopen(descriptor, "wb"), writer, contents) &&
+  if (write_and_close(fdopen(descriptor, "wb"), access(out->target, F_OK) == 0, writer, contents) &&
       rename(out->temporary, out->target) == 0)
     return true;
   const int error = errno;
@@ -163,9 +165,9 @@ bool write_output(const char *path, file_writer *writer, const void *contents, f
   signal(SIGPIPE, SIG_IGN);
   signal(SIGXFSZ, SIG_IGN);
   output out;
-  const bool ok =
-      plan_output(path, &out) && (out.direct ? write_and_close(fopen(path, "wb"), writer, contents)
-                                             : write_and_rename(&out, writer, contents));
+  const bool ok = plan_output(path, &out) &&
+                  (out.direct ? write_and_close(fopen(path, "wb"), false, writer, contents)
+                              : write_and_rename(&out, writer, contents));
   return ok || cannot_write(path, why);
 }
 
