@@ -24,7 +24,9 @@ typedef struct vh_tracker_options {
   /** A frame with a lower `inliers` is lost; up to 1, default 0.6. An unexpected pose needs more.
    */
   double min_inliers;
-  double min_overlap;    /**< a frame with a lower `overlap` is lost; up to 1, default 0.2 */
+  /** A frame with a lower `overlap` is lost, unless it covers most of a far sparser view of the
+   * grid; up to 1, default 0.2. */
+  double min_overlap;
   double min_constraint; /**< one with a lower `constraint` is degenerate; default 0.025 */
 } vh_tracker_options;
 
@@ -41,7 +43,7 @@ VH_API vh_status vh_tracker_set_pose(vh_tracker *tracker, const double *world_fr
 typedef enum vh_tracking_state {
   VH_TRACKING_LOST = 0,   /**< the frame is blank, or does not match the grid near the last pose */
   VH_TRACKING_DEGENERATE, /**< it has too little shape or texture to fix a pose: a bare wall */
-  VH_TRACKING_GOOD        /**< also the first frame with depth while the grid is empty */
+  VH_TRACKING_GOOD        /**< also the first frame that is neither while the grid has no block */
 } vh_tracking_state;
 
 typedef struct vh_tracking {

@@ -130,13 +130,31 @@ TEST_BOTH(tracking, a_wall_that_is_bare_or_another_is_left_out) {
     step("contrast %d", contrast);
     rig r = open_rig(context, 0.01, (vh_grid_options){0}, NULL);
     rig twin = open_rig(context, 0.01, (vh_grid_options){0}, NULL);
-    follow(&r, noisy(wall_frame(0, 0, contrast), 1), 1e-9);
-    follow(&twin, noisy(wall_frame(0, 0, contrast), 1), 1e-9);
+    vh_frame first = noisy(wall_frame(0, 0, contrast), 1);
+    CHECK_EQUAL(take_step(&r, &first).state, contrast ? VH_TRACKING_GOOD : VH_TRACKING_DEGENERATE);
+    if (!contrast) OK(vh_grid_fuse(r.grid, &first));
+    OK(vh_grid_fuse(twin.grid, &first));
+    frame_free(&first);
     check_left_out(&r, &twin, noisy(wall_frame(3, 2, contrast), 2),
                    contrast ? VH_TRACKING_LOST : VH_TRACKING_DEGENERATE);
     if (contrast) follow(&r, noisy(wall_frame(0.05, 0, contrast), 3), 0.006);
     close_rig(&r), close_rig(&twin);
   }
+}
+
+TEST_BOTH(tracking, a_grid_that_began_with_a_sparse_frame_grows) {
+  vh_frame first = room_frame(320, 0.2);
+  const size_t width = (size_t)first.camera.width, height = (size_t)first.camera.height;
+  uint8_t *mask = allocate(width, height);
+  memset(mask + height * 4 / 10 * width, 1, height * 15 / 100 * width);
+  rig r = open_rig(context, 0.01, (vh_grid_options){0}, first.world_from_camera);
+  vh_frame masked = first;
+  masked.mask = mask;
+  CHECK_EQUAL(take_step(&r, &masked).state, VH_TRACKING_GOOD);
+  for (int i = 1; i < 4; i++) follow(&r, room_frame(320, 0.2 + i / 1000.0), 0.02);
+  close_rig(&r);
+  frame_free(&first);
+  free(mask);
 }
 
 /* The same readings in other units are the same room at another size. By a power of two, every

@@ -64,7 +64,13 @@ typedef struct vh_alignment {
 } vh_alignment;
 
 VH_INLINE uint32_t vh_readings(const vh_alignment *job) {
-  return (uint32_t)(job->work->readings >> VH_READINGS_SHIFT);
+  return (uint32_t)(job->work->readings >> VH_READINGS_SHIFT) &
+         vh_below(VH_HITS_SHIFT - VH_READINGS_SHIFT);
+}
+
+/* About how many pixels of the model's view show a surface. */
+VH_INLINE uint32_t vh_model_hits(const vh_alignment *job) {
+  return 4 * (uint32_t)(job->work->readings >> VH_HITS_SHIFT);
 }
 
 VH_INLINE double vh_mean_depth(const vh_alignment *job) {

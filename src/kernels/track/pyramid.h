@@ -81,8 +81,11 @@ typedef struct vh_intake {
   vh_texel *frame, *model;
 } vh_intake;
 
-/* The pass's tally is the count of readings, above the sum of their depths in voxels. */
-#define VH_READINGS_SHIFT 40
+/* The pass's tally holds, from the lowest bit up: the sum of the readings' depths in voxels, which
+ * a frame's limits keep below 2^13 each; their count; and the model's hits among every fourth
+ * pixel. */
+#define VH_READINGS_SHIFT 30
+#define VH_HITS_SHIFT 48
 
 /* What a pinhole camera would have seen at a pixel. */
 VH_INLINE vh_texel vh_read_texel(const vh_images *images, int u, int v) {
@@ -103,9 +106,10 @@ VH_INLINE uint64_t vh_pass_track_intake(const vh_intake *job, size_t pixel) {
     for (int i = 0; i < n; i++)
       vh_texel_add(&sum, vh_read_texel(&job->images, n * u + i, n * v + j), 1);
   const vh_texel texel = job->frame[pixel] = vh_texel_mean(sum, (float)(n * n) / 2);
-  job->model[pixel] = vh_read_texel(&job->cast, u, v);
-  return texel.nearness > 0 ? (uint64_t)1 << VH_READINGS_SHIFT | (uint32_t)rintf(1 / texel.nearness)
-                            : 0;
+  const vh_texel cast = job->model[pixel] = vh_read_texel(&job->cast, u, v);
+  const uint64_t hit = (uint64_t)(cast.nearness > 0 && pixel % 4 == 0) << VH_HITS_SHIFT;
+  if (!(texel.nearness > 0)) return hit;
+  return hit | (uint64_t)1 << VH_READINGS_SHIFT | (uint32_t)rintf(1 / texel.nearness);
 }
 
 /* ---- Coarser levels ---- */

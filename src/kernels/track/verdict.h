@@ -36,12 +36,15 @@ VH_INLINE double vh_constraint_of(const vh_alignment *job, const vh_fit *fit) {
 
 VH_INLINE vh_tracking_state vh_judge_tracking(const vh_alignment *job, const vh_fit *fit,
                                               const double *tallies) {
-  if (vh_readings(job) < vh_level_pixels(&job->pyramids.levels[0]) / 50 + 6)
-    return VH_TRACKING_LOST;
-  if (!job->map->size) return VH_TRACKING_GOOD;
+  const uint32_t fewest = vh_level_pixels(&job->pyramids.levels[0]) / 50 + 6;
+  if (vh_readings(job) < fewest) return VH_TRACKING_LOST;
   if (job->work->candidates[VH_CANDIDATES].fit.constraint < job->min_constraint)
     return VH_TRACKING_DEGENERATE;
-  if (tallies[VH_OVERLAP] < job->min_overlap * vh_readings(job) ||
+  if (!job->map->size) return VH_TRACKING_GOOD;
+  /* A grid that began with a sparse frame can cover little of any other, and could never grow. */
+  const bool covers_model = tallies[VH_OVERLAP] >= VH_MAX(0.6 * vh_model_hits(job), fewest) &&
+                            2 * vh_model_hits(job) < vh_readings(job);
+  if ((tallies[VH_OVERLAP] < job->min_overlap * vh_readings(job) && !covers_model) ||
       vh_fit_is_poor(job, fit, tallies) || vh_colors_disagree(tallies))
     return VH_TRACKING_LOST;
   return vh_constraint_of(job, fit) >= job->min_constraint ? VH_TRACKING_GOOD
