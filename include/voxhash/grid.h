@@ -98,6 +98,9 @@ typedef struct vh_frame {
  */
 VH_API vh_status vh_grid_fuse(vh_grid *grid, const vh_frame *frame);
 
+/** Whether the grid's calls would take this pose, in host memory. If not, the message says why. */
+VH_API vh_status vh_grid_check_pose(const vh_grid *grid, const double *world_from_camera);
+
 /** Gives the voxels of fusing up to VH_MAX_BATCH_FRAMES frames in turn. They may be of any
  *  cameras, formats and places, and go in all together or not at all. Up to 8 at a time cost the
  *  least for each frame. Host images are all copied to the device first. */
@@ -117,7 +120,8 @@ VH_API vh_status vh_grid_move_frame(vh_grid *grid, const vh_frame *frame,
 /** Removes every block, keeping the capacity. */
 VH_API vh_status vh_grid_clear(vh_grid *grid);
 
-/** Raises the capacity to `blocks` if it is lower. Waits. */
+/** Raises the capacity to `blocks` if it is lower. Waits. Graphs and views made before it no longer
+ * hold. */
 VH_API vh_status vh_grid_reserve(vh_grid *grid, size_t blocks);
 
 typedef struct vh_grid_stats {

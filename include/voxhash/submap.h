@@ -10,9 +10,9 @@ extern "C" {
 
 /* ---- Files ---- */
 
-/** Writes the grid's voxels, voxel size, truncation and count of halvings. Equal grids give equal
- *  bytes, whatever their device, capacity or block indices. An older file at `path` is replaced
- *  only once the new one is complete. Waits. */
+/** Writes the grid's voxels, voxel size, truncation and count of halvings. Equal voxels and counts
+ *  give equal bytes, whatever the device, capacity or block indices. An older file at `path` is
+ * replaced only once the new one is complete. Waits. */
 VH_API vh_status vh_grid_save(const vh_grid *grid, const char *path);
 
 /** Makes a grid from a file, on any device. Fusing on gives the voxels of never having stopped.
@@ -42,7 +42,8 @@ VH_API vh_status vh_grid_get_options(const vh_grid *grid, vh_grid_options *optio
  *  The merge goes in whole or not at all; a fixed capacity that is too small is VH_ERROR_FULL.
  *  It waits and takes scratch memory, also with a fixed capacity.
  *
- *  @param other            its voxel size is within a factor of 4 of the grid's
+ *  @param other            its voxel size is within a factor of 4 of the grid's. If it is smaller,
+ *                          its truncation is at least two of the grid's voxels
  *  @param grid_from_other  a rigid 4 x 4 matrix on the host, row-major, in metres; NULL for none
  */
 VH_API vh_status vh_grid_merge(vh_grid *grid, const vh_grid *other, const double *grid_from_other);

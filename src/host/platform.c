@@ -2,6 +2,7 @@
 #include "platform.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -82,9 +83,22 @@ static bool is_writable(const char *path) { return !access(path, W_OK); }
 static bool reach_disk(FILE *file) { return !fsync(fileno(file)); }
 static bool move_over(const char *from, const char *to) { return !rename(from, to); }
 
-/* A link stays a link. */
+/* A link stays a link, also one to a file that does not exist yet. */
 static char *final_path(const char *path, bool exists) {
-  return exists ? realpath(path, NULL) : strdup(path);
+  if (exists) return realpath(path, NULL);
+  char *end = strdup(path), link[PATH_MAX];
+  for (int hops = 0; end && hops < 64; hops++) {
+    const ssize_t length = readlink(end, link, sizeof link);
+    if (length <= 0) break;
+    const char *slash = strrchr(end, '/');
+    const size_t kept = slash && link[0] != '/' ? (size_t)(slash + 1 - end) : 0;
+    const size_t room = kept + (size_t)length + 1;
+    char *next = malloc(room);
+    if (next) snprintf(next, room, "%.*s%.*s", (int)kept, end, (int)length, link);
+    free(end);
+    end = next;
+  }
+  return end;
 }
 
 static FILE *create_new(const char *path, const file_status *like) {

@@ -257,3 +257,13 @@ TEST_BOTH(merge, a_failed_merge_changes_nothing) {
   vh_grid_destroy(a.other);
   pair_close(&a.p);
 }
+
+TEST_CPU(merge, voxels_too_large_for_the_others_band_are_refused) {
+  vh_grid *fine = open_grid(context, 0.01, (vh_grid_options){0});
+  vh_grid *twice = open_grid(context, 0.02, (vh_grid_options){0});
+  vh_grid *thrice = open_grid(context, 0.03, (vh_grid_options){0});
+  OK(vh_grid_merge(twice, fine, NULL));
+  INVALID(vh_grid_merge(thrice, fine, NULL));
+  CHECK_MESSAGE("truncation");
+  vh_grid_destroy(fine), vh_grid_destroy(twice), vh_grid_destroy(thrice);
+}

@@ -139,7 +139,7 @@ vh_status vh_frame_check(const vh_grid *grid, vh_frame *frame, vh_optics *optics
       .mask = frame->mask,
       .mask_stride = frame->mask_stride_bytes,
       .lens = lens};
-  return frame->color ? check_color(grid, frame, images) : VH_OK;
+  return images->color ? check_color(grid, frame, images) : VH_OK;
 }
 
 void vh_pose_explain(vh_call *call, vh_pose_fault fault, double voxel_size_m) {

@@ -134,6 +134,12 @@ vh_status vh_grid_merge(vh_grid *grid, const vh_grid *other, const double *grid_
              "voxels of %g m cannot be merged into voxels of %g m; the sizes must be within a "
              "factor of %d",
              other->voxel_size_m, grid->voxel_size_m, MOST_SIZE_RATIO);
+  /* A cube of the larger voxels must fit in the band behind a surface, or the surface is lost. */
+  const double largest_m = other->voxel_size_m * VH_MAX(other->options.truncation_voxels / 2, 1);
+  VH_REQUIRE(grid->voxel_size_m <= largest_m * (1 + 1e-9),
+             "a grid with a truncation of %g m cannot be merged into voxels of %g m, which would "
+             "lose its surfaces; use voxels of at most %g m",
+             other->voxel_size_m * other->options.truncation_voxels, grid->voxel_size_m, largest_m);
   const double *pose = grid_from_other ? grid_from_other : identity;
   vh_context *context = grid->map->context;
   vh_grid_stats stats = {.struct_size = sizeof stats};
