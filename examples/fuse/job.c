@@ -23,9 +23,10 @@ static bool blame_pose(const fuse_job *job, size_t index, failure *why) {
 }
 
 static bool blame_camera(const fuse_job *job, size_t index, failure *why) {
-  return FAIL(why, "--voxel %g and --max-depth %g do not suit the camera (%s): %s",
-              job->summary.voxel_size_m, job->options->max_depth_m,
-              recording_camera_origin(job->source, index), vh_last_error());
+  return FAIL(why, "%s: cannot be used with --voxel %g, --max-depth %g and its camera (%s): %s",
+              recording_depth_origin(job->source, index), job->summary.voxel_size_m,
+              job->options->max_depth_m, recording_camera_origin(job->source, index),
+              vh_last_error());
 }
 
 static bool note_fused(fuse_job *job, size_t index, const vh_frame *frame, const double *pose,
@@ -34,17 +35,27 @@ static bool note_fused(fuse_job *job, size_t index, const vh_frame *frame, const
                         frame->world_from_camera, why);
 }
 
-static bool fuse_posed(fuse_job *job, size_t index, vh_frame frame, failure *why) {
-  static const double identity[16] = {1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1};
-  const vh_status status = vh_grid_fuse(job->grid, &frame);
-  if (status != VH_ERROR_INVALID_ARGUMENT)
-    return succeeded(status, "fuse", why) &&
-           note_fused(job, index, &frame, frame.world_from_camera, why);
-  /* The run is lost anyway, so try the frame again with a pose that is certainly good. */
-  blame_pose(job, index, why);
-  frame.world_from_camera = identity;
-  return vh_grid_fuse(job->grid, &frame) == VH_ERROR_INVALID_ARGUMENT &&
-         blame_camera(job, index, why);
+static bool fuse_posed(fuse_job *job, size_t index, const vh_frame *frame, failure *why) {
+  if (vh_grid_check_pose(job->grid, frame->world_from_camera) != VH_OK)
+    return blame_pose(job, index, why);
+  const vh_status status = vh_grid_fuse(job->grid, frame);
+  if (status == VH_ERROR_INVALID_ARGUMENT) return blame_camera(job, index, why);
+  return succeeded(status, "fuse", why) &&
+         note_fused(job, index, frame, frame->world_from_camera, why);
+}
+
+/* Until a frame is fused, a recorded pose is where the run starts, so it must be sound. After that
+ * it is only compared with, and one that is not sound is dropped. */
+static bool take_recorded_pose(fuse_job *job, size_t index, vh_frame *frame, failure *why) {
+  const double *pose = frame->world_from_camera;
+  if (job->path.count) {
+    if (pose && vh_grid_check_pose(job->grid, pose) != VH_OK) frame->world_from_camera = NULL;
+    return true;
+  }
+  if (pose) return vh_tracker_set_pose(job->tracker, pose) == VH_OK || blame_pose(job, index, why);
+  return !recording_has_pose_file(job->source, index) ||
+         FAIL(why, "%s; mend it, or delete it to start at the origin",
+              recording_pose_fault(job->source, index));
 }
 
 /* Says so when tracking fails, fails in another way, or resumes. */
@@ -60,11 +71,9 @@ static void report_change(const fuse_job *job, size_t index, vh_tracking_state s
 }
 
 /* `state` is the last frame's, and then this one's. */
-static bool track_and_fuse(fuse_job *job, size_t index, const vh_frame *frame,
-                           vh_tracking_state *state, failure *why) {
-  if (!job->path.count && frame->world_from_camera &&
-      vh_tracker_set_pose(job->tracker, frame->world_from_camera) != VH_OK)
-    return blame_pose(job, index, why);
+static bool track_and_fuse(fuse_job *job, size_t index, vh_frame *frame, vh_tracking_state *state,
+                           failure *why) {
+  if (!take_recorded_pose(job, index, frame, why)) return false;
   vh_tracking result = {.struct_size = sizeof result};
   const vh_status status = vh_tracker_step(job->tracker, frame, NULL, &result);
   if (status == VH_ERROR_INVALID_ARGUMENT) return blame_camera(job, index, why);
@@ -91,7 +100,7 @@ bool fuse_frames(fuse_job *job, failure *why) {
     const size_t index = summary->frames++;
     summary->color_frames += frame.color != NULL;
     if (!(job->tracker ? track_and_fuse(job, index, &frame, &state, why)
-                       : fuse_posed(job, index, frame, why)))
+                       : fuse_posed(job, index, &frame, why)))
       return false;
     summary->interrupted = summary->frames < count && caught_signal();
     lap(job, STAGE_FUSE);

@@ -10,14 +10,22 @@
 
 enum { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2, EXIT_SIGNAL = 128 };
 
+enum { OUTPUTS = 4 };
+
+/* NULL if that output is not wanted. */
+static const char *output_path(const fuse_options *options, int which) {
+  const char *const paths[OUTPUTS] = {options->output, options->trajectory, options->save,
+                                      options->preview};
+  return paths[which];
+}
+
 /* Also moves the summary out of the way of an output that goes to standard output. */
 static bool check_outputs(const fuse_options *options, FILE **report, failure *why) {
-  const char *const paths[] = {options->output, options->trajectory, options->save,
-                               options->preview};
-  for (size_t i = 0; i < sizeof paths / sizeof *paths; i++) {
-    if (!paths[i]) continue;
-    if (!check_output(paths[i], why)) return false;
-    if (is_standard_output(paths[i])) *report = stderr;
+  for (int i = 0; i < OUTPUTS; i++) {
+    const char *path = output_path(options, i);
+    if (!path) continue;
+    if (!check_output(path, why)) return false;
+    if (is_standard_output(path)) *report = stderr;
   }
   return true;
 }
@@ -28,6 +36,11 @@ static bool open_input(fuse_job *job, failure *why) {
   if (job->options->load && !job->options->folder) return true;
   job->source = recording_open(job->options->folder, why);
   if (!job->source) return false;
+  for (int i = 0; i < OUTPUTS; i++) {
+    const char *path = output_path(job->options, i);
+    if (path && recording_reads(job->source, path))
+      return FAIL(why, "%s: is part of the recording; name another output", path);
+  }
   for (size_t i = 0; !job->options->track && i < recording_frame_count(job->source); i++)
     if (recording_pose_fault(job->source, i))
       return FAIL(why, "%s; --track needs no poses", recording_pose_fault(job->source, i));
@@ -51,7 +64,9 @@ static bool start_device(fuse_job *job, failure *why) {
                                               .ordinal = options->ordinal,
                                               .threads = fusion_threads()};
   if (vh_context_create(&context_options, &job->context) != VH_OK)
-    return FAIL(why, "--device %s: %s", options->device_argument, vh_last_error());
+    return options->device == VH_DEVICE_AUTO
+               ? FAIL(why, "%s", vh_last_error())
+               : FAIL(why, "--device %s: %s", options->device_argument, vh_last_error());
   job->summary.context.struct_size = sizeof job->summary.context;
   return succeeded(vh_context_get_info(job->context, &job->summary.context), "query the device",
                    why);
@@ -86,9 +101,9 @@ static bool start_grid(fuse_job *job, failure *why) {
 /* Comes before meshing, so that a long run is not lost if that runs out of memory. */
 static bool write_progress(fuse_job *job, failure *why) {
   const fuse_options *options = job->options;
-  if (options->trajectory && !save_trajectory(options->trajectory, &job->path, why)) return false;
   if (options->save && vh_grid_save(job->grid, options->save) != VH_OK)
     return FAIL(why, "--save: %s", vh_last_error());
+  if (options->trajectory && !save_trajectory(options->trajectory, &job->path, why)) return false;
   lap(job, STAGE_WRITE);
   return true;
 }
@@ -109,11 +124,16 @@ static bool write_surface(fuse_job *job, failure *why) {
       !save_preview(options->preview, job->grid, options->min_views, job->mesh, &job->path, why))
     return false;
   lap(job, STAGE_WRITE);
-  if (!job->summary.triangles)
-    fprintf(stderr, "voxhash-fuse: warning: the mesh is empty; %s\n",
-            job->summary.blocks ? "try a lower --min-views or another --voxel"
-                                : "no frame has a depth reading within --max-depth");
   return true;
+}
+
+static void warn_if_empty(const fuse_job *job) {
+  const run_summary *summary = &job->summary;
+  if (job->mesh ? summary->triangles : summary->blocks) return;
+  fprintf(stderr, "voxhash-fuse: warning: the %s is empty; %s\n", job->mesh ? "mesh" : "grid",
+          summary->blocks              ? "try a lower --min-views or another --voxel"
+          : summary->degenerate_frames ? "no frame has enough shape or texture to track"
+                                       : "no frame has a depth reading within --max-depth");
 }
 
 static void end_job(fuse_job *job) {
@@ -133,7 +153,10 @@ static bool run(const fuse_options *options, failure *why) {
   const bool ok = check_outputs(options, &report, why) && open_input(&job, why) &&
                   start_device(&job, why) && start_grid(&job, why) && fuse_frames(&job, why) &&
                   write_progress(&job, why) && write_surface(&job, why);
-  if (ok) print_summary(report, options, &job.summary);
+  if (ok) {
+    warn_if_empty(&job);
+    print_summary(report, options, &job.summary);
+  }
   end_job(&job);
   return ok;
 }

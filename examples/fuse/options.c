@@ -1,5 +1,7 @@
 #include "options.h"
 
+#include "system.h"
+
 #include "text.h"
 
 #include <ctype.h>
@@ -147,7 +149,7 @@ static bool check_files(const fuse_options *options, failure *why) {
                                options->save, options->load};
   for (int i = 0; i < 3; i++)
     for (int j = i + 1; j < 5; j++)
-      if (files[i] && files[j] && strcmp(files[i], files[j]) == 0)
+      if (files[i] && files[j] && is_same_file(files[i], files[j]))
         return FAIL(why, "%s: two options name this file; give each its own", files[i]);
   if (options->load && !options->folder && (options->track || options->trajectory))
     return FAIL(why, "--track and --trajectory need frames; with --load, name their folder");

@@ -3,6 +3,7 @@
 #include "images.h"
 #include "layout.h"
 #include "room.h"
+#include "system.h"
 #include "text.h"
 
 #include <stdlib.h>
@@ -81,6 +82,26 @@ const char *recording_pose_origin(const recording *source, size_t index) {
 
 const char *recording_camera_origin(const recording *source, size_t index) {
   return source->frames ? source->frames[index].camera_origin : "the built-in room";
+}
+
+const char *recording_depth_origin(const recording *source, size_t index) {
+  return source->frames ? source->frames[index].depth_path : "the built-in room";
+}
+
+bool recording_has_pose_file(const recording *source, size_t index) {
+  return strcmp(recording_pose_origin(source, index), recording_depth_origin(source, index)) != 0;
+}
+
+bool recording_reads(const recording *source, const char *path) {
+  if (!source->frames || !path_exists(path)) return false;
+  for (size_t i = 0; i < recording_frame_count(source); i++) {
+    const listed_frame *frame = &source->frames[i];
+    const char *const files[] = {frame->depth_path, frame->color_path, frame->pose_origin,
+                                 frame->camera_origin};
+    for (size_t k = 0; k < sizeof files / sizeof *files; k++)
+      if (files[k] && is_same_file(files[k], path)) return true;
+  }
+  return false;
 }
 
 const char *recording_pose_fault(const recording *source, size_t index) {

@@ -47,6 +47,15 @@ bool recording_has_color(const recording *source);
 const char *recording_pose_origin(const recording *source, size_t index);
 const char *recording_camera_origin(const recording *source, size_t index);
 
+/** The same for the frame itself. */
+const char *recording_depth_origin(const recording *source, size_t index);
+
+/** Whether a file was meant to give the frame's pose, be it readable or not. */
+bool recording_has_pose_file(const recording *source, size_t index);
+
+/** Whether `path` is one of the files that the frames are read from. */
+bool recording_reads(const recording *source, const char *path);
+
 /** A message that says why the frame has no pose, or NULL if it has one. */
 const char *recording_pose_fault(const recording *source, size_t index);
 

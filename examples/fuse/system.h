@@ -17,7 +17,7 @@ bool list_folder(const char *folder, string_list *names, failure *why);
 /* ---- Interrupts ---- */
 
 /** From now on SIGINT and SIGTERM are only noted. One that comes over a second after the first ends
- *  the program at once. */
+ *  the program at once. A write that a signal would have ended fails instead. */
 void catch_interrupts(void);
 
 /** The number of the first such signal, or 0. */
@@ -34,6 +34,9 @@ bool check_output(const char *path, failure *why);
 /** Writes a temporary file and renames it to `path`, or to the file that a link there leads to.
  *  A device or a pipe is written directly. */
 bool write_output(const char *path, file_writer *writer, const void *contents, failure *why);
+
+/** Whether two paths lead to one file, or would once it is written. Devices may be shared. */
+bool is_same_file(const char *one, const char *other);
 
 /** Whether `path` is the file or pipe that standard output goes to. */
 bool is_standard_output(const char *path);

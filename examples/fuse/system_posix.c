@@ -61,6 +61,10 @@ void catch_interrupts(void) {
   sigemptyset(&action.sa_mask);
   sigaction(SIGINT, &action, NULL);
   sigaction(SIGTERM, &action, NULL);
+  /* A closed pipe or a file size limit should end in a message and a clean-up, not a silent death.
+   */
+  signal(SIGPIPE, SIG_IGN);
+  signal(SIGXFSZ, SIG_IGN);
 }
 
 int caught_signal(void) { return first_signal; }
@@ -160,10 +164,6 @@ bool check_output(const char *path, failure *why) {
 }
 
 bool write_output(const char *path, file_writer *writer, const void *contents, failure *why) {
-  /* A closed pipe or a file size limit should end in a message and a clean-up, not a silent death.
-   */
-  signal(SIGPIPE, SIG_IGN);
-  signal(SIGXFSZ, SIG_IGN);
   output out;
   const bool ok = plan_output(path, &out) &&
                   (out.direct ? write_and_close(fopen(path, "wb"), false, writer, contents)
@@ -171,11 +171,33 @@ bool write_output(const char *path, file_writer *writer, const void *contents, f
   return ok || cannot_write(path, why);
 }
 
+static bool is_one(const struct stat *one, const struct stat *other) {
+  return !S_ISCHR(one->st_mode) && one->st_dev == other->st_dev && one->st_ino == other->st_ino;
+}
+
+/* A file that exists is known by itself, with an empty name, and a new one by its folder and name.
+ */
+static bool identify(const char *path, struct stat *status, char name[PATH_BYTES]) {
+  char target[PATH_BYTES] = "";
+  name[0] = '\0';
+  if (stat(path, status) == 0) return true;
+  if (!replace_name(target, path) || !follow_links(target)) return false;
+  const char *slash = strrchr(target, '/');
+  return replace_name(name, slash ? slash + 1 : target) && replace_name(target, ".") &&
+         stat(target, status) == 0;
+}
+
+bool is_same_file(const char *one, const char *other) {
+  struct stat places[2];
+  char names[2][PATH_BYTES];
+  return identify(one, &places[0], names[0]) && identify(other, &places[1], names[1]) &&
+         is_one(&places[0], &places[1]) && strcmp(names[0], names[1]) == 0;
+}
+
 bool is_standard_output(const char *path) {
   struct stat named, standard;
   return stat(path, &named) == 0 && fstat(STDOUT_FILENO, &standard) == 0 &&
-         !S_ISCHR(named.st_mode) && named.st_dev == standard.st_dev &&
-         named.st_ino == standard.st_ino;
+         is_one(&named, &standard);
 }
 
 /* ---- Threads. C11's own are missing from some C libraries and unknown to the sanitizers. ---- */

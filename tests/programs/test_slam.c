@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 PROGRAM_SUITE(slam);
 
@@ -124,10 +125,10 @@ Test(slam, lost_frames_are_reported_and_left_out) {
 
 Test(slam, a_bare_wall_is_reported_and_left_out) {
   write_wall();
-  const uint64_t alone = fuse_hash(SAMPLE);
-  write_flat_depth(frame_path("in", 1, "depth.png"), 1490);
-  const outcome run = run_fuse(SAMPLE "--track -o out.ply --json");
-  expect_text(run.err, "frame 1: tracking is degenerate");
+  const uint64_t alone = fuse_hash(SAMPLE "--save wall.vhg");
+  write_flat_depth(frame_path("in", 0, "depth.png"), 1490);
+  const outcome run = run_fuse(SAMPLE "--load wall.vhg --track -o out.ply --json");
+  expect_text(run.err, "frame 0: tracking is degenerate");
   cr_expect_eq(json_number(&run, "degenerate_frames"), 1);
   cr_expect_eq(hash_file("out.ply"), alone);
 }
@@ -183,7 +184,8 @@ Test(slam, files_that_cannot_serve_are_refused) {
   write_file("cut.vhg", saved.data, saved.size / 2);
   free(saved.data);
   expect_refusal("--device cpu --load cut.vhg -o out.ply", 1, "--load", "cut.vhg");
-  expect_refusal("--load grid.vhg -o grid.vhg", 2, "grid.vhg", "two options");
+  expect_refusal("--load grid.vhg -o ./grid.vhg", 2, "grid.vhg", "two options");
+  expect_refusal("--save in/../new -o new", 2, "new", "two options");
   expect_refusal("--load grid.vhg --track -o out.ply", 2, "--track", "folder");
   expect_refusal("--preview view.jpg", 2, "--preview", "PNG");
   static const char *const outputs[] = {"--save", "--trajectory", "--preview"};
@@ -243,4 +245,36 @@ Test(slam, an_interrupt_writes_what_was_fused) {
   remove_frames(fused, WALK);
   cr_expect_eq(fuse_hash(SAMPLE "--track --save short.vhg"), hash_file("cut.ply"));
   cr_expect_eq(hash_file("short.vhg"), hash_file("cut.vhg"));
+}
+
+Test(slam, no_output_replaces_a_file_of_the_recording) {
+  write_walk();
+  const uint64_t before = hash_file("in/frame-000003.depth.png");
+  expect_refusal(SAMPLE "--preview ./in/frame-000003.depth.png", 1, "frame-000003", "recording");
+  cr_expect_eq(hash_file("in/frame-000003.depth.png"), before);
+}
+
+Test(slam, a_save_follows_a_link_to_a_new_file) {
+  write_wall();
+  cr_assert_eq(symlink("real.vhg", "in/link.vhg"), 0);
+  fuse(SAMPLE "--save in/link.vhg");
+  fuse(SAMPLE "--save plain.vhg");
+  cr_expect_eq(hash_file("in/real.vhg"), hash_file("plain.vhg"));
+}
+
+Test(slam, unsound_recorded_poses_neither_start_a_run_nor_count_in_its_error) {
+  write_walk();
+  write_text(frame_path("in", 5, "pose.txt"), "0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0");
+  const outcome run = fuse(SAMPLE "--track --trajectory path.txt --json");
+  cr_expect_lt(json_number(&run, "trajectory_error_m"), 0.02);
+  write_text(frame_path("in", 0, "pose.txt"), "1 0 0 0 0 1 0 0 0 0 1 0");
+  expect_refusal(SAMPLE "--track -o out.ply", 1, "frame-000000.pose.txt", "origin");
+}
+
+Test(slam, a_bare_wall_does_not_start_the_grid) {
+  write_walk();
+  write_flat_depth(frame_path("in", 0, "depth.png"), 1500);
+  remove_file(frame_path("in", 0, "color.png"));
+  const outcome run = run_fuse(SAMPLE "--track --trajectory path.txt");
+  expect_text(run.out, "7 tracked, 0 lost, 1 degenerate");
 }
