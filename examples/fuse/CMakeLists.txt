@@ -4,6 +4,7 @@ find_package(Threads REQUIRED)
 add_library(voxhash_recordings STATIC
   failure.c images.c recording.c room.c room_scene.c seven_scenes.c system_posix.c text.c
   trajectory.c)
+target_sources(voxhash_recordings PRIVATE building.c room_render.c)
 target_include_directories(voxhash_recordings PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(voxhash_recordings PRIVATE PNG::PNG JPEG::JPEG Threads::Threads m)
 

@@ -33,8 +33,9 @@ static bool check_outputs(const fuse_options *options, FILE **report, failure *w
 /* Comes before the device, so that images decode in the tenths of a second that a GPU takes to
  * start, and a mistake in the arguments does not wait for it. */
 static bool open_input(fuse_job *job, failure *why) {
-  if (job->options->load && !job->options->folder) return true;
-  job->source = recording_open(job->options->folder, why);
+  if (job->options->load && !job->options->folder && !job->options->rooms) return true;
+  job->source = job->options->rooms ? recording_open_building(job->options->rooms, why)
+                                    : recording_open(job->options->folder, why);
   if (!job->source) return false;
   for (int i = 0; i < OUTPUTS; i++) {
     const char *path = output_path(job->options, i);

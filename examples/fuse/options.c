@@ -1,5 +1,6 @@
 #include "options.h"
 
+#include "building.h"
 #include "system.h"
 
 #include "text.h"
@@ -24,6 +25,7 @@ const char fuse_help[] =
     "      --save FILE        the grid, to go on from later\n"
     "      --load FILE        start from a saved grid\n"
     "      --track            find the poses; those in DIR give only a start and a check\n"
+    "      --rooms N          in place of DIR, a walk through a building of N rooms\n"
     "      --voxel M          voxel size in metres (default 0.01)\n"
     "      --max-depth M      ignore depth beyond this many metres (default 4)\n"
     "      --min-views N      mesh only voxels that N frames saw (default 1)\n"
@@ -97,6 +99,10 @@ static bool set_min_views(const char *value, fuse_options *options) {
   return parse_count(value, 1, 65535, &options->min_views);
 }
 
+static bool set_rooms(const char *value, fuse_options *options) {
+  return parse_count(value, 1, BUILDING_MAX_ROOMS, &options->rooms);
+}
+
 static bool set_device(const char *value, fuse_options *options) {
   options->device_argument = value;
   options->ordinal = 0;
@@ -124,6 +130,7 @@ static const valued_option valued_options[] = {
     {"--voxel", set_voxel, "a size in metres from 1e-6 to 1000, such as 0.01"},
     {"--max-depth", set_max_depth, "a positive distance in metres, such as 4"},
     {"--min-views", set_min_views, "a whole number from 1 to 65535"},
+    {"--rooms", set_rooms, "a whole number from 1 to 1000000"},
     {"--device", set_device, "auto, cpu, cuda or cuda:N"},
 };
 
@@ -151,7 +158,10 @@ static bool check_files(const fuse_options *options, failure *why) {
     for (int j = i + 1; j < 5; j++)
       if (files[i] && files[j] && is_same_file(files[i], files[j]))
         return FAIL(why, "%s: two options name this file; give each its own", files[i]);
-  if (options->load && !options->folder && (options->track || options->trajectory))
+  if (options->rooms && options->folder)
+    return FAIL(why, "--rooms makes its own frames; leave out either it or the folder");
+  if (options->load && !options->folder && !options->rooms &&
+      (options->track || options->trajectory))
     return FAIL(why, "--track and --trajectory need frames; with --load, name their folder");
   return options->output || options->preview || options->trajectory || options->save ||
          FAIL(why, "name the output with -o FILE.ply; see voxhash-fuse --help");

@@ -11,6 +11,7 @@ typedef struct fuse_options {
   const char *output, *trajectory, *save, *load, *preview; /**< files; NULL if not asked for */
   double voxel_size_m, max_depth_m;
   int min_views;
+  int rooms;                   /**< of the built-in building; 0 if that is not the source */
   const char *device_argument; /**< as typed, for messages */
   vh_device_kind device;
   int ordinal;

@@ -1,5 +1,6 @@
 #include "recording.h"
 
+#include "building.h"
 #include "images.h"
 #include "layout.h"
 #include "room.h"
@@ -14,6 +15,7 @@ static layout_reader *const readers[] = {read_seven_scenes};
 struct recording {
   listed_frame *frames; /* NULL for the room */
   size_t count, capacity;
+  int rooms; /* of the building, if that is the source */
   bool has_color;
   string_list strings; /* those of the frames */
 };
@@ -65,6 +67,14 @@ recording *recording_open(const char *folder, failure *why) {
   return source;
 }
 
+recording *recording_open_building(int rooms, failure *why) {
+  recording *source = recording_open(NULL, why);
+  if (!source) return NULL;
+  source->rooms = rooms;
+  source->count = building_frame_count(rooms);
+  return source;
+}
+
 void recording_close(recording *source) {
   if (!source) return;
   string_list_free(&source->strings);
@@ -112,13 +122,19 @@ double recording_time(const recording *source, size_t index) {
   return source->frames ? source->frames[index].time : (double)index;
 }
 
-static bool render_room_frame(size_t index, decoded_frame *decoded, failure *why) {
+static bool render_room_frame(int rooms, size_t index, decoded_frame *decoded, failure *why) {
   const vh_camera camera = room_camera(640, 480);
   if (!image_resize(&decoded->depth, camera.width, camera.height, 2, why) ||
       !image_resize(&decoded->color, camera.width, camera.height, 3, why))
     return false;
-  room_pose((double)index / ROOM_FRAME_COUNT, decoded->world_from_camera);
-  room_render(&camera, decoded->world_from_camera, decoded->depth.pixels, decoded->color.pixels);
+  double *pose = decoded->world_from_camera;
+  if (rooms) {
+    building_pose(rooms, index, pose);
+    building_render(rooms, &camera, pose, decoded->depth.pixels, decoded->color.pixels);
+  } else {
+    room_pose((double)index / ROOM_FRAME_COUNT, pose);
+    room_render(&camera, pose, decoded->depth.pixels, decoded->color.pixels);
+  }
   decoded->frame.camera = camera;
   decoded->frame.depth_units_per_m = 1000;
   decoded->frame.color = decoded->color.pixels;
@@ -148,7 +164,7 @@ bool recording_decode(const recording *source, size_t index, decoded_frame *deco
   decoded->frame =
       (vh_frame){.struct_size = sizeof(vh_frame), .world_from_camera = decoded->world_from_camera};
   const bool ok = source->frames ? read_listed_frame(&source->frames[index], decoded, why)
-                                 : render_room_frame(index, decoded, why);
+                                 : render_room_frame(source->rooms, index, decoded, why);
   decoded->frame.depth = decoded->depth.pixels;
   return ok;
 }

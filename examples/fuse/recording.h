@@ -35,6 +35,9 @@ typedef struct decoded_frame {
 
 /** Lists the frames of `folder`, or of the room if it is NULL. Returns NULL on failure. */
 recording *recording_open(const char *folder, failure *why);
+
+/** The walk of building.h, through 1 to BUILDING_MAX_ROOMS rooms. */
+recording *recording_open_building(int rooms, failure *why);
 void recording_close(recording *source);
 
 /** At least 1. */

@@ -21,8 +21,10 @@ static double total_seconds(const run_summary *summary) {
 
 static void print_frames(FILE *to, const fuse_options *options, const run_summary *summary) {
   fprintf(to, "Frames  %zu from %s, %zu with colour%s\n", summary->frames,
-          options->folder ? options->folder : "the built-in room", summary->color_frames,
-          summary->interrupted ? ", until the interrupt" : "");
+          options->folder  ? options->folder
+          : options->rooms ? "the built-in building"
+                           : "the built-in room",
+          summary->color_frames, summary->interrupted ? ", until the interrupt" : "");
   if (options->folder) fprintf(to, "Camera  %s\n", summary->camera_origin);
   if (options->track)
     fprintf(to, "Track   %zu tracked, %zu lost, %zu degenerate\n", summary->fused_frames,
