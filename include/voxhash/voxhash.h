@@ -4,6 +4,7 @@
 
 #include "core.h"
 #include "device.h"
+#include "esdf.h"
 #include "grid.h"
 #include "map.h"
 #include "mesh.h"
