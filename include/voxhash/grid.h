@@ -32,6 +32,8 @@ typedef struct vh_grid_options {
   /** With a fixed capacity, the largest depth image; default 1920 * 1080. A batch takes as many
    *  frames at a time as have this many pixels together, up to 8. */
   size_t max_pixels;
+  /** With a fixed capacity, the longest scan (see points.h), at 330 bytes a point; default 0. */
+  size_t max_points;
 } vh_grid_options;
 
 /** @param voxel_size_m  from 1e-6 to 1e3 */

@@ -8,6 +8,7 @@
 #include "grid.h"
 #include "map.h"
 #include "mesh.h"
+#include "points.h"
 #include "raycast.h"
 #include "submap.h"
 #include "track.h"
