@@ -34,6 +34,17 @@ typedef struct vh_grid_options {
   size_t max_pixels;
   /** With a fixed capacity, the longest scan (see points.h), at 330 bytes a point; default 0. */
   size_t max_points;
+  /* For planners and for scenes that move; see occupancy.h. */
+  bool free_space; /**< record the open space that frames see through, a bit a voxel */
+  bool carve;      /**< fade what frames see through; implies `free_space` */
+  int max_weight;  /**< most samples in a voxel, 2 to 65535; default 32 with `carve`, else 65535 */
+  /** Regions of free space that fit without growth; default: a quarter of `capacity`, or 1024 if
+   *  that is more. With `fixed_capacity` it is fixed too. */
+  size_t free_space_capacity;
+  /** Labels and features; see channel.h. They are copied, and large ones lower the default
+   *  `capacity`. */
+  const struct vh_channel *channels;
+  size_t channel_count;
 } vh_grid_options;
 
 /** @param voxel_size_m  from 1e-6 to 1e3 */
@@ -85,6 +96,9 @@ typedef struct vh_frame {
   double color_from_depth[16]; /**< a rigid matrix like the pose; default: the identity */
   const uint8_t *mask;         /**< a byte for each depth pixel, 0 for no reading; may be NULL */
   size_t mask_stride_bytes;
+  /** A host list of images for the grid's first channels, in their order; see channel.h. */
+  const struct vh_channel_image *channel_images;
+  size_t channel_image_count;
 } vh_frame;
 
 /** Allocates the blocks that the frame sees and adds its samples to their voxels.
@@ -133,6 +147,7 @@ typedef struct vh_grid_stats {
   /** Times that a voxel with 65,535 samples was halved, keeping its means, to take another. The
    *  order of frames matters for those voxels. */
   uint64_t halvings;
+  size_t free_space_regions; /**< see occupancy.h */
 } vh_grid_stats;
 
 /** Waits. */
@@ -146,6 +161,7 @@ VH_API vh_status vh_grid_get_stats(const vh_grid *grid, vh_grid_stats *stats);
  *    buffer 1  green sum (24), blue sum (24), colour count (16); absent with `depth_only`
  *
  *  A distance sample is 127 + round(127 * distance / truncation), positive in front of a surface.
+ *  Each channel has a buffer after these, laid out as in docs/formats.md.
  *  A block of zeros stands for the same as an absent one. */
 VH_API const vh_map *vh_grid_map(const vh_grid *grid);
 

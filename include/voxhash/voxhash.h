@@ -2,12 +2,14 @@
 #ifndef VOXHASH_H
 #define VOXHASH_H
 
+#include "channel.h"
 #include "core.h"
 #include "device.h"
 #include "esdf.h"
 #include "grid.h"
 #include "map.h"
 #include "mesh.h"
+#include "occupancy.h"
 #include "points.h"
 #include "raycast.h"
 #include "submap.h"
