@@ -45,6 +45,11 @@ typedef struct vh_grid_options {
    *  `capacity`. */
   const struct vh_channel *channels;
   size_t channel_count;
+  /** The most that the grid holds on its device, scratch included; default: no limit. Blocks out of
+   *  view then move to host memory, and every call gives the bytes that it would without a budget.
+   *  A frame that does not fit alone is VH_ERROR_FULL. `capacity` is then of the host memory, and
+   *  `fixed_capacity` is refused. See docs/scale.md. */
+  size_t memory_budget_bytes;
 } vh_grid_options;
 
 /** @param voxel_size_m  from 1e-6 to 1e3 */
