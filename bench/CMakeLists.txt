@@ -21,4 +21,6 @@ if(VOXHASH_TESTS)
                  load.1e6 fresh.round.1e6 reduce.random.1e6 room.40mm short.1e4 all_three.1e4)
   list(JOIN small_rows , filter)
   add_test(NAME bench COMMAND voxhash-bench --tsv --runs 1 --filter ${filter})
+  add_test(NAME bench-usage COMMAND ${CMAKE_COMMAND} -DBENCH=$<TARGET_FILE:voxhash-bench>
+                                    -P ${PROJECT_SOURCE_DIR}/tests/bench_usage.cmake)
 endif()

@@ -51,6 +51,14 @@ void die(const char *format, ...) {
   exit(EXIT_FAILURE);
 }
 
+void refuse_usage(const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  complain("", format, arguments);
+  va_end(arguments);
+  exit(2);
+}
+
 void must(vh_status status) {
   if (status != VH_OK) die("%s: %s", vh_status_name(status), vh_last_error());
 }

@@ -67,6 +67,8 @@ void report_mean_of(size_t parts);
 /* ---- Failures ---- */
 
 __attribute__((format(printf, 1, 2))) _Noreturn void die(const char *format, ...);
+/* As `die`, with the exit status 2. */
+__attribute__((format(printf, 1, 2))) _Noreturn void refuse_usage(const char *format, ...);
 void must(vh_status status);
 
 /* Reports a wrong result. The row then gives no figures, but later rows still run. */

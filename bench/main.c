@@ -16,7 +16,8 @@ static const char usage[] =
     "                 leaves its rows out. The `huge` rows run only if a part names them\n"
     "  --device NAME  auto (the default), cpu, cuda or cuda:N\n"
     "  --runs N       timed runs after the warm-up; default: 7, and more for quick rows\n"
-    "  --list         print the names of the chosen rows, and run nothing\n";
+    "  --list         print the names of the chosen rows, and run nothing\n"
+    "The exit status is 1 for a failure or a wrong result, and 2 for wrong usage.\n";
 
 typedef struct settings {
   bool tsv, list;
@@ -31,7 +32,7 @@ static int number_in(const char *text, int least, int most, const char *what) {
   char *end = NULL;
   long value = strtol(text, &end, 10);
   if (end == text || *end || value < least || value > most)
-    die("%s must be a whole number from %d to %d, not '%s'", what, least, most, text);
+    refuse_usage("%s must be a whole number from %d to %d, not '%s'", what, least, most, text);
   return (int)value;
 }
 
@@ -45,12 +46,12 @@ static void choose_device(const char *name, vh_context_options *options) {
   else if (strcmp(name, "auto") == 0)
     options->device = VH_DEVICE_AUTO;
   else
-    die("--device must be auto, cpu, cuda or cuda:N, not '%s'", name);
+    refuse_usage("--device must be auto, cpu, cuda or cuda:N, not '%s'", name);
 }
 
 static const char *value_after(char ***argument) {
   const char *option = *(*argument)++;
-  if (!**argument) die("%s needs a value", option);
+  if (!**argument) refuse_usage("%s needs a value", option);
   return **argument;
 }
 
@@ -74,7 +75,7 @@ static settings parse(char **argv) {
       fputs(usage, stdout);
       exit(EXIT_SUCCESS);
     } else {
-      die("unknown argument '%s'; see --help", *argument);
+      refuse_usage("unknown argument '%s'; see --help", *argument);
     }
   }
   if (chosen.data && !*chosen.data) chosen.data = NULL;
@@ -121,7 +122,7 @@ static bool for_chosen_rows(const settings *chosen, row_action *action) {
       all_right &= action(r, chosen);
       if (fflush(stdout) != 0) die("cannot write to standard output");
     }
-  if (!any) die("no row matches --filter '%s'; see --list", chosen->filter);
+  if (!any) refuse_usage("no row matches --filter '%s'; see --list", chosen->filter);
   return all_right;
 }
 

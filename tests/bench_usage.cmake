@@ -1,0 +1,15 @@
+# Checks that voxhash-bench tells wrong usage from a failure by its exit status.
+function(expect status message)
+  execute_process(COMMAND ${BENCH} ${ARGN} RESULT_VARIABLE got ERROR_VARIABLE said OUTPUT_QUIET)
+  if(NOT got EQUAL status OR NOT said MATCHES "${message}")
+    message(SEND_ERROR "'${ARGN}' exits with ${got}, not ${status}, or lacks '${message}': ${said}")
+  endif()
+endfunction()
+
+expect(0 "^$" --help)
+expect(2 "unknown argument" --fast)
+expect(2 "needs a value" --filter)
+expect(2 "whole number" --runs 0)
+expect(2 "must be auto, cpu" --device tpu)
+expect(2 "no row matches" --filter nothing-has-this-name)
+expect(1 "." --device cuda:999)
