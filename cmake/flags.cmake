@@ -9,7 +9,7 @@ if(MSVC)
   set(c_flags /fp:precise /Zc:preprocessor /W3)
   set(cuda_flags -fmad=false -Xcompiler=/Zc:preprocessor)
   set(werror_flag /WX)
-  set(OpenMP_C_FLAGS -openmp:experimental CACHE STRING "The mode that has `omp simd`")
+  set(OpenMP_C_FLAGS -openmp:experimental) # the mode that has `omp simd`
   add_compile_definitions(_CRT_SECURE_NO_WARNINGS)
 else()
   # Dropping errno and traps changes no value, and lets loops with floor and sqrt be vectorised.
@@ -26,6 +26,13 @@ else()
   set(VOXHASH_NO_OPENMP_FLAGS -fopenmp-simd -Wno-unknown-pragmas)
 endif()
 list(APPEND cuda_flags -Wno-deprecated-gpu-targets) # users still have those cards
+if(NOT PROJECT_IS_TOP_LEVEL)
+  # The other project's fast-math must not change our results, nor its lack of a build type our speed.
+  list(APPEND cuda_flags -prec-div=true -prec-sqrt=true -ftz=false)
+  if(NOT MSVC)
+    list(PREPEND c_flags $<$<CONFIG:>:-O3> -fno-fast-math)
+  endif()
+endif()
 if(VOXHASH_WERROR)
   list(APPEND c_flags ${werror_flag})
   list(APPEND cuda_flags -Werror=all-warnings)

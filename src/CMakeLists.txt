@@ -42,13 +42,14 @@ if(VOXHASH_HAS_CUDA)
     set_source_files_properties(host/cuda/allocator.c PROPERTIES COMPILE_DEFINITIONS VH_NO_CUDA_POOL)
   endif()
   target_include_directories(voxhash_objects SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
-  if(NOT MSVC AND CUDAToolkit_VERSION_MAJOR LESS 13)
-    # That CUB has a try block, and includes <iostream> everywhere.
-    list(APPEND dependencies stdc++)
-  elseif(NOT MSVC)
+  if(NOT MSVC)
     # With these the kernels' host side needs no C++ runtime.
-    target_compile_options(voxhash_objects PRIVATE
-      "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-fno-threadsafe-statics,-fno-exceptions,-fno-rtti>")
+    set(plain_host -Xcompiler=-fno-threadsafe-statics,-fno-exceptions,-fno-rtti)
+    if(CUDAToolkit_VERSION_MAJOR LESS 13)
+      # That CUB includes <iostream>, unused but for its initialiser. This is the header's guard.
+      list(APPEND plain_host -D_GLIBCXX_IOSTREAM)
+    endif()
+    target_compile_options(voxhash_objects PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${plain_host}>")
   endif()
   list(APPEND dependencies CUDA::cudart_static)
 else()
@@ -61,10 +62,12 @@ add_library(voxhash::voxhash ALIAS voxhash)
 add_library(voxhash::static ALIAS voxhash_static)
 foreach(library voxhash voxhash_static)
   target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-  target_link_libraries(${library} PRIVATE ${dependencies})
+  # cmake/install.cmake names them anew, without this machine's paths.
+  target_link_libraries(${library} PRIVATE "$<BUILD_INTERFACE:${dependencies}>")
   set_target_properties(${library} PROPERTIES
     OUTPUT_NAME voxhash LINKER_LANGUAGE C CUDA_RUNTIME_LIBRARY None)
 endforeach()
+set_target_properties(voxhash_static PROPERTIES EXPORT_NAME static)
 set_target_properties(voxhash PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 if(MSVC) # where the DLL's import library is voxhash.lib
@@ -73,4 +76,8 @@ endif()
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   # Hides the static CUDA runtime, so that another one can live in the same process.
   target_link_options(voxhash PRIVATE LINKER:--exclude-libs,ALL LINKER:--as-needed)
+  if(NOT VOXHASH_SANITIZE AND PROJECT_IS_TOP_LEVEL)
+    # Else a kernel file that calls into libstdc++ would link here, and fail in a user's C program.
+    target_link_options(voxhash PRIVATE LINKER:--no-undefined)
+  endif()
 endif()

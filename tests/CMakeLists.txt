@@ -38,12 +38,14 @@ add_subdirectory(programs)
 
 add_test(NAME quotes COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}
                              -P ${CMAKE_CURRENT_SOURCE_DIR}/quotes.cmake)
-# CUDA 12's CUB needs libstdc++.
-if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND NOT VOXHASH_SANITIZE
-   AND NOT CUDAToolkit_VERSION_MAJOR LESS 13)
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND NOT VOXHASH_SANITIZE)
   add_test(NAME dependencies
            COMMAND ${CMAKE_COMMAND} -DLIBRARY=$<TARGET_FILE:voxhash> -DNM=${CMAKE_NM}
                    -DREADELF=${CMAKE_READELF} -P ${CMAKE_CURRENT_SOURCE_DIR}/dependencies.cmake)
+  if(VOXHASH_INSTALL AND TARGET voxhash-fuse)
+    add_test(NAME installed COMMAND ${PROJECT_SOURCE_DIR}/scripts/consumers installed)
+    set_property(TEST installed PROPERTY ENVIRONMENT VOXHASH_BUILD=${PROJECT_BINARY_DIR})
+  endif()
 endif()
 
 option(VOXHASH_FUZZ "Build the libFuzzer target for the loaders, which needs clang" OFF)
