@@ -7,6 +7,7 @@
 #include "device.h"
 #include "esdf.h"
 #include "grid.h"
+#include "import.h"
 #include "map.h"
 #include "mesh.h"
 #include "occupancy.h"
