@@ -2,6 +2,7 @@
 #include "grid/pair.h"
 #include "map/twin.h"
 #include "support/ledger.h"
+#include "support/squeeze.h"
 
 enum { CAPACITY = 200, HELD = 150, KEYS = 600 };
 
@@ -278,6 +279,28 @@ static void grow_a_grid_by_less(vh_context *limited, bool by_merging) {
   check_same_voxels(grid, p.expected);
   vh_grid_destroy(grid);
   pair_close(&p);
+}
+
+/* A probe that gives up cuts the count of a frame's blocks short, so the grid grows several times.
+ */
+static vh_status fuse_second_frame(void *subject) {
+  const pair *p = subject;
+  return vh_grid_fuse(p->grid, &p->frames[1]);
+}
+
+static void check_still_tiny(void *subject) {
+  CHECK_EQUAL(stats_of(((const pair *)subject)->grid).capacity, 1);
+  pair_check(subject);
+}
+
+TEST_BOTH(exhaustion, a_grid_that_fails_in_a_later_growth_goes_back_to_its_first_storage) {
+  vh_context *limited = open_limited(context);
+  pair p = pair_open(limited, (vh_grid_options){.capacity = 1});
+  CHECK_TRUE(squeeze(limited, fuse_second_frame, check_still_tiny, &p) > 10);
+  OK(vh_grid_fuse(p.expected, &p.frames[1]));
+  pair_check(&p);
+  pair_close(&p);
+  vh_context_destroy(limited);
 }
 
 static void grow_all_by_less(vh_context *limited) {

@@ -96,36 +96,41 @@ static size_t mark_first(vh_call *call, vh_fusion *job, const vh_posed_shot *sho
   return mark_group(call, job, VH_ROUND_FIRST, shots, 0, count);
 }
 
-/* Waits for a growing grid's verdict. Returns false if the blocks did not fit and it has grown. */
-static bool heed_verdict(vh_call *call, vh_grid *grid, const vh_fusion *job) {
-  uint64_t answer = vh_call_await(call, job->report.answer);
+/* Doubling as often as the count asks gives the same capacity even if a probe cut it short. */
+static void grow_for(vh_call *call, vh_grid *grid, size_t blocks) {
+  size_t capacity = vh_map_next_capacity(call, grid->map, 0);
+  while (capacity < blocks) capacity *= 2;
+  capacity = VH_MIN(capacity, VH_MAP_MAX_COUNT);
+  const size_t least = VH_MAX(blocks, vh_map_capacity(grid->map) + 1);
+  do vh_grid_grow(call, grid, capacity);
+  while (vh_map_step_back(call, least, &capacity));
+}
+
+bool vh_grid_integrate(vh_call *call, vh_grid *grid, vh_fusion *job) {
+  const bool fixed = grid->options.fixed_capacity;
+  job->report = fixed ? (vh_report){NULL, &call->context->mailbox->latch}
+                      : (vh_report){vh_call_ask(call), NULL};
+  VH_STEP(call, integrate, job);
+  if (fixed) return true;
+  const uint64_t answer = vh_call_await(call, job->report.answer);
   if (answer >> 32 == VH_FITS) grid->map->most_size = (uint32_t)answer;
   if (answer >> 32 == VH_BAD_POSE) {
     uint32_t fault = VH_POSE_GOOD;
     vh_call_copy_and_wait(call, &fault, &job->state->pose_fault, sizeof fault);
     vh_pose_explain(call, (vh_pose_fault)fault, grid->voxel_size_m);
   }
-  if (answer >> 32 != VH_DOES_NOT_FIT) return true;
-  /* Doubling as often as the count asks gives the same capacity even if a probe cut it short. */
-  size_t capacity = vh_map_next_capacity(call, grid->map, 0);
-  while (capacity < (uint32_t)answer) capacity *= 2;
-  capacity = VH_MIN(capacity, VH_MAP_MAX_COUNT);
-  const size_t least = VH_MAX((uint32_t)answer, vh_map_capacity(grid->map) + 1);
-  do vh_grid_resize(call, grid, capacity);
-  while (vh_map_step_back(call, least, &capacity));
-  return false;
+  if (answer >> 32 == VH_DOES_NOT_FIT) grow_for(call, grid, (uint32_t)answer);
+  if (answer >> 32 == VH_DOES_NOT_FIT && vh_call_ok(call)) return false;
+  vh_grid_end_growth(call, grid);
+  return true;
 }
 
 static bool try_apply(vh_call *call, vh_grid *grid, const vh_posed_shot *shots, size_t count) {
-  const bool fixed = grid->options.fixed_capacity;
   vh_fusion job = {.band = (float)grid->options.truncation_voxels};
   job.levels_per_voxel = VH_DISTANCE_LEVELS / job.band;
   vh_grid_attach(grid, &job);
-  job.report = fixed ? (vh_report){NULL, &call->context->mailbox->latch}
-                     : (vh_report){vh_call_ask(call), NULL};
   size_t done = mark_first(call, &job, shots, count);
-  VH_STEP(call, integrate, &job);
-  if (!fixed && !heed_verdict(call, grid, &job)) return false;
+  if (!vh_grid_integrate(call, grid, &job)) return false;
   while (done < count) {
     done += mark_group(call, &job, VH_ROUND_LATER, shots, done, count);
     VH_STEP(call, integrate, &job);

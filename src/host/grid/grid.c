@@ -60,19 +60,47 @@ void vh_grid_list_holes(vh_call *call, const vh_grid *grid) {
   VH_STEP(call, list, &free_indices);
 }
 
-void vh_grid_resize(vh_call *call, vh_grid *grid, size_t capacity) {
-  vh_buffer lists = create_lists(call, capacity);
-  vh_buffer changed = create_changed(call, capacity, grid->changed);
-  vh_map_resize(call, grid->map, capacity);
-  if (vh_call_ok(call)) {
-    vh_call_release(call, &grid->lists);
-    vh_call_release(call, &grid->changed);
-    grid->lists = lists, grid->changed = changed;
-    if (grid->map->may_have_holes) vh_grid_list_holes(call, grid);
-  } else {
-    vh_call_release(call, &lists);
-    vh_call_release(call, &changed);
+static void delete_storage(vh_call *call, vh_former_storage *storage) {
+  vh_call_release(call, &storage->lists);
+  vh_call_release(call, &storage->changed);
+  vh_map_delete(call, storage->map);
+  storage->map = NULL;
+}
+
+static void swap_lists(vh_grid *grid, vh_former_storage *other) {
+  const vh_former_storage was = {other->map, grid->lists, grid->changed};
+  grid->lists = other->lists, grid->changed = other->changed;
+  *other = was;
+}
+
+void vh_grid_grow(vh_call *call, vh_grid *grid, size_t capacity) {
+  vh_former_storage other = {.lists = create_lists(call, capacity)};
+  other.changed = create_changed(call, capacity, grid->changed);
+  other.map = vh_map_move(call, grid->map, capacity);
+  if (other.map) swap_lists(grid, &other);
+  if (other.map && grid->map->may_have_holes) vh_grid_list_holes(call, grid);
+  if (other.map && !grid->former.map)
+    grid->former = other;
+  else
+    delete_storage(call, &other);
+}
+
+void vh_grid_end_growth(vh_call *call, vh_grid *grid) {
+  if (!grid->former.map) return;
+  if (!vh_call_ok(call)) {
+    vh_map_swap_storage(grid->map, grid->former.map);
+    swap_lists(grid, &grid->former);
+    vh_call mending; /* the length of the list of holes is not part of the storage */
+    vh_call_begin(&mending, call->context);
+    vh_grid_list_holes(&mending, grid);
+    vh_call_end(&mending);
   }
+  delete_storage(call, &grid->former);
+}
+
+void vh_grid_resize(vh_call *call, vh_grid *grid, size_t capacity) {
+  vh_grid_grow(call, grid, capacity);
+  vh_grid_end_growth(call, grid);
 }
 
 vh_status vh_grid_complete_options(double voxel_size_m, vh_grid_options *options) {

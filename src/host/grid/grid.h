@@ -13,6 +13,12 @@ typedef struct vh_piece_record {
   uint32_t min_views;
 } vh_piece_record;
 
+/* The storage that a call began with, kept while the grid grows for it. */
+typedef struct vh_former_storage {
+  vh_map *map;
+  vh_buffer lists, changed;
+} vh_former_storage;
+
 struct vh_grid {
   vh_map *map;
   double voxel_size_m;
@@ -23,6 +29,7 @@ struct vh_grid {
   vh_buffer changed; /* see vh_blocks */
   vh_piece_record pieces;
   vh_buffer casting; /* a vh_cast_state */
+  vh_former_storage former;
 };
 
 /* Checks options and fills in their defaults. */
@@ -38,6 +45,11 @@ void vh_grid_list_holes(vh_call *call, const vh_grid *grid);
 /* Changes the capacity. On failure nothing changes. */
 void vh_grid_resize(vh_call *call, vh_grid *grid, size_t capacity);
 
+/* The same for a call that may grow again, and fail then. It must end the growth, which goes back
+ * to the first storage if the call has failed. */
+void vh_grid_grow(vh_call *call, vh_grid *grid, size_t capacity);
+void vh_grid_end_growth(vh_call *call, vh_grid *grid);
+
 /* `name` is for messages: "camera", or which one. */
 vh_status vh_camera_check(const vh_camera *camera, const char *name, vh_lens *lens);
 
@@ -48,6 +60,10 @@ void vh_pose_explain(vh_call *call, vh_pose_fault fault, double voxel_size_m);
 
 /* Brings the host images of any number of shots to the device, in one temporary. */
 void vh_shots_bring(vh_call *call, vh_posed_shot *shots, size_t count);
+
+/* Integrates the blocks that the job has marked. A growing grid waits for the verdict, and returns
+ * false if it had to make room: then attach the job and mark again. */
+bool vh_grid_integrate(vh_call *call, vh_grid *grid, vh_fusion *job);
 
 /* Applies checked shots, in order and whole or not at all, within a call that vh_map_begin_batch
  * began. It changes the array. */
