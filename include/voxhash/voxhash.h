@@ -2,6 +2,7 @@
 #ifndef VOXHASH_H
 #define VOXHASH_H
 
+#include "blocks.h"
 #include "channel.h"
 #include "core.h"
 #include "device.h"

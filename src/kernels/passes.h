@@ -12,6 +12,7 @@
 #include "grid/query.h"
 #include "grid/raycast.h"
 #include "grid/rules.h"
+#include "grid/sums.h"
 #include "map/erase.h"
 #include "map/reduce.h"
 #include "map/survey.h"
@@ -42,6 +43,11 @@
   X(order_saved, vh_packing, 1024)                                                                 \
   X(pack, vh_packing, 256)                                                                         \
   X(unpack, vh_packing, 32)                                                                        \
+  X(list_keys, vh_packing, 16384)                                                                  \
+  X(sums_get, vh_carrying, 64)                                                                     \
+  X(sums_put, vh_carrying, 64)                                                                     \
+  X(sums_check, vh_carrying, 64)                                                                   \
+  X(doom, vh_carrying, 4096)                                                                       \
   X(cull, vh_culling, 16384)                                                                       \
   X(merge_reach, vh_merging, 8192)                                                                 \
   X(merge_probe, vh_merging, 32)                                                                   \

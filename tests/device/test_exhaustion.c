@@ -25,6 +25,7 @@ typedef struct fixture {
   vh_buffer buffer;
   int32_t out[6 * KEYS];
   int64_t min[3], max[3];
+  uint64_t sums[2 * VH_BLOCK_VOXELS];
 } fixture;
 
 #define SIZED(type, ...) (&(type){sizeof(type), __VA_ARGS__})
@@ -36,6 +37,19 @@ static vh_status take_frame(fixture *f, bool fuses) {
   if (status != VH_OK) return status;
   return fuses ? vh_tracker_step(f->tracker, f->frames, NULL, NULL)
                : vh_tracker_track(f->tracker, f->frames, NULL);
+}
+
+static vh_status add_a_block(fixture *f) {
+  static const uint64_t sums[VH_BLOCK_VOXELS] = {1 << 24};
+  return vh_grid_add_blocks(f->grid, (int32_t[]){90, 0, 0}, 1, sums);
+}
+
+static vh_status mesh_a_part(fixture *f) {
+  vh_mesh_part *part = NULL;
+  const vh_status status =
+      vh_grid_extract_part(f->grid, NULL, &(vh_block_box){{-99, -99, -99}, {0, 99, 99}}, &part);
+  vh_mesh_part_destroy(part);
+  return status;
 }
 
 /* Every call that can allocate. A new one takes one line here. */
@@ -85,6 +99,11 @@ static vh_status take_frame(fixture *f, bool fuses) {
   X(track, take_frame(f, false))                                                                   \
   X(slam_step, take_frame(f, true))                                                                \
   X(merge, vh_grid_merge(f->grid, f->other, NULL))                                                 \
+  X(list_blocks, vh_grid_list_blocks(f->grid, VH_BLOCKS_OBSERVED, f->out, KEYS, &(size_t){0}))     \
+  X(get_blocks, vh_grid_get_blocks(f->grid, f->keys, 2, f->sums))                                  \
+  X(add_blocks, add_a_block(f))                                                                    \
+  X(erase_blocks, vh_grid_erase_blocks(f->grid, f->keys, KEYS))                                    \
+  X(extract_part, mesh_a_part(f))                                                                  \
   X(grid_save, vh_grid_save(f->grid, f->grid_file.text))                                           \
   X(grid_load, vh_grid_load(f->context, f->grid_file.text, NULL, &f->new_grid))                    \
   X(mark_changed, vh_grid_mark_changed(f->grid, f->out, KEYS))                                     \

@@ -25,6 +25,18 @@ uint32_t vh_index_bound(vh_call *call, const vh_map *map) {
   return (uint32_t)VH_MIN(map->most_size, map->options.capacity);
 }
 
+uint32_t vh_order_blocks(vh_call *call, const vh_grid *grid, vh_packing *job) {
+  const size_t end = vh_index_bound(call, grid->map);
+  uint32_t count = 0, *tally = vh_call_temporary(call, sizeof count);
+  job->order = vh_call_temporary(call, end * sizeof *job->order);
+  vh_call_fill(call, tally, 0, sizeof count);
+  vh_call_launch(call, VH_PASS_order_saved, job,
+                 (vh_launch){.count = end << call->context->backend->lane_bits, .tally = tally});
+  vh_sort_blocks(call, job->order, end);
+  vh_call_copy_and_wait(call, &count, tally, sizeof count);
+  return count;
+}
+
 static vh_status erase(vh_grid *grid, vh_culling *job, vh_side side) {
   VH_REQUIRE((unsigned)side <= VH_OUTSIDE, "`side` is %d; give VH_INSIDE or VH_OUTSIDE", side);
   vh_fusion idle; /* its list of free indices is made anew below */

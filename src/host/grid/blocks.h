@@ -29,4 +29,7 @@ uint32_t vh_index_bound(vh_call *call, const vh_map *map);
 /* Sorts entries by their codes. */
 void vh_sort_blocks(vh_call *call, vh_ordered *entries, size_t count);
 
+/* Sorts the blocks that hold anything to the front of job->order, and counts them. */
+uint32_t vh_order_blocks(vh_call *call, const vh_grid *grid, vh_packing *job);
+
 #endif

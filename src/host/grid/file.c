@@ -23,23 +23,13 @@ static size_t records_from(const header *head, uint64_t first) {
   return (size_t)VH_MIN(head->blocks - first, VH_CHUNK_BYTES / record_bytes(head));
 }
 
-/* No sum is more than its samples could make it. Fusion relies on that never to wrap. */
-static bool is_possible(vh_voxel voxel) {
-  const uint32_t weight = vh_weight(voxel.shape), colors = vh_color_weight(voxel);
-  bool possible = colors <= weight;
-  possible &= vh_distance_sum(voxel.shape) <= 2 * VH_DISTANCE_LEVELS * weight;
-  VH_UNROLL
-  for (int c = 0; c < 3; c++) possible &= vh_color_sum(voxel, c) <= 255 * colors;
-  return possible;
-}
-
 /* Tallies the voxels that are impossible << 32, and those that hold anything. */
 VH_INLINE uint64_t tally_voxels_body(const uint64_t *const *buffers, size_t begin, size_t end) {
   const uint64_t *shapes = buffers[0], *tints = buffers[1];
   uint32_t impossible = 0, used = 0;
 #pragma omp simd reduction(+ : impossible, used)
   for (size_t i = begin; i < end; i++) {
-    impossible += !is_possible((vh_voxel){shapes[i], tints[i]});
+    impossible += !vh_voxel_is_possible((vh_voxel){shapes[i], tints[i]});
     used += shapes[i] != 0;
   }
   return (uint64_t)impossible << 32 | used;
@@ -79,19 +69,6 @@ static bool check_records(const vh_archive *archive, const header *head, size_t 
 
 /* ---- Saving ---- */
 
-/* Sorts the blocks that hold anything to the front of job->order, and counts them. */
-static uint32_t order_blocks(vh_call *call, const vh_grid *grid, vh_packing *job) {
-  const size_t end = vh_index_bound(call, grid->map);
-  uint32_t count = 0, *tally = vh_call_temporary(call, sizeof count);
-  job->order = vh_call_temporary(call, end * sizeof *job->order);
-  vh_call_fill(call, tally, 0, sizeof count);
-  vh_call_launch(call, VH_PASS_order_saved, job,
-                 (vh_launch){.count = end << call->context->backend->lane_bits, .tally = tally});
-  vh_sort_blocks(call, job->order, end);
-  vh_call_copy_and_wait(call, &count, tally, sizeof count);
-  return count;
-}
-
 static void write_grid(vh_archive *archive, const vh_grid *grid) {
   vh_call *call = archive->call;
   vh_packing job = {.blocks = vh_blocks_of(grid)};
@@ -99,7 +76,7 @@ static void write_grid(vh_archive *archive, const vh_grid *grid) {
                  .buffers = grid->options.depth_only ? 1 : 2,
                  .voxel_size_m = grid->voxel_size_m,
                  .truncation_voxels = grid->options.truncation_voxels,
-                 .blocks = order_blocks(call, grid, &job)};
+                 .blocks = vh_order_blocks(call, grid, &job)};
   vh_call_copy_and_wait(call, &head.halvings, vh_halvings_of(grid), sizeof head.halvings);
   vh_archive_write(archive, &head, sizeof head);
   job.records = vh_call_temporary(call, records_from(&head, 0) * record_bytes(&head));

@@ -116,10 +116,34 @@ static void extract(vh_call *call, const vh_grid *grid, const vh_mesh_options *o
   vh_mesher_write(call, false, options, job, memory);
 }
 
-vh_status vh_grid_extract_mesh(vh_grid *grid, const vh_mesh_options *options, vh_mesh **mesh) {
-  VH_NOT_NULL(mesh);
-  *mesh = NULL;
-  VH_NOT_NULL(grid);
+static void tabulate(vh_call *call, const vh_mesher *job, vh_piece_table *table) {
+  if (!job->mesh.vertex_count || !vh_call_ok(call)) return;
+  const size_t count = job->count;
+  vh_ordered *order = malloc(count * sizeof *order);
+  vh_mesh_size *starts = malloc((count + 1) * sizeof *starts);
+  table->pieces = malloc(count * sizeof *table->pieces);
+  if (order && starts && table->pieces) {
+    vh_call_copy(call, order, job->order, count * sizeof *order);
+    vh_call_copy_and_wait(call, starts, job->starts, (count + 1) * sizeof *starts);
+    for (size_t i = 0; i < count && vh_call_ok(call); i++) {
+      const vh_mesh_size start = starts[i], end = starts[i + 1];
+      vh_mesh_piece piece = {.first_vertex = start.vertices,
+                             .vertex_count = end.vertices - start.vertices};
+      if (job->mesh.triangles)
+        piece.first_triangle = start.triangles,
+        piece.triangle_count = end.triangles - start.triangles;
+      vh_key_of_code(order[i].code, piece.key);
+      if (piece.vertex_count || piece.triangle_count) table->pieces[table->count++] = piece;
+    }
+  } else {
+    vh_call_fail(call, VH_ERROR_OUT_OF_MEMORY, "no host memory to list a mesh's blocks");
+  }
+  free(order);
+  free(starts);
+}
+
+vh_status vh_mesh_extract(vh_grid *grid, const vh_mesh_options *options, vh_piece_table *table,
+                          vh_mesh **mesh) {
   vh_mesh_options given;
   vh_mesher job;
   VH_TRY(vh_mesher_start(grid, options, &given, &job));
@@ -129,6 +153,7 @@ vh_status vh_grid_extract_mesh(vh_grid *grid, const vh_mesh_options *options, vh
   vh_call call;
   vh_call_begin(&call, owned->memory.context);
   if (vh_call_refuse_capture(&call, "meshing")) extract(&call, grid, &given, &job, &owned->memory);
+  if (table) tabulate(&call, &job, table);
   owned->mesh = job.mesh;
   vh_status status = vh_call_end(&call);
   if (status == VH_OK)
@@ -136,6 +161,13 @@ vh_status vh_grid_extract_mesh(vh_grid *grid, const vh_mesh_options *options, vh
   else
     vh_mesh_destroy(&owned->mesh);
   return status;
+}
+
+vh_status vh_grid_extract_mesh(vh_grid *grid, const vh_mesh_options *options, vh_mesh **mesh) {
+  VH_NOT_NULL(mesh);
+  *mesh = NULL;
+  VH_NOT_NULL(grid);
+  return vh_mesh_extract(grid, options, NULL, mesh);
 }
 
 void vh_mesh_destroy(vh_mesh *mesh) {

@@ -27,4 +27,14 @@ void vh_mesher_count(vh_call *call, bool pieces, vh_mesher *job);
 void vh_mesher_write(vh_call *call, bool pieces, const vh_mesh_options *options, vh_mesher *job,
                      vh_mesh_memory *memory);
 
+/* Where each block's vertices and triangles are in a welded mesh. The caller frees `pieces`. */
+typedef struct vh_piece_table {
+  vh_mesh_piece *pieces;
+  size_t count;
+} vh_piece_table;
+
+/* vh_grid_extract_mesh. If `table` is given, it gains the blocks that have a share. */
+vh_status vh_mesh_extract(vh_grid *grid, const vh_mesh_options *options, vh_piece_table *table,
+                          vh_mesh **mesh);
+
 #endif

@@ -69,6 +69,10 @@ VH_INLINE uint64_t vh_block_code(const int32_t *key) {
   return code;
 }
 
+VH_INLINE void vh_key_of_code(uint64_t code, int32_t *key) {
+  for (int a = 0; a < 3; a++) key[a] = (int32_t)(code >> 21 * a & 0x1fffff) - VH_BLOCK_KEY_LIMIT;
+}
+
 /* Blocks that are left out sort after all others. */
 VH_INLINE vh_ordered vh_order_entry(const vh_blocks *blocks, size_t index, bool left_out) {
   vh_ordered entry = {left_out ? 1ull << 63 : vh_block_code(vh_key_at(blocks, index)), index};
@@ -88,14 +92,17 @@ typedef struct vh_packing {
   vh_blocks blocks;
   vh_ordered *order;
   uint64_t *records;
-  uint32_t first; /* the place in the file of the first record */
+  uint32_t first;   /* the place in the file of the first record */
+  bool keeps_empty; /* blocks of zeros are listed too */
+  int32_t *keys;
 } vh_packing;
 
 /* The lanes of an index: give it its sort code, and tally it if it holds anything. */
 VH_INLINE uint64_t vh_pass_order_saved(const vh_packing *job, size_t thread) {
   const size_t index = vh_item_of(thread);
-  uint64_t bits = 0;
-  if (vh_bit_test(job->blocks.map.occupied, (uint32_t)index))
+  const bool present = vh_bit_test(job->blocks.map.occupied, (uint32_t)index);
+  uint64_t bits = present && job->keeps_empty;
+  if (present)
     for (uint32_t i = vh_lane_of(thread); i < VH_BLOCK_VOXELS && !bits; i += VH_LANES) {
       const vh_voxel voxel = vh_voxel_of(&job->blocks, index, i);
       bits = voxel.shape | voxel.tint;
@@ -104,6 +111,12 @@ VH_INLINE uint64_t vh_pass_order_saved(const vh_packing *job, size_t thread) {
   if (vh_lane_of(thread)) return 0;
   job->order[index] = vh_order_entry(&job->blocks, index, !saved);
   return saved;
+}
+
+/* One place in that order: writes its key. */
+VH_INLINE uint64_t vh_pass_list_keys(const vh_packing *job, size_t place) {
+  vh_key_of_code(job->order[place].code, job->keys + 3 * place);
+  return 0;
 }
 
 /* The lanes of a record: fill it from its block. */

@@ -4,6 +4,16 @@
 
 #include <voxhash/detail/voxel.h>
 
+/* No sum is more than its samples could make it. Fusion relies on that never to wrap. */
+VH_INLINE bool vh_voxel_is_possible(vh_voxel voxel) {
+  const uint32_t weight = vh_weight(voxel.shape), colors = vh_color_weight(voxel);
+  bool possible = colors <= weight;
+  possible &= vh_distance_sum(voxel.shape) <= 2 * VH_DISTANCE_LEVELS * weight;
+  VH_UNROLL
+  for (int c = 0; c < 3; c++) possible &= vh_color_sum(voxel, c) <= 255 * colors;
+  return possible;
+}
+
 VH_INLINE uint32_t vh_sum_less(uint32_t sum, uint32_t part, uint32_t most) {
   return VH_MIN(sum - VH_MIN(part, sum), most);
 }
