@@ -1,7 +1,7 @@
 #include "scenes.h"
 
 #include "harness.h"
-#include "recording.h"
+#include "input/recording.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -16,16 +16,15 @@ void scenes_set_folder(const char *folder) { data_folder = folder; }
 /* ---- Frames ---- */
 
 static void decode(const recording *source, size_t index, decoded_frame *decoded, failure *why) {
-  if (recording_pose_fault(source, index))
-    describe_failure(why, "%s", recording_pose_fault(source, index));
-  else if (recording_decode(source, index, decoded, why) && !decoded->frame.color)
-    describe_failure(why, "%s: this frame has no colour image",
-                     recording_pose_origin(source, index));
+  if (!recording_decode(source, index, decoded, why)) return;
+  if (!decoded->frame.color || !decoded->frame.world_from_camera)
+    describe_failure(why, "%s: this frame has no colour image or no pose",
+                     recording_frame(source, index)->path);
 }
 
 static scene read_scene(const char *folder) {
   failure why;
-  recording *source = recording_open(folder, &why);
+  recording *source = recording_open(&(recording_options){.folder = folder}, &why);
   if (!source) die("%s", why.text);
   size_t count = recording_frame_count(source);
   decoded_frame *decoded = host_allocate(count, sizeof *decoded);

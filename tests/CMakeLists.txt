@@ -14,8 +14,8 @@ endif()
 # The tracker's cases walk through voxhash-fuse's room, which needs no image library.
 set(room ${PROJECT_SOURCE_DIR}/examples/fuse)
 file(GLOB track_sources CONFIGURE_DEPENDS track/*.c)
-target_sources(voxhash-tests PRIVATE ${track_sources} ${room}/room.c ${room}/room_scene.c
-               ${room}/room_render.c ${room}/building.c)
+file(GLOB room_sources CONFIGURE_DEPENDS ${room}/room/*.c)
+target_sources(voxhash-tests PRIVATE ${track_sources} ${room_sources})
 set_source_files_properties(${track_sources} PROPERTIES INCLUDE_DIRECTORIES ${room})
 add_test(NAME voxhash-tests COMMAND voxhash-tests)
 

@@ -2,9 +2,9 @@
 #ifndef FUSE_JOB_H
 #define FUSE_JOB_H
 
-#include "prefetch.h"
-#include "summary.h"
-#include "trajectory.h"
+#include "input/prefetch.h"
+#include "output/summary.h"
+#include "output/trajectory.h"
 
 #include <voxhash/voxhash.h>
 
@@ -15,7 +15,7 @@ typedef struct fuse_job {
   prefetcher *ahead;
   vh_context *context;
   vh_grid *grid;
-  vh_tracker *tracker; /**< NULL without --track */
+  vh_tracker *tracker; /**< NULL unless the recording is tracked */
   vh_mesh *mesh;
   trajectory path;
   run_summary summary;

@@ -1,8 +1,8 @@
 /* voxhash-fuse: RGB-D frames in, a mesh out. See docs/fuse.md. */
+#include "base/system.h"
 #include "job.h"
-#include "ply.h"
-#include "preview.h"
-#include "system.h"
+#include "output/ply.h"
+#include "output/preview.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -10,42 +10,49 @@
 
 enum { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2, EXIT_SIGNAL = 128 };
 
-enum { OUTPUTS = 4 };
-
-/* NULL if that output is not wanted. */
-static const char *output_path(const fuse_options *options, int which) {
-  const char *const paths[OUTPUTS] = {options->output, options->trajectory, options->save,
-                                      options->preview};
-  return paths[which];
-}
+/* For a room, where neither the options nor the layout give them. */
+#define DEFAULT_VOXEL_SIZE_M 0.01
+#define DEFAULT_MAX_DEPTH_M 4.0
 
 /* Also moves the summary out of the way of an output that goes to standard output. */
 static bool check_outputs(const fuse_options *options, FILE **report, failure *why) {
-  for (int i = 0; i < OUTPUTS; i++) {
+  for (int i = 0; output_path(options, i); i++) {
     const char *path = output_path(options, i);
-    if (!path) continue;
     if (!check_output(path, why)) return false;
     if (is_standard_output(path)) *report = stderr;
   }
   return true;
 }
 
+static double first_given(double option, double of_layout, double otherwise) {
+  return option != 0 ? option : of_layout != 0 ? of_layout : otherwise;
+}
+
+static void choose_scale(fuse_job *job, const sensor *from) {
+  const fuse_options *options = job->options;
+  job->summary.voxel_size_m =
+      first_given(options->voxel_size_m, from->voxel_size_m, DEFAULT_VOXEL_SIZE_M);
+  job->summary.max_depth_m =
+      first_given(options->max_depth_m, from->max_depth_m, DEFAULT_MAX_DEPTH_M);
+}
+
 /* Comes before the device, so that images decode in the tenths of a second that a GPU takes to
  * start, and a mistake in the arguments does not wait for it. */
 static bool open_input(fuse_job *job, failure *why) {
-  if (job->options->load && !job->options->folder && !job->options->rooms) return true;
-  job->source = job->options->rooms ? recording_open_building(job->options->rooms, why)
-                                    : recording_open(job->options->folder, why);
-  if (!job->source) return false;
-  for (int i = 0; i < OUTPUTS; i++) {
-    const char *path = output_path(job->options, i);
-    if (path && recording_reads(job->source, path))
-      return FAIL(why, "%s: is part of the recording; name another output", path);
+  const fuse_options *options = job->options;
+  if (!has_frames(options)) {
+    choose_scale(job, &(sensor){0});
+    return true;
   }
-  for (size_t i = 0; !job->options->track && i < recording_frame_count(job->source); i++)
-    if (recording_pose_fault(job->source, i))
-      return FAIL(why, "%s; --track needs no poses", recording_pose_fault(job->source, i));
-  job->summary.camera_origin = recording_camera_origin(job->source, 0);
+  job->source = recording_open(&options->input, why);
+  if (!job->source) return false;
+  for (int i = 0; output_path(options, i); i++)
+    if (recording_reads(job->source, output_path(options, i)))
+      return FAIL(why, "%s: is part of the recording; name another output",
+                  output_path(options, i));
+  choose_scale(job, recording_frame(job->source, 0)->sensor);
+  job->summary.source = job->source;
+  job->summary.is_tracked = recording_is_tracked(job->source);
   job->ahead = prefetch_start(job->source, core_count(), why);
   lap(job, STAGE_LIST);
   return job->ahead != NULL;
@@ -61,13 +68,13 @@ static int fusion_threads(void) {
 static bool start_device(fuse_job *job, failure *why) {
   const fuse_options *options = job->options;
   const vh_context_options context_options = {.struct_size = sizeof context_options,
-                                              .device = options->device,
-                                              .ordinal = options->ordinal,
+                                              .device = options->device.kind,
+                                              .ordinal = options->device.ordinal,
                                               .threads = fusion_threads()};
   if (vh_context_create(&context_options, &job->context) != VH_OK)
-    return options->device == VH_DEVICE_AUTO
+    return options->device.kind == VH_DEVICE_AUTO
                ? FAIL(why, "%s", vh_last_error())
-               : FAIL(why, "--device %s: %s", options->device_argument, vh_last_error());
+               : FAIL(why, "--device %s: %s", options->device.argument, vh_last_error());
   job->summary.context.struct_size = sizeof job->summary.context;
   return succeeded(vh_context_get_info(job->context, &job->summary.context), "query the device",
                    why);
@@ -78,7 +85,7 @@ static bool load_grid(fuse_job *job, failure *why) {
   if (vh_grid_load(job->context, options->load, NULL, &job->grid) != VH_OK)
     return FAIL(why, "--load: %s", vh_last_error());
   const double voxel_size_m = vh_grid_voxel_size(job->grid);
-  return !options->has_voxel_size || options->voxel_size_m == voxel_size_m ||
+  return options->voxel_size_m == 0 || options->voxel_size_m == voxel_size_m ||
          FAIL(why, "%s: has voxels of %g m, but --voxel is %g; leave --voxel out", options->load,
               voxel_size_m, options->voxel_size_m);
 }
@@ -86,14 +93,14 @@ static bool load_grid(fuse_job *job, failure *why) {
 static bool create_grid(fuse_job *job, failure *why) {
   const vh_grid_options options = {.struct_size = sizeof options,
                                    .depth_only = !recording_has_color(job->source)};
-  return succeeded(vh_grid_create(job->context, job->options->voxel_size_m, &options, &job->grid),
+  return succeeded(vh_grid_create(job->context, job->summary.voxel_size_m, &options, &job->grid),
                    "create the grid", why);
 }
 
 static bool start_grid(fuse_job *job, failure *why) {
   if (!(job->options->load ? load_grid(job, why) : create_grid(job, why))) return false;
   job->summary.voxel_size_m = vh_grid_voxel_size(job->grid);
-  const bool ok = !job->options->track ||
+  const bool ok = !job->summary.is_tracked ||
                   succeeded(vh_tracker_create(job->grid, NULL, &job->tracker), "track", why);
   lap(job, STAGE_START);
   return ok;
@@ -172,7 +179,7 @@ int main(int argc, char **argv) {
   failure why;
   if (!parse_options(argc, argv, &options, &why)) return complain(&why, EXIT_USAGE);
   if (options.help)
-    fputs(fuse_help, stdout);
+    print_help(stdout);
   else if (options.version)
     printf("voxhash-fuse %s\n", vh_version());
   else if (!run(&options, &why))

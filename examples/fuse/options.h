@@ -1,27 +1,38 @@
-/* The command line of voxhash-fuse. */
+/* The command line of voxhash-fuse. An option is a field here and an entry in options.c's table. */
 #ifndef FUSE_OPTIONS_H
 #define FUSE_OPTIONS_H
 
-#include "failure.h"
+#include "input/recording.h"
 
-#include <voxhash/core.h>
+#include <stdio.h>
+
+typedef struct device_choice {
+  const char *argument; /**< as typed, for messages */
+  vh_device_kind kind;
+  int ordinal;
+} device_choice;
 
 typedef struct fuse_options {
-  const char *folder; /**< NULL for the built-in room or, with `load`, for no frames */
+  recording_options input; /**< with no folder, the built-in room or, with `load`, no frames */
   const char *output, *trajectory, *save, *load, *preview; /**< files; NULL if not asked for */
-  double voxel_size_m, max_depth_m;
+  double voxel_size_m, max_depth_m; /**< 0 if not given; the summary has those in force */
   int min_views;
-  int rooms;                   /**< of the built-in building; 0 if that is not the source */
-  const char *device_argument; /**< as typed, for messages */
-  vh_device_kind device;
-  int ordinal;
-  bool has_voxel_size; /**< it was given, and is not just the default */
-  bool track, json, help, version;
+  device_choice device;
+  bool json, help, version;
 } fuse_options;
-
-extern const char fuse_help[];
 
 /** The options point into `argv`. */
 bool parse_options(int argc, char **argv, fuse_options *options, failure *why);
+
+void print_help(FILE *to);
+
+/** The folder that the frames are said to be from, or NULL. */
+const char *input_name(const fuse_options *options);
+
+/** False if a grid is only loaded. */
+bool has_frames(const fuse_options *options);
+
+/** The files that the run is to write, from index 0 until it returns NULL. */
+const char *output_path(const fuse_options *options, int index);
 
 #endif

@@ -1,7 +1,7 @@
 #include "samples.h"
 
 #include "files.h"
-#include "room.h"
+#include "room/room.h"
 
 #include <criterion/criterion.h>
 #include <stdio.h>

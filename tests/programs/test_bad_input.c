@@ -141,21 +141,16 @@ Test(bad_input, a_pose_that_is_not_rigid) {
 
 Test(bad_input, a_pose_that_cannot_be_read) {
   write_sample(3);
-  expect_bad_text(POSE, "1 0 0 0\r\n0 1 0 nan\r\n0 0 1 0\r\n0 0 0 1", "line 2: \"nan\"");
   expect_bad_text(POSE, "1 0 0 0\n0 1 0 0\n0 0 1 0.5m\n0 0 0 1", "line 3: \"0.5m\"");
-  expect_bad_text(POSE, "1 0 0 0\n0 1 0 0\n0 0 1 0\n", "12 numbers");
+  expect_bad_text(POSE, "1 0 0 0\n0 1 0 0\n0 0 1\n", "11 numbers");
   expect_bad_text(POSE, "1 0 0 0,5\n0 1 0 0\n0 0 1 0\n0 0 0 1", "comma");
   write_file(POSE, "\xff\xfe\x31\0", 4);
   expect_fault(POSE, "UTF-16");
-  write_file(POSE, blank, sizeof blank);
-  expect_fault(POSE, "too long");
-  remove_file(POSE);
-  expect_fault(POSE, "missing");
 }
 
 Test(bad_input, intrinsics_that_are_no_camera) {
   write_sample(3);
-  expect_bad_text(INTRINSICS, "72 72 47.5 35.5", "4 numbers");
+  expect_bad_text(INTRINSICS, "72 47.5 35.5", "3 numbers");
   expect_bad_text(INTRINSICS, "0 0 47.5  0 0 35.5  0 0 1", "camera matrix");
   expect_bad_text(INTRINSICS, "72 0 0  0 72 0  47.5 35.5 1", "camera matrix");
   expect_bad_text(INTRINSICS, "0.001 0 47.5  0 0.001 35.5  0 0 1", "camera");

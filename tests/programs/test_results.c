@@ -2,7 +2,7 @@
 #include "program.h"
 #include "samples.h"
 
-#include "room.h"
+#include "room/room.h"
 
 #include <inttypes.h>
 #include <math.h>

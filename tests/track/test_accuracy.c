@@ -1,5 +1,5 @@
 /* The tracker finds true poses, and says so when it cannot. */
-#include "room.h"
+#include "room/room.h"
 #include "walk.h"
 
 static rig open_room(vh_context *context, double voxel_size_m, double phase) {

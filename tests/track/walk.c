@@ -1,6 +1,6 @@
 #include "walk.h"
 
-#include "room.h"
+#include "room/room.h"
 
 static vh_frame blank_frame(int width) {
   const vh_camera camera = room_camera(width, width * 3 / 4);

@@ -19,14 +19,16 @@ static double total_seconds(const run_summary *summary) {
   return total;
 }
 
+static const char *camera_origin(const run_summary *summary) {
+  return summary->source ? recording_frame(summary->source, 0)->sensor->origin : NULL;
+}
+
 static void print_frames(FILE *to, const fuse_options *options, const run_summary *summary) {
   fprintf(to, "Frames  %zu from %s, %zu with colour%s\n", summary->frames,
-          options->folder  ? options->folder
-          : options->rooms ? "the built-in building"
-                           : "the built-in room",
-          summary->color_frames, summary->interrupted ? ", until the interrupt" : "");
-  if (options->folder) fprintf(to, "Camera  %s\n", summary->camera_origin);
-  if (options->track)
+          input_name(options) ? input_name(options) : camera_origin(summary), summary->color_frames,
+          summary->interrupted ? ", until the interrupt" : "");
+  if (input_name(options)) fprintf(to, "Camera  %s\n", camera_origin(summary));
+  if (summary->is_tracked)
     fprintf(to, "Track   %zu tracked, %zu lost, %zu degenerate\n", summary->fused_frames,
             summary->lost_frames, summary->degenerate_frames);
   if (isfinite(summary->trajectory_error_m))
@@ -110,8 +112,8 @@ static void print_json(FILE *to, const fuse_options *options, const run_summary 
   print_json_field(to, "device", device);
   print_json_field(to, "device_name", context->device_name);
   print_json_field(to, "why_cpu", context->why_cpu);
-  print_json_field(to, "input", options->folder);
-  print_json_field(to, "camera", summary->camera_origin);
+  print_json_field(to, "input", input_name(options));
+  print_json_field(to, "camera", camera_origin(summary));
   print_json_field(to, "output", options->output);
   if (isfinite(summary->trajectory_error_m))
     fprintf(to, "  \"trajectory_error_m\": %.6g,\n", summary->trajectory_error_m);
@@ -122,7 +124,7 @@ static void print_json(FILE *to, const fuse_options *options, const run_summary 
           "  \"lost_frames\": %zu,\n"
           "  \"degenerate_frames\": %zu,\n"
           "  \"interrupted\": %s,\n",
-          options->track ? summary->fused_frames : 0, summary->lost_frames,
+          summary->is_tracked ? summary->fused_frames : 0, summary->lost_frames,
           summary->degenerate_frames, summary->interrupted ? "true" : "false");
   fprintf(to,
           "  \"threads\": %d,\n"
@@ -135,7 +137,7 @@ static void print_json(FILE *to, const fuse_options *options, const run_summary 
           "  \"vertices\": %zu,\n"
           "  \"triangles\": %zu,\n"
           "  \"seconds\": {",
-          context->threads, summary->voxel_size_m, options->max_depth_m, options->min_views,
+          context->threads, summary->voxel_size_m, summary->max_depth_m, options->min_views,
           summary->frames, summary->color_frames, summary->blocks, summary->vertices,
           summary->triangles);
   for (int stage = 0; stage < STAGE_COUNT; stage++)

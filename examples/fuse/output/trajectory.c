@@ -1,6 +1,6 @@
 #include "trajectory.h"
 
-#include "system.h"
+#include "base/system.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "preview.h"
 
-#include "system.h"
+#include "base/system.h"
 
 #include <math.h>
 #include <png.h>

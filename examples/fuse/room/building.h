@@ -8,7 +8,7 @@
 
 #include <voxhash/grid.h>
 
-#define BUILDING_MAX_ROOMS 1000000
+#define BUILDING_MAX_ROOMS 10000
 
 /** 100 frames for each room, and 100 for each turn into the next row. */
 size_t building_frame_count(int rooms);

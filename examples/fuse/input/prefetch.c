@@ -1,6 +1,6 @@
 #include "prefetch.h"
 
-#include "system.h"
+#include "base/system.h"
 
 #include <stdlib.h>
 
@@ -51,7 +51,7 @@ static void decode_frames(crew *team, void *argument) {
     mine->ok = recording_decode(ahead->source, index, &mine->decoded, &mine->why);
     crew_lock(team);
 
-    const size_t bytes = mine->decoded.depth.capacity_bytes + mine->decoded.color.capacity_bytes;
+    const size_t bytes = decoded_frame_bytes(&mine->decoded);
     if (bytes > ahead->frame_bytes) ahead->frame_bytes = bytes;
     mine->done = true;
     crew_notify(team);
@@ -72,7 +72,7 @@ prefetcher *prefetch_start(const recording *source, int threads, failure *why) {
   return NULL;
 }
 
-const vh_frame *prefetch_next(prefetcher *ahead, failure *why) {
+const decoded_frame *prefetch_next(prefetcher *ahead, failure *why) {
   crew_lock(ahead->team);
   if (ahead->released < ahead->delivered) {
     slot *used = &ahead->slots[ahead->released++ % MAX_FRAMES_HELD];
@@ -84,7 +84,7 @@ const vh_frame *prefetch_next(prefetcher *ahead, failure *why) {
   while (!next->done) crew_wait(ahead->team);
   crew_unlock(ahead->team);
 
-  if (next->ok) return &next->decoded.frame;
+  if (next->ok) return &next->decoded;
   *why = next->why;
   return NULL;
 }

@@ -10,6 +10,7 @@
 double seconds_now(void);
 
 bool path_exists(const char *path);
+bool is_folder(const char *path);
 
 /** Adds the names in the folder, in no particular order. */
 bool list_folder(const char *folder, string_list *names, failure *why);

@@ -19,8 +19,9 @@ typedef enum run_stage {
 
 typedef struct run_summary {
   vh_context_info context;
-  const char *camera_origin; /**< of the first frame */
-  double voxel_size_m;
+  const recording *source;          /**< NULL if a grid is only loaded */
+  double voxel_size_m, max_depth_m; /**< in force */
+  bool is_tracked;
   size_t frames; /**< that were read: each is fused, lost or degenerate */
   size_t fused_frames, lost_frames, degenerate_frames, color_frames;
   double trajectory_error_m; /**< NaN if there is none to tell */

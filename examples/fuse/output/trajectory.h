@@ -2,7 +2,7 @@
 #ifndef FUSE_TRAJECTORY_H
 #define FUSE_TRAJECTORY_H
 
-#include "failure.h"
+#include "base/failure.h"
 
 #include <stddef.h>
 

@@ -1,7 +1,7 @@
 #ifndef FUSE_PLY_H
 #define FUSE_PLY_H
 
-#include "failure.h"
+#include "base/failure.h"
 
 #include <voxhash/mesh.h>
 

@@ -11,7 +11,7 @@ prefetcher *prefetch_start(const recording *source, int threads, failure *why);
 
 /** Waits for the next frame in order, which is valid until the next call. Returns NULL if it could
  *  not be decoded. Call it at most once for each frame. */
-const vh_frame *prefetch_next(prefetcher *ahead, failure *why);
+const decoded_frame *prefetch_next(prefetcher *ahead, failure *why);
 
 /** May be called at any point, and with NULL. */
 void prefetch_stop(prefetcher *ahead);

@@ -24,6 +24,11 @@ bool path_exists(const char *path) {
   return lstat(path, &status) == 0;
 }
 
+bool is_folder(const char *path) {
+  struct stat status;
+  return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
 bool list_folder(const char *folder, string_list *names, failure *why) {
   DIR *listing = opendir(folder);
   if (!listing) return FAIL(why, "%s: cannot open the folder: %s", folder, strerror(errno));

@@ -1,6 +1,6 @@
 #include "ply.h"
 
-#include "system.h"
+#include "base/system.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-/* Paths, lists of strings, and text files of numbers. */
+/* Paths, strings and lists of them. */
 #ifndef FUSE_TEXT_H
 #define FUSE_TEXT_H
 
@@ -24,16 +24,17 @@ typedef struct string_list {
 const char *string_list_add(string_list *list, const char *text, failure *why);
 void string_list_free(string_list *list);
 
-/** What follows `prefix`, given in lower case, if `text` starts with it in any case. Else NULL. */
+/** The last part of a path. */
+const char *base_name(const char *path);
+
+/* ---- These take upper and lower case as equal. ---- */
+
+/** What follows `prefix` if `text` starts with it. Else NULL. */
 const char *after_prefix(const char *text, const char *prefix);
-
-/** Whether `text` is `word`, given in lower case, in any case. */
 bool is_word(const char *text, const char *word);
+bool has_suffix(const char *text, const char *suffix);
 
-/** Reads a file of exactly `side` x `side` finite numbers, row by row. It may have a byte-order
- * mark, any line ends, comments, and spaces, tabs, commas, semicolons, quotes or brackets between
- * numbers.
- */
-bool read_matrix(const char *path, int side, double *matrix, failure *why);
+/** As strstr. */
+const char *find_part(const char *text, const char *part);
 
 #endif

@@ -1,0 +1,43 @@
+/* Poses, which are row-major 4 x 4 matrices, and the files that hold them. */
+#ifndef FUSE_POSES_H
+#define FUSE_POSES_H
+
+#include "base/failure.h"
+
+#include <stddef.h>
+
+bool pose_is_finite(const double pose[16]);
+
+/** `product` may be one of the factors. */
+void pose_multiply(const double left[16], const double right[16], double product[16]);
+
+/** The true inverse, not the transpose: recorded rotations are not quite orthonormal. */
+void pose_invert(double pose[16]);
+
+/** Reads a file of one 4 x 4 or 3 x 4 matrix. It may not be finite; an empty file gives NaN. */
+bool read_pose(const char *path, double pose[16], failure *why);
+
+typedef struct listed_pose {
+  int line;
+  double matrix[16];          /**< may not be finite */
+  double time, quaternion[4]; /**< if the list has times; x, y, z, w */
+} listed_pose;
+
+/** Free `poses`. */
+typedef struct pose_list {
+  listed_pose *poses;
+  size_t count, capacity;
+  bool has_times;
+} pose_list;
+
+/** Reads 4 x 4 or 3 x 4 matrices, each on one line or a row to a line; a Redwood .log; or lines of
+ *  "[time] tx ty tz qx qy qz qw". Whether or not it succeeds, free the list. */
+bool read_pose_list(const char *path, pose_list *list, failure *why);
+
+/** Sorts a list that has times, and returns the longest step that is not a gap in it. */
+double pose_list_sort(pose_list *list);
+
+/** Interpolates a sorted list. Returns the line of the nearest pose, or 0 if `time` is in a gap. */
+int pose_list_at(const pose_list *list, double longest_step, double time, double pose[16]);
+
+#endif

@@ -1,0 +1,144 @@
+#include "recording.h"
+
+#include "base/system.h"
+
+#include "layouts/layout.h"
+#include "poses.h"
+#include "rgbd.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct recording {
+  const layout *layout;
+  frame_list list;     /* of all frames, also those that are not chosen */
+  listed_frame **used; /* in order */
+  size_t count;
+  skipped_frames skipped;
+  bool is_tracked;
+};
+
+/* ---- Choosing frames ---- */
+
+static bool has_pose_files(const frame_list *list) {
+  for (size_t i = 0; i < list->count; i++)
+    if (list->frames[i].pose_origin) return true;
+  return false;
+}
+
+static void finish_pose(listed_frame *frame, bool invert) {
+  const double *mount = frame->sensor->posed_from_sensor;
+  if (invert) pose_invert(frame->world_from_camera);
+  if (mount[15] != 0) pose_multiply(frame->world_from_camera, mount, frame->world_from_camera);
+}
+
+static bool consider(recording *source, listed_frame *frame, failure *why) {
+  skipped_frames *skipped = &source->skipped;
+  if (frame->absent) {
+    if (!skipped->without_file++) skipped->first_absent_file = frame->absent;
+  } else if (frame->pose == POSE_KNOWN || source->is_tracked) {
+    if (frame->pose == POSE_KNOWN) finish_pose(frame, source->list.options->invert_poses);
+    source->list.has_color |= frame->color_path != NULL;
+    source->used[source->count++] = frame;
+  } else if (frame->pose == POSE_DAMAGED) {
+    return FAIL(why, "%s", frame->pose_damage);
+  } else if (!skipped->without_pose++) {
+    skipped->first_without_pose = frame->path;
+  }
+  return true;
+}
+
+static bool explain_no_frames(const recording *source, failure *why) {
+  const skipped_frames *skipped = &source->skipped;
+  if (skipped->without_pose)
+    return FAIL(why, "no frame that has its files has a finite pose, starting with %s; use %s",
+                skipped->first_without_pose,
+                source->list.frames[0].sensor->gives_points ? "--poses" : "--poses or --track");
+  if (skipped->without_file)
+    return FAIL(why, "each of the %zu frames lacks a file, starting with %s", skipped->without_file,
+                skipped->first_absent_file);
+  return FAIL(why, "--frames starts at %zu, but the recording's frames are 0 to %zu",
+              source->list.options->frames.first, source->list.count - 1);
+}
+
+static bool choose_frames(recording *source, failure *why) {
+  const frame_list *list = &source->list;
+  frame_range range = list->options->frames;
+  if (!range.step) range = (frame_range){0, list->count, 1};
+  source->is_tracked = list->options->track || !has_pose_files(list);
+  source->used = calloc(list->count, sizeof(listed_frame *));
+  if (!source->used) return FAIL(why, "out of memory for %zu frames", list->count);
+  for (size_t i = range.first; i < list->count && i <= range.last; i += range.step)
+    if (!consider(source, &list->frames[i], why)) return false;
+  return source->count || explain_no_frames(source, why);
+}
+
+/* ---- Recordings ---- */
+
+recording *recording_open(const recording_options *options, failure *why) {
+  recording *source = calloc(1, sizeof *source);
+  if (!source) {
+    describe_failure(why, "out of memory");
+    return NULL;
+  }
+  source->list.options = options;
+  source->layout = list_frames(&source->list, why);
+  if (!source->layout || !choose_frames(source, why)) {
+    recording_close(source);
+    return NULL;
+  }
+  source->list.options = NULL;
+  return source;
+}
+
+void recording_close(recording *source) {
+  if (!source) return;
+  frame_list_free(&source->list);
+  free(source->used);
+  free(source);
+}
+
+size_t recording_frame_count(const recording *source) { return source->count; }
+
+const listed_frame *recording_frame(const recording *source, size_t index) {
+  return source->used[index];
+}
+
+const skipped_frames *recording_skipped(const recording *source) { return &source->skipped; }
+const char *recording_layout(const recording *source) { return source->layout->name; }
+bool recording_has_color(const recording *source) { return source->list.has_color; }
+bool recording_is_tracked(const recording *source) { return source->is_tracked; }
+
+bool recording_reads(const recording *source, const char *path) {
+  const frame_list *list = &source->list;
+  if (!path_exists(path)) return false;
+  for (size_t i = 0; i < list->files.count; i++)
+    if (is_same_file(list->files.items[i], path)) return true;
+  for (size_t i = 0; i < list->count; i++) {
+    const listed_frame *frame = &list->frames[i];
+    const char *const files[] = {frame->path, frame->color_path, frame->pose_origin};
+    for (size_t k = 0; k < sizeof files / sizeof *files; k++)
+      if (files[k] && is_same_file(files[k], path)) return true;
+  }
+  return false;
+}
+
+/* ---- Decoding ---- */
+
+bool recording_decode(const recording *source, size_t index, decoded_frame *decoded, failure *why) {
+  const listed_frame *listed = source->used[index];
+  memcpy(decoded->world_from_camera, listed->world_from_camera, sizeof listed->world_from_camera);
+  decoded->frame = (vh_frame){.struct_size = sizeof(vh_frame)};
+  if (listed->pose == POSE_KNOWN) decoded->frame.world_from_camera = decoded->world_from_camera;
+  return (listed->sensor->read ? listed->sensor->read : read_images)(listed, decoded, why);
+}
+
+size_t decoded_frame_bytes(const decoded_frame *decoded) {
+  return decoded->depth.capacity_bytes + decoded->color.capacity_bytes;
+}
+
+void decoded_frame_free(decoded_frame *decoded) {
+  free(decoded->depth.pixels);
+  free(decoded->color.pixels);
+  *decoded = (decoded_frame){0};
+}

@@ -1,0 +1,132 @@
+/* A source of frames: a folder in a known layout, loose files, or the built-in room.
+ *
+ *   failure why;
+ *   recording *source = recording_open(&(recording_options){.folder = folder}, &why);
+ *   decoded_frame decoded = {0};
+ *   for (size_t i = 0; i < recording_frame_count(source); i++)
+ *     if (recording_decode(source, i, &decoded, &why)) vh_grid_fuse(grid, &decoded.frame);
+ *   decoded_frame_free(&decoded);
+ *   recording_close(source);
+ */
+#ifndef FUSE_RECORDING_H
+#define FUSE_RECORDING_H
+
+#include "base/failure.h"
+
+#include <voxhash/grid.h>
+
+typedef struct recording recording;
+
+/** Positions among the frames that are listed, from 0. A `step` of 0 means all of them. */
+typedef struct frame_range {
+  size_t first, last, step;
+} frame_range;
+
+/** What is not zero overrides what the layout says. With no folder at all, the room is read. */
+typedef struct recording_options {
+  const char *folder, *depth_folder, *color_folder;
+  const char *poses;      /**< a file, or a folder with a file for each frame */
+  const char *intrinsics; /**< "fx,fy,cx,cy" or a file */
+  double depth_units_per_m;
+  bool invert_poses;
+  frame_range frames;
+  int rooms;  /**< in place of a folder, the walk through a building of so many rooms */
+  bool track; /**< frames need no pose */
+} recording_options;
+
+/* ---- Decoded frames ---- */
+
+/** Packed rows of pixels in host memory, which grows as needed and is kept between frames. */
+typedef struct image {
+  int width, height;
+  void *pixels;
+  size_t capacity_bytes;
+} image;
+
+/** Start it as zero and use it for any number of frames. `frame` points into the other fields, so
+ *  the struct must stay where it was decoded. */
+typedef struct decoded_frame {
+  /** uint16 depth, RGB8 colour or none, and a pose or none; `max_depth_m` is left at 0. Of a point
+   *  cloud, it has only the pose. */
+  vh_frame frame;
+  double world_from_camera[16];
+  image depth, color;
+} decoded_frame;
+
+size_t decoded_frame_bytes(const decoded_frame *decoded);
+void decoded_frame_free(decoded_frame *decoded);
+
+/* ---- Listed frames ---- */
+
+typedef struct listed_frame listed_frame;
+
+/** Fills in all of `decoded` but the pose. Any number of threads may call it at once. */
+typedef bool frame_reader(const listed_frame *listed, decoded_frame *decoded, failure *why);
+
+/** What a run of frames has in common. */
+typedef struct sensor {
+  int rooms;                        /**< of the built-in building, if it is that */
+  frame_reader *read;               /**< default: a depth image and any colour image */
+  bool gives_points;                /**< its frames are point clouds, and it has no camera */
+  double voxel_size_m, max_depth_m; /**< that suit it, or 0 for those of a room */
+  /** Takes the sensor's coordinates to those that the poses move; zeros for the identity. */
+  double posed_from_sensor[16];
+  const char *origin; /**< the file that its calibration came from, or other words for messages */
+  vh_camera camera;   /**< with a size of 0 if only the images tell it */
+  double depth_units_per_m;
+  vh_camera color_camera; /**< as in vh_frame, but the images tell the size */
+  double color_from_depth[16];
+} sensor;
+
+typedef enum pose_state {
+  POSE_MISSING = 0, /**< or not finite: the frame is skipped, unless it is tracked */
+  POSE_DAMAGED,     /**< its file cannot be understood, which is an error if it is needed */
+  POSE_KNOWN
+} pose_state;
+
+struct listed_frame {
+  const sensor *sensor;
+  const char *path;       /**< of the depth image or the point cloud */
+  const char *color_path; /**< NULL if there is none */
+  const char *absent;     /**< a file that it is listed with but lacks, so that it is skipped */
+  double time;            /**< in seconds, or the number in the file's name */
+  pose_state pose;
+  int pose_line;           /**< in its file, if that has many poses; else 0 */
+  const char *pose_origin; /**< the file that was to give the pose; NULL if there is none */
+  const char *pose_damage; /**< the message for POSE_DAMAGED */
+  double world_from_camera[16];
+};
+
+/** What became of the frames in the range that was asked for, but for those that are left. */
+typedef struct skipped_frames {
+  size_t without_pose, without_file;
+  const char *first_without_pose, *first_absent_file;
+} skipped_frames;
+
+/* ---- Recordings ---- */
+
+/** Lists the frames that can be fused, in order. Returns NULL on failure. */
+recording *recording_open(const recording_options *options, failure *why);
+void recording_close(recording *source);
+
+/** At least 1. */
+size_t recording_frame_count(const recording *source);
+const listed_frame *recording_frame(const recording *source, size_t index);
+const skipped_frames *recording_skipped(const recording *source);
+
+/** Such as "TUM RGB-D". */
+const char *recording_layout(const recording *source);
+
+/** Whether any frame has colour. */
+bool recording_has_color(const recording *source);
+
+/** Whether the options asked for tracking, or there is no file of poses. */
+bool recording_is_tracked(const recording *source);
+
+/** Whether `path` is one of the files that the frames are read from. */
+bool recording_reads(const recording *source, const char *path);
+
+/** Reads one frame. Any number of threads may call it at once, each with its own `decoded`. */
+bool recording_decode(const recording *source, size_t index, decoded_frame *decoded, failure *why);
+
+#endif

@@ -1,0 +1,113 @@
+/* Pairing poses with frames. */
+#include "layout.h"
+
+#include "base/system.h"
+#include "input/poses.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void settle_pose(listed_frame *frame, const char *origin, int line, bool is_found) {
+  frame->pose_origin = origin;
+  frame->pose_line = line;
+  frame->pose = is_found && pose_is_finite(frame->world_from_camera) ? POSE_KNOWN : POSE_MISSING;
+}
+
+static bool read_own_pose(frame_list *list, listed_frame *frame, const char *path, failure *why) {
+  failure damage;
+  if (!keep_string(list, &path, why)) return false;
+  const bool is_read = read_pose(path, frame->world_from_camera, &damage);
+  settle_pose(frame, path, 0, is_read);
+  if (is_read) return true;
+  frame->pose = POSE_DAMAGED;
+  frame->pose_damage = damage.text;
+  return keep_string(list, &frame->pose_damage, why);
+}
+
+bool add_pose(frame_list *list, const char *path, failure *why) {
+  if (!path) return true;
+  return list->options->poses ? note_file(list, path, why)
+                              : read_own_pose(list, &list->frames[list->count - 1], path, why);
+}
+
+static bool check_count(const frame_list *list, const char *path, size_t poses, failure *why) {
+  return poses == list->count ||
+         FAIL(
+             why,
+             "%s: holds %zu pose%s for %zu frame%s, and they pair by position; give --poses a file "
+             "with one for each frame%s",
+             path, poses, poses == 1 ? "" : "s", list->count, list->count == 1 ? "" : "s",
+             list->frames[0].sensor->gives_points ? "" : ", or use --track");
+}
+
+static bool pair_by_position(frame_list *list, const char *path, const pose_list *poses,
+                             failure *why) {
+  if (!check_count(list, path, poses->count, why)) return false;
+  for (size_t i = 0; i < list->count; i++) {
+    listed_frame *frame = &list->frames[i];
+    memcpy(frame->world_from_camera, poses->poses[i].matrix, sizeof frame->world_from_camera);
+    settle_pose(frame, path, poses->poses[i].line, true);
+  }
+  return true;
+}
+
+static void pair_by_time(frame_list *list, const char *path, pose_list *poses) {
+  const double longest_step = pose_list_sort(poses);
+  for (size_t i = 0; i < list->count; i++) {
+    listed_frame *frame = &list->frames[i];
+    const int line = pose_list_at(poses, longest_step, frame->time, frame->world_from_camera);
+    settle_pose(frame, path, line, line != 0);
+  }
+}
+
+/* Whole numbers in names only count frames, and times that never meet are of different clocks. */
+static bool share_a_clock(const frame_list *list, const pose_list *poses) {
+  if (!poses->has_times) return false;
+  double first = INFINITY, last = -INFINITY;
+  for (size_t i = 0; i < poses->count; i++) {
+    first = fmin(first, poses->poses[i].time);
+    last = fmax(last, poses->poses[i].time);
+  }
+  bool frames_have_times = list->has_times, meet = false;
+  for (size_t i = 0; i < list->count; i++) {
+    const double time = list->frames[i].time;
+    frames_have_times |= time != floor(time);
+    meet |= time > first - 1 && time < last + 1;
+  }
+  return frames_have_times && meet;
+}
+
+static bool pair_list(frame_list *list, const char *path, failure *why) {
+  pose_list poses = {0};
+  bool ok = keep_string(list, &path, why) && read_pose_list(path, &poses, why);
+  if (ok && share_a_clock(list, &poses))
+    pair_by_time(list, path, &poses);
+  else if (ok)
+    ok = pair_by_position(list, path, &poses, why);
+  free(poses.poses);
+  return ok;
+}
+
+bool add_pose_list(frame_list *list, const char *path, failure *why) {
+  if (!path || !list->count) return true;
+  if (!note_file(list, path, why)) return false;
+  /* A run that is tracked anyway does without a list that does not serve. */
+  return list->options->poses || pair_list(list, path, why) || list->options->track;
+}
+
+static bool pair_folder(frame_list *list, const char *path, failure *why) {
+  folder files;
+  bool ok = folder_open(&files, path, why);
+  folder_keep(&files, folder_find(&files, "*pose*.txt") ? "*pose*.txt" : "*#*.txt");
+  ok = ok && check_count(list, path, files.entries.count, why);
+  for (size_t i = 0; ok && i < list->count; i++)
+    ok = read_own_pose(list, &list->frames[i], files.entries.items[i], why);
+  folder_close(&files);
+  return ok;
+}
+
+bool override_poses(frame_list *list, failure *why) {
+  const char *path = list->options->poses;
+  return !path || (is_folder(path) ? pair_folder(list, path, why) : pair_list(list, path, why));
+}

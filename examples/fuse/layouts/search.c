@@ -1,0 +1,80 @@
+/* Finding the layout of a folder, or of the one recording that lies within it. */
+#include "layout.h"
+
+#include "base/system.h"
+
+/* The first that recognises a folder reads it. */
+static const layout *const layouts[] = {
+    &seven_scenes_layout,
+};
+
+/* An archive often unpacks into a folder of its own, and a data set has one for each scene. */
+enum { MAX_LEVELS_DOWN = 2, MAX_FOLDERS_SEARCHED = 256 };
+
+static const layout *recognise(const folder *top) {
+  for (size_t i = 0; i < sizeof layouts / sizeof layouts[0]; i++)
+    if (layouts[i]->recognises(top)) return layouts[i];
+  return NULL;
+}
+
+static bool add_subfolders(const folder *parent, string_list *paths, failure *why) {
+  for (size_t i = 0; i < parent->entries.count && paths->count < MAX_FOLDERS_SEARCHED; i++) {
+    const char *path = parent->entries.items[i];
+    if (!is_named(path, "__MACOSX") && is_folder(path) && !string_list_add(paths, path, why))
+      return false;
+  }
+  return true;
+}
+
+/* Adds the recordings on the highest level below `top` that has any. */
+static bool find_recordings(const folder *top, string_list *found, failure *why) {
+  string_list paths = {0};
+  bool ok = add_subfolders(top, &paths, why);
+  for (size_t level = 0, next = 0; level < MAX_LEVELS_DOWN && !found->count; level++) {
+    for (const size_t end = paths.count; ok && next < end; next++) {
+      folder inner;
+      failure ignored; /* a folder that cannot be read is not the recording */
+      if (folder_open(&inner, paths.items[next], &ignored))
+        ok = recognise(&inner) ? string_list_add(found, inner.path, why) != NULL
+                               : add_subfolders(&inner, &paths, why);
+      folder_close(&inner);
+    }
+  }
+  string_list_free(&paths);
+  return ok;
+}
+
+/* If `top` is no recording but holds just one, it becomes that one. */
+static bool descend(folder *top, failure *why) {
+  string_list found = {0};
+  bool ok = recognise(top) || find_recordings(top, &found, why);
+  if (ok && found.count > 1)
+    ok = FAIL(why, "%s: holds %zu recordings; name one of them, such as %s", top->path, found.count,
+              found.items[0]);
+  if (ok && found.count) {
+    folder_close(top);
+    ok = folder_open(top, found.items[0], why);
+  }
+  string_list_free(&found);
+  return ok;
+}
+
+static const layout *choose_layout(folder *top, const recording_options *options, failure *why) {
+  if (!options->folder) return &room_layout;
+  if (!descend(top, why)) return NULL;
+  const layout *chosen = recognise(top);
+  if (!chosen) describe_failure(why, "%s: no frames found in any known layout", top->path);
+  return chosen;
+}
+
+const layout *list_frames(frame_list *list, failure *why) {
+  folder top;
+  const bool is_open = folder_open(&top, list->options->folder, why);
+  const layout *chosen = is_open ? choose_layout(&top, list->options, why) : NULL;
+  const bool ok = chosen && chosen->list(&top, list, why) &&
+                  (list->count || FAIL(why, "%s: no frames found, though it is laid out as %s",
+                                       top.path, chosen->name)) &&
+                  override_poses(list, why);
+  folder_close(&top);
+  return ok ? chosen : NULL;
+}
