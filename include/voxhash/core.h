@@ -40,7 +40,8 @@ typedef enum vh_status {
   VH_ERROR_CAPTURE,          /**< the call cannot be captured in a CUDA graph */
   VH_ERROR_CUDA,             /**< the CUDA runtime reported a failure */
   VH_ERROR_IO,               /**< a file could not be read or written */
-  VH_ERROR_FORMAT            /**< a file is cut, damaged, of another kind or of a later version */
+  VH_ERROR_FORMAT,           /**< a file is cut, damaged, of another kind or of a later version */
+  VH_ERROR_PINNED            /**< the call would move or renumber storage that is pinned */
 } vh_status;
 
 /** A few words for the status, such as "out of memory". */
@@ -51,6 +52,10 @@ VH_API const char *vh_last_error(void);
 
 /** The version of the library that is running, to compare with VH_VERSION. */
 VH_API const char *vh_version(void);
+
+/** Takes the next bytes of an object that is being serialised. False ends the call with
+ *  VH_ERROR_IO. */
+typedef bool vh_writer(void *user, const void *bytes, size_t count);
 
 /* ---- The context ---- */
 

@@ -138,6 +138,9 @@ VH_API vh_status vh_map_apply(vh_map *map, vh_map_operation operation, const vh_
 /** The number of keys. Waits. */
 VH_API vh_status vh_map_size(const vh_map *map, size_t *size);
 
+/** The highest index in use, plus one: the rows that an array by index needs. Waits. */
+VH_API vh_status vh_map_rows(const vh_map *map, size_t *rows);
+
 /** Every index is below this. */
 VH_API size_t vh_map_capacity(const vh_map *map);
 
@@ -146,6 +149,12 @@ VH_API size_t vh_map_capacity(const vh_map *map);
  *  changes. */
 VH_API const void *vh_map_keys(const vh_map *map);
 VH_API void *vh_map_values(const vh_map *map, int buffer);
+
+/** Keeps those pointers valid and the indices as they are: until each pin is taken back, a call
+ * that would grow, shrink or compact the map fails with VH_ERROR_PINNED. Keys that fit can still be
+ *  added. Pinning a grid's map pins the grid. A pin does not keep either from being destroyed. */
+VH_API vh_status vh_map_pin(const vh_map *map);
+VH_API vh_status vh_map_unpin(const vh_map *map);
 
 /** Lists the indices in use, ascending, from the occupancy bitset.
  *
@@ -235,6 +244,11 @@ VH_API vh_status vh_map_save(const vh_map *map, const char *path);
  */
 VH_API vh_status vh_map_load(vh_context *context, const char *path, const vh_map_options *options,
                              vh_map **map);
+
+/** As vh_map_save and vh_map_load, with the file's bytes in host memory. */
+VH_API vh_status vh_map_serialize(const vh_map *map, vh_writer *write, void *user);
+VH_API vh_status vh_map_deserialize(vh_context *context, const void *bytes, size_t count,
+                                    const vh_map_options *options, vh_map **map);
 
 #ifdef __cplusplus
 }

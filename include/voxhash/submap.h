@@ -24,6 +24,11 @@ VH_API vh_status vh_grid_save(const vh_grid *grid, const char *path);
 VH_API vh_status vh_grid_load(vh_context *context, const char *path, const vh_grid_options *options,
                               vh_grid **grid);
 
+/** As vh_grid_save and vh_grid_load, with the file's bytes in host memory. */
+VH_API vh_status vh_grid_serialize(const vh_grid *grid, vh_writer *write, void *user);
+VH_API vh_status vh_grid_deserialize(vh_context *context, const void *bytes, size_t count,
+                                     const vh_grid_options *options, vh_grid **grid);
+
 /** In metres; 0 for NULL. */
 VH_API double vh_grid_voxel_size(const vh_grid *grid);
 

@@ -35,8 +35,9 @@ static void fail_with_errno(const vh_archive *archive, const char *verb) {
                strerror(errno));
 }
 
-static bool start(vh_archive *archive, vh_call *call, const char *path) {
-  *archive = (vh_archive){.call = call, .path = path};
+static bool start(vh_archive *archive, vh_call *call, vh_medium medium) {
+  const char *path = medium.path ? medium.path : "the serialised data";
+  *archive = (vh_archive){.call = call, .medium = medium, .path = path, .size = medium.count};
   if (!vh_call_refuse_capture(call, "saving or loading")) return false;
   archive->tables = malloc(SLICES * sizeof *archive->tables + VH_CHUNK_BYTES);
   if (!archive->tables) {
@@ -48,9 +49,9 @@ static bool start(vh_archive *archive, vh_call *call, const char *path) {
   return true;
 }
 
-bool vh_archive_create(vh_archive *archive, vh_call *call, const char *path) {
-  if (!start(archive, call, path)) return false;
-  if (vh_replacement_open(&archive->output, path)) return true;
+bool vh_archive_create(vh_archive *archive, vh_call *call, vh_medium medium) {
+  if (!start(archive, call, medium)) return false;
+  if (!medium.path || vh_replacement_open(&archive->output, medium.path)) return true;
   fail_with_errno(archive, "write");
   free(archive->tables);
   return false;
@@ -59,20 +60,25 @@ bool vh_archive_create(vh_archive *archive, vh_call *call, const char *path) {
 void vh_archive_write(vh_archive *archive, const void *bytes, size_t count) {
   if (!count || !vh_call_ok(archive->call)) return;
   absorb(archive, bytes, count);
-  if (fwrite(bytes, 1, count, archive->output.file) != count) fail_with_errno(archive, "write");
+  if (archive->medium.path) {
+    if (fwrite(bytes, 1, count, archive->output.file) != count) fail_with_errno(archive, "write");
+  } else if (!archive->medium.write(archive->medium.user, bytes, count)) {
+    vh_call_fail(archive->call, VH_ERROR_IO, "the writer refused %s", archive->path);
+  }
 }
 
 void vh_archive_commit(vh_archive *archive) {
   const uint32_t checksum = archive->checksum;
   vh_archive_write(archive, &checksum, VH_CHECKSUM_BYTES);
-  if (!vh_replacement_close(&archive->output, vh_call_ok(archive->call)))
+  if (archive->medium.path && !vh_replacement_close(&archive->output, vh_call_ok(archive->call)))
     fail_with_errno(archive, "write");
   free(archive->tables);
 }
 
-bool vh_archive_open(vh_archive *archive, vh_call *call, const char *path) {
-  if (!start(archive, call, path)) return false;
-  archive->output.file = fopen(path, "rb");
+bool vh_archive_open(vh_archive *archive, vh_call *call, vh_medium medium) {
+  if (!start(archive, call, medium)) return false;
+  if (!medium.path) return true;
+  archive->output.file = fopen(medium.path, "rb");
   if (archive->output.file && vh_file_size(archive->output.file, &archive->size)) return true;
   fail_with_errno(archive, "read");
   vh_archive_close(archive);
@@ -82,9 +88,20 @@ bool vh_archive_open(vh_archive *archive, vh_call *call, const char *path) {
 bool vh_archive_read(vh_archive *archive, void *bytes, size_t count) {
   FILE *file = archive->output.file;
   if (!vh_call_ok(archive->call)) return false;
-  if (fread(bytes, 1, count, file) == count) return true;
-  if (ferror(file)) fail_with_errno(archive, "read");
+  if (file) {
+    if (fread(bytes, 1, count, file) == count) return true;
+    if (ferror(file)) fail_with_errno(archive, "read");
+  } else if (count <= archive->size - archive->position) {
+    if (count) memcpy(bytes, archive->medium.bytes + archive->position, count);
+    archive->position += count;
+    return true;
+  }
   return vh_archive_refuse(archive, "is cut short; restore it from a copy");
+}
+
+static void restart(vh_archive *archive) {
+  if (archive->output.file) rewind(archive->output.file);
+  archive->position = 0;
 }
 
 bool vh_archive_refuse(const vh_archive *archive, const char *why) {
@@ -107,7 +124,7 @@ bool vh_archive_read_header(vh_archive *archive, const vh_signature *latest, con
   if (present == sizeof found && found.version > latest->version)
     vh_archive_refuse(archive,
                       "is damaged, or was saved by a later voxhash than this, " VH_VERSION);
-  rewind(archive->output.file);
+  restart(archive);
   return vh_archive_read(archive, header, bytes) &&
          (found.version || vh_archive_refuse_header(archive));
 }
@@ -119,7 +136,7 @@ bool vh_archive_verify(vh_archive *archive, uint64_t bytes) {
                  "%s is %s: it has %llu bytes and its header says %llu; restore it from a copy",
                  archive->path, archive->size < expected ? "cut short or damaged" : "damaged",
                  (unsigned long long)archive->size, (unsigned long long)expected);
-  rewind(archive->output.file);
+  restart(archive);
   for (uint64_t left = bytes; left;) {
     size_t count = (size_t)VH_MIN(left, VH_CHUNK_BYTES);
     if (!vh_archive_read(archive, archive->chunk, count)) return false;
@@ -133,7 +150,7 @@ bool vh_archive_verify(vh_archive *archive, uint64_t bytes) {
 }
 
 bool vh_archive_rewind(vh_archive *archive, size_t header_bytes) {
-  rewind(archive->output.file);
+  restart(archive);
   return vh_archive_read(archive, archive->chunk, header_bytes);
 }
 

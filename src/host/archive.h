@@ -13,19 +13,29 @@ typedef struct vh_signature {
   uint32_t version;
 } vh_signature;
 
+/* Where the bytes go or come from: a file, or else the caller's writer or memory. */
+typedef struct vh_medium {
+  const char *path;
+  vh_writer *write;
+  void *user;
+  const unsigned char *bytes;
+  size_t count;
+} vh_medium;
+
 typedef struct vh_archive {
   vh_call *call;
-  const char *path;
-  vh_replacement output; /* a reader uses only its `file` */
-  uint64_t size;         /* of a file being read */
+  vh_medium medium;
+  const char *path;        /* for messages; never NULL */
+  vh_replacement output;   /* a reader uses only its `file` */
+  uint64_t size, position; /* in what is being read */
   uint32_t checksum;
   uint32_t (*tables)[256];
   unsigned char *chunk; /* VH_CHUNK_BYTES, for the user's own staging too */
 } vh_archive;
 
 /* If these return true, the archive must be closed in the same manner. */
-bool vh_archive_create(vh_archive *archive, vh_call *call, const char *path);
-bool vh_archive_open(vh_archive *archive, vh_call *call, const char *path);
+bool vh_archive_create(vh_archive *archive, vh_call *call, vh_medium medium);
+bool vh_archive_open(vh_archive *archive, vh_call *call, vh_medium medium);
 
 void vh_archive_write(vh_archive *archive, const void *bytes, size_t count);
 

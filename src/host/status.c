@@ -20,6 +20,7 @@ const char *vh_status_name(vh_status status) {
   case VH_ERROR_CUDA: return "CUDA error";
   case VH_ERROR_IO: return "input or output error";
   case VH_ERROR_FORMAT: return "bad file";
+  case VH_ERROR_PINNED: return "pinned";
   }
   return "unknown status";
 }

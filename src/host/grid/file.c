@@ -90,17 +90,26 @@ static void write_grid(vh_archive *archive, const vh_grid *grid) {
   }
 }
 
-vh_status vh_grid_save(const vh_grid *grid, const char *path) {
+static vh_status save(const vh_grid *grid, vh_medium medium) {
   VH_NOT_NULL(grid);
-  VH_NOT_NULL(path);
   vh_call call;
   vh_archive archive;
   vh_call_begin(&call, grid->map->context);
-  if (vh_archive_create(&archive, &call, path)) {
+  if (vh_archive_create(&archive, &call, medium)) {
     write_grid(&archive, grid);
     vh_archive_commit(&archive);
   }
   return vh_call_end(&call);
+}
+
+vh_status vh_grid_save(const vh_grid *grid, const char *path) {
+  VH_NOT_NULL(path);
+  return save(grid, (vh_medium){.path = path});
+}
+
+vh_status vh_grid_serialize(const vh_grid *grid, vh_writer *write, void *user) {
+  VH_NOT_NULL(write);
+  return save(grid, (vh_medium){.write = write, .user = user});
 }
 
 /* ---- Loading ---- */
@@ -153,18 +162,18 @@ static vh_status create_for(const vh_archive *archive, const header *head, vh_gr
   return vh_grid_create(archive->call->context, head->voxel_size_m, given, grid);
 }
 
-vh_status vh_grid_load(vh_context *context, const char *path, const vh_grid_options *options,
-                       vh_grid **grid) {
+static vh_status load(vh_context *context, vh_medium medium, const vh_grid_options *options,
+                      vh_grid **grid) {
   VH_NOT_NULL(grid);
   *grid = NULL;
   VH_NOT_NULL(context);
-  VH_NOT_NULL(path);
+  VH_REQUIRE(medium.path || medium.bytes, "the `path` or `bytes` to load from is NULL");
   vh_grid_options given;
   VH_TRY(VH_READ_STRUCT(vh_grid_options, &given, options));
   vh_call call;
   vh_archive archive;
   vh_call_begin(&call, context);
-  if (!vh_archive_open(&archive, &call, path)) return vh_call_end(&call);
+  if (!vh_archive_open(&archive, &call, medium)) return vh_call_end(&call);
   header head = {0};
   vh_grid *made = NULL;
   if (read_header(&archive, &head) && read_records(&archive, &head, NULL))
@@ -180,4 +189,14 @@ vh_status vh_grid_load(vh_context *context, const char *path, const vh_grid_opti
   else
     vh_grid_destroy(made);
   return status;
+}
+
+vh_status vh_grid_load(vh_context *context, const char *path, const vh_grid_options *options,
+                       vh_grid **grid) {
+  return load(context, (vh_medium){.path = path}, options, grid);
+}
+
+vh_status vh_grid_deserialize(vh_context *context, const void *bytes, size_t count,
+                              const vh_grid_options *options, vh_grid **grid) {
+  return load(context, (vh_medium){.bytes = bytes, .count = count}, options, grid);
 }

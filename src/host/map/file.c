@@ -61,17 +61,26 @@ static void write_map(vh_archive *archive, const vh_map *map) {
   free(occupied);
 }
 
-vh_status vh_map_save(const vh_map *map, const char *path) {
+static vh_status save(const vh_map *map, vh_medium medium) {
   VH_NOT_NULL(map);
-  VH_NOT_NULL(path);
   vh_call call;
   vh_archive archive;
   vh_call_begin(&call, map->context);
-  if (vh_archive_create(&archive, &call, path)) {
+  if (vh_archive_create(&archive, &call, medium)) {
     write_map(&archive, map);
     vh_archive_commit(&archive);
   }
   return vh_call_end(&call);
+}
+
+vh_status vh_map_save(const vh_map *map, const char *path) {
+  VH_NOT_NULL(path);
+  return save(map, (vh_medium){.path = path});
+}
+
+vh_status vh_map_serialize(const vh_map *map, vh_writer *write, void *user) {
+  VH_NOT_NULL(write);
+  return save(map, (vh_medium){.write = write, .user = user});
 }
 
 /* Reads the header into options, and checks it against the file's length and checksum. */
@@ -143,18 +152,18 @@ static void read_contents(vh_archive *archive, const header *head, vh_map *map) 
     vh_archive_refuse(archive, "is damaged: it holds a key twice");
 }
 
-vh_status vh_map_load(vh_context *context, const char *path, const vh_map_options *options,
+static vh_status load(vh_context *context, vh_medium medium, const vh_map_options *options,
                       vh_map **map) {
   VH_NOT_NULL(map);
   *map = NULL;
   VH_NOT_NULL(context);
-  VH_NOT_NULL(path);
+  VH_REQUIRE(medium.path || medium.bytes, "the `path` or `bytes` to load from is NULL");
   vh_map_options given, stored = {0};
   VH_TRY(VH_READ_STRUCT(vh_map_options, &given, options));
   vh_call call;
   vh_archive archive;
   vh_call_begin(&call, context);
-  if (!vh_archive_open(&archive, &call, path)) return vh_call_end(&call);
+  if (!vh_archive_open(&archive, &call, medium)) return vh_call_end(&call);
   header head = {0};
   vh_map *made = NULL;
   if (read_header(&archive, &head, &stored) && merge_options(&archive, &stored, &given))
@@ -166,4 +175,14 @@ vh_status vh_map_load(vh_context *context, const char *path, const vh_map_option
   else
     vh_map_delete(&call, made);
   return vh_call_end(&call);
+}
+
+vh_status vh_map_load(vh_context *context, const char *path, const vh_map_options *options,
+                      vh_map **map) {
+  return load(context, (vh_medium){.path = path}, options, map);
+}
+
+vh_status vh_map_deserialize(vh_context *context, const void *bytes, size_t count,
+                             const vh_map_options *options, vh_map **map) {
+  return load(context, (vh_medium){.bytes = bytes, .count = count}, options, map);
 }

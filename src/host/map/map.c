@@ -106,6 +106,16 @@ vh_status vh_map_size(const vh_map *map, size_t *size) {
   return vh_call_end(&call);
 }
 
+vh_status vh_map_rows(const vh_map *map, size_t *rows) {
+  VH_NOT_NULL(map);
+  VH_NOT_NULL(rows);
+  vh_call call;
+  vh_call_begin(&call, map->context);
+  const vh_census census = vh_map_census(&call, map);
+  *rows = census.size == census.end ? census.size : vh_map_extent(&call, map);
+  return vh_call_end(&call);
+}
+
 size_t vh_map_capacity(const vh_map *map) { return map ? map->options.capacity : 0; }
 
 const void *vh_map_keys(const vh_map *map) { return map ? map->storage.columns[0].data : NULL; }

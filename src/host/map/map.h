@@ -33,6 +33,7 @@ struct vh_map {
    * a graph may replay its calls unseen. */
   uint64_t most_size, most_tombstones;
   bool may_have_holes;
+  size_t pins;
 };
 
 typedef struct vh_census {
@@ -74,6 +75,9 @@ void vh_storage_clear(vh_call *call, const vh_storage *storage);
 /* Builds the table of a map whose bitset and keys were just written, and adds the number of
  * repeated keys to the device word `repeats`, if given. Waits. */
 void vh_map_rebuild(vh_call *call, vh_map *map, uint32_t size, uint32_t end, uint32_t *repeats);
+
+/* Fails the call if the map is pinned. `verb` is what the call would do to the storage. */
+bool vh_map_refuse_pinned(vh_call *call, const vh_map *map, const char *verb);
 
 /* Moves to new storage; every index must be below the new capacity. On failure nothing changes. */
 void vh_map_resize(vh_call *call, vh_map *map, size_t capacity);

@@ -69,7 +69,32 @@ void vh_map_swap_storage(vh_map *map, vh_map *other) {
   map->scratch = was.scratch;
 }
 
+/* A pin is no part of the contents, so a const map takes one. */
+vh_status vh_map_pin(const vh_map *map) {
+  VH_NOT_NULL(map);
+  ((vh_map *)map)->pins++;
+  return VH_OK;
+}
+
+vh_status vh_map_unpin(const vh_map *map) {
+  VH_NOT_NULL(map);
+  VH_REQUIRE(map->pins, "the map is not pinned; unpin it once for each vh_map_pin");
+  ((vh_map *)map)->pins--;
+  return VH_OK;
+}
+
+bool vh_map_refuse_pinned(vh_call *call, const vh_map *map, const char *verb) {
+  if (map->pins)
+    vh_call_fail(call, VH_ERROR_PINNED,
+                 "cannot %s storage that a view of its keys or values has pinned, with a capacity "
+                 "of %zu; release every view first, or `reserve` enough before taking one",
+                 verb, map->options.capacity);
+  return vh_call_ok(call);
+}
+
 vh_map *vh_map_move(vh_call *call, vh_map *map, size_t capacity) {
+  if (!vh_map_refuse_pinned(call, map, capacity < map->options.capacity ? "shrink" : "grow"))
+    return NULL;
   vh_census census = vh_map_census(call, map);
   uint32_t end = census.size ? (uint32_t)VH_MIN(census.end, capacity) : 0;
   vh_map_options options = map->options;
@@ -154,6 +179,7 @@ vh_status vh_map_compact(vh_map *map, int32_t *new_from_old) {
   const vh_store *store = &map->storage.store;
   vh_call call;
   vh_call_begin(&call, map->context);
+  if (!vh_map_refuse_pinned(&call, map, "renumber")) return vh_call_end(&call);
   const uint32_t size = vh_map_census(&call, map).size;
   size_t widest = 0, mapping_bytes = store->capacity * sizeof(int32_t);
   for (int c = 0; c < map->column_count; c++)
