@@ -44,6 +44,12 @@ static vh_status add_a_block(fixture *f) {
   return vh_grid_add_blocks(f->grid, (int32_t[]){90, 0, 0}, 1, sums);
 }
 
+static vh_status import_a_voxel(fixture *f) {
+  const float one = 1;
+  return vh_grid_import(f->grid, SIZED(vh_tsdf_blocks, 1, 1, VOXEL_M, 4, VH_LATTICE_CENTRES,
+                                       (int32_t[]){900, 0, 0}, &one, &one));
+}
+
 static vh_status mesh_a_part(fixture *f) {
   vh_mesh_part *part = NULL;
   const vh_status status =
@@ -104,6 +110,7 @@ static vh_status mesh_a_part(fixture *f) {
   X(add_blocks, add_a_block(f))                                                                    \
   X(erase_blocks, vh_grid_erase_blocks(f->grid, f->keys, KEYS))                                    \
   X(extract_part, mesh_a_part(f))                                                                  \
+  X(import, import_a_voxel(f))                                                                     \
   X(grid_save, vh_grid_save(f->grid, f->grid_file.text))                                           \
   X(grid_load, vh_grid_load(f->context, f->grid_file.text, NULL, &f->new_grid))                    \
   X(mark_changed, vh_grid_mark_changed(f->grid, f->out, KEYS))                                     \
