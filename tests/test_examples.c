@@ -59,6 +59,9 @@ TEST_BOTH(examples, print_what_they_should) {
   check_outcome(run_example("voxhash-example-import", on_cpu), 0, "512 triangles at z = 0.1230 m");
   check_outcome(run_example("voxhash-example-slam", on_cpu), 0,
                 "tracked 11 of 11 frames, and moved 0.30 m to the right\n");
+  check_outcome(run_example("voxhash-example-clearance", on_cpu), 0,
+                "clearance 0.5 m, gaining -1.0 m for each metre along z\n"
+                "clearance 1.5 m, gaining 0.0 m for each metre along z\n");
 #ifdef VOXHASH_HAS_CUDA
   check_outcome(run_example("voxhash-example-device_view", on_cpu), on_cpu ? 77 : 0,
                 on_cpu ? "needs a GPU" : "1000 voxels have 600 open faces\n");

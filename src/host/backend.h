@@ -49,6 +49,9 @@ typedef struct vh_backend {
   void (*integrate)(vh_call *call, const vh_fusion *job);
   void (*cast)(vh_call *call, const vh_casting *job);
 
+  /* The distance field's. The number of tiles is on the device. */
+  void (*sweep)(vh_call *call, const vh_sweeping *job, size_t most_tiles);
+
   /* The tracker's */
   void (*align)(vh_call *call, const vh_alignment *job);
 } vh_backend;

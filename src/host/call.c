@@ -49,6 +49,16 @@ void vh_call_provide(vh_call *call, vh_buffer *buffer, size_t bytes) {
   *buffer = vh_call_allocate(call, bytes);
 }
 
+void vh_call_extend(vh_call *call, vh_buffer *buffer, size_t bytes) {
+  if (bytes <= buffer->bytes) return;
+  vh_buffer larger = vh_call_allocate(call, bytes);
+  if (!larger.data) return;
+  vh_call_fill(call, larger.data, 0, bytes);
+  vh_call_copy(call, larger.data, buffer->data, buffer->bytes);
+  vh_call_release(call, buffer);
+  *buffer = larger;
+}
+
 void *vh_call_temporary(vh_call *call, size_t bytes) {
   if (call->temporary_count == VH_MAX_TEMPORARIES)
     vh_call_fail(call, VH_ERROR_OUT_OF_MEMORY, "a call needed too many temporary arrays");

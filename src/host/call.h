@@ -49,6 +49,9 @@ void *vh_call_temporary(vh_call *call, size_t bytes);
 /* Makes a scratch buffer at least this large, dropping its contents if it must. */
 void vh_call_provide(vh_call *call, vh_buffer *buffer, size_t bytes);
 
+/* The same, but keeps the contents and adds zeros. On failure nothing changes. */
+void vh_call_extend(vh_call *call, vh_buffer *buffer, size_t bytes);
+
 /* Lays arrays out in one allocation: run once with a NULL base for the size, then again. */
 typedef struct vh_layout {
   char *base;

@@ -42,6 +42,16 @@ VH_INLINE uint64_t vh_lanes_sum(uint64_t mine) {
   return mine;
 }
 
+VH_INLINE uint32_t vh_lanes_max(uint32_t mine) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  mine = __reduce_max_sync(~0u, mine);
+#elif defined(__CUDA_ARCH__)
+  VH_UNROLL
+  for (int step = 16; step; step /= 2) mine = max(mine, __shfl_xor_sync(~0u, mine, step));
+#endif
+  return mine;
+}
+
 /* Returns *sum plus the counts of the lanes before this one, and adds all the counts to *sum. */
 VH_INLINE uint32_t vh_lanes_prefix(uint32_t count, uint32_t *sum) {
   uint32_t through = *sum + count;

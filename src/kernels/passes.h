@@ -5,6 +5,10 @@
 #ifndef VH_KERNELS_PASSES_H
 #define VH_KERNELS_PASSES_H
 
+#include "esdf/read.h"
+#include "esdf/surface.h"
+#include "esdf/sweep.h"
+#include "grid/changes.h"
 #include "grid/group.h"
 #include "grid/merge.h"
 #include "grid/mesh.h"
@@ -55,6 +59,19 @@
   X(voxel_centres, vh_block_list, 16384)                                                           \
   X(stage, vh_staging, VH_GROUP_SHOTS)                                                             \
   X(tell, vh_telling, 1)                                                                           \
+  X(stamp_changes, vh_stamping, 4096)                                                              \
+  X(esdf_tell, vh_tile_list, 1)                                                                    \
+  X(esdf_enlist, vh_tile_list, 16384)                                                              \
+  X(esdf_requeue, vh_agenda, 16384)                                                                \
+  X(esdf_cull, vh_tile_list, 65536)                                                                \
+  X(esdf_notice, vh_surfacing, 16384)                                                              \
+  X(esdf_read, vh_surfacing, 32)                                                                   \
+  X(esdf_surface, vh_surfacing, 32)                                                                \
+  X(esdf_sign, vh_surfacing, 16384)                                                                \
+  X(esdf_spread, vh_sweeping, 256)                                                                 \
+  X(esdf_query, vh_probing, 1024)                                                                  \
+  X(esdf_slice, vh_probing, 256)                                                                   \
+  X(esdf_survey, vh_tile_survey, 65536)                                                            \
   X(track_intake, vh_intake, 4096)                                                                 \
   X(track_halve, vh_halving, 16384)                                                                \
   X(track_facets, vh_pyramids, 8192)                                                               \

@@ -20,6 +20,7 @@ typedef struct fixture {
   /* What a call may make or write. */
   vh_map *new_map;
   vh_grid *new_grid;
+  vh_esdf *esdf; /* of `grid`, likewise */
   vh_mesh *mesh;
   vh_mesh_update *update;
   vh_buffer buffer;
@@ -37,6 +38,15 @@ static vh_status take_frame(fixture *f, bool fuses) {
   if (status != VH_OK) return status;
   return fuses ? vh_tracker_step(f->tracker, f->frames, NULL, NULL)
                : vh_tracker_track(f->tracker, f->frames, NULL);
+}
+
+static vh_status use_a_field(fixture *f) {
+  vh_status status = f->esdf ? VH_OK : vh_esdf_create(f->grid, 3 * VOXEL_M, NULL, &f->esdf);
+  if (status == VH_OK) status = vh_esdf_update(f->esdf);
+  if (status == VH_OK) status = vh_esdf_get_stats(f->esdf, SIZED(vh_esdf_stats, .tiles = 0));
+  if (status != VH_OK) return status;
+  return vh_esdf_slice(f->esdf, SIZED(vh_slice, 30, 30, {-0.3, 0, -0.3}, {0.02}, {0, 0, 0.02},
+                                      .distances_m = (float *)f->out));
 }
 
 static vh_status add_a_block(fixture *f) {
@@ -113,6 +123,7 @@ static vh_status mesh_a_part(fixture *f) {
   X(import, import_a_voxel(f))                                                                     \
   X(grid_save, vh_grid_save(f->grid, f->grid_file.text))                                           \
   X(grid_load, vh_grid_load(f->context, f->grid_file.text, NULL, &f->new_grid))                    \
+  X(esdf, use_a_field(f))                                                                          \
   X(mark_changed, vh_grid_mark_changed(f->grid, f->out, KEYS))                                     \
   X(update_mesh, vh_grid_update_mesh(f->grid, NULL, &f->update))                                   \
   X(mesh, vh_grid_extract_mesh(f->grid, NULL, &f->mesh))
@@ -156,7 +167,7 @@ static fixture *set_up(vh_context *context) {
 
 static void tear_down(fixture *f) {
   vh_map_destroy(f->map), vh_map_destroy(f->fixed), vh_map_destroy(f->new_map);
-  vh_tracker_destroy(f->tracker);
+  vh_tracker_destroy(f->tracker), vh_esdf_destroy(f->esdf);
   vh_grid_destroy(f->other), vh_grid_destroy(f->new_grid);
   vh_mesh_destroy(f->mesh), vh_mesh_update_destroy(f->update);
   vh_buffer_destroy(f->context, &f->buffer);

@@ -129,6 +129,7 @@ const vh_backend vh_cpu_backend = {
     .find = vh_cpu_find,
     .find_neighbors = vh_cpu_find,
     .cast = vh_cpu_cast,
+    .sweep = vh_cpu_sweep,
     .align = vh_cpu_align,
     .mark = vh_cpu_mark,
     .integrate = vh_cpu_integrate,

@@ -26,6 +26,8 @@ void vh_cpu_mark(vh_call *call, const vh_fusion *job);
 void vh_cpu_integrate(vh_call *call, const vh_fusion *job);
 void vh_cpu_cast(vh_call *call, const vh_casting *job);
 
+void vh_cpu_sweep(vh_call *call, const vh_sweeping *job, size_t most_tiles);
+
 void vh_cpu_align(vh_call *call, const vh_alignment *job);
 
 #endif

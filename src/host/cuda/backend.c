@@ -103,6 +103,7 @@ const vh_backend vh_cuda_backend = {
     .find = vh_cuda_find,
     .find_neighbors = vh_cuda_find_neighbors,
     .cast = vh_cuda_cast,
+    .sweep = vh_cuda_sweep,
     .align = vh_cuda_align,
     .mark = vh_cuda_mark,
     .integrate = vh_cuda_integrate,

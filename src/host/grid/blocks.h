@@ -15,6 +15,13 @@ static inline void vh_mark_all_changed(vh_call *call, const vh_grid *grid) {
   vh_call_fill(call, grid->changed.data, 0xff, grid->changed.bytes);
 }
 
+/* Moves the bits of changed blocks into the log, under a new moment. May allocate. */
+void vh_grid_stamp_changes(vh_call *call, vh_grid *grid);
+
+/* For the mesher, which reads the bits and clears them: logs them, and sets again those that it has
+ * missed. It does nothing on a grid that has never had a distance field. */
+void vh_grid_recall_changes(vh_call *call, vh_grid *grid);
+
 /* Runs a pass whose items each have lanes; see kernels/lanes.h. */
 static inline void vh_call_run_lanes(vh_call *call, vh_pass pass, const void *job, size_t items) {
   vh_call_run(call, pass, job, items << call->context->backend->lane_bits);

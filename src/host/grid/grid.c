@@ -124,6 +124,7 @@ static void delete_grid(vh_call *call, vh_grid *grid) {
   vh_call_release(call, &grid->pixels);
   vh_call_release(call, &grid->casting);
   vh_call_release(call, &grid->changed);
+  vh_call_release(call, &grid->log.stamps);
   vh_call_release(call, &grid->pieces.buffer);
   vh_map_delete(call, grid->map);
   free(grid);
@@ -202,7 +203,7 @@ vh_status vh_grid_get_stats(const vh_grid *grid, vh_grid_stats *stats) {
   vh_grid_stats ours = {.capacity = vh_map_capacity(grid->map),
                         .bytes = vh_map_bytes(grid->map) + grid->state.bytes + grid->lists.bytes +
                                  grid->pixels.bytes + grid->casting.bytes + grid->changed.bytes +
-                                 grid->pieces.buffer.bytes};
+                                 grid->log.stamps.bytes + grid->pieces.buffer.bytes};
   vh_call call;
   vh_call_begin(&call, grid->map->context);
   ours.blocks = vh_map_census(&call, grid->map).size;

@@ -19,6 +19,12 @@ typedef struct vh_former_storage {
   vh_buffer lists, changed;
 } vh_former_storage;
 
+/* See kernels/grid/changes.h. All zero until a distance field is updated. */
+typedef struct vh_change_log {
+  vh_buffer stamps;
+  uint64_t now, meshed;
+} vh_change_log;
+
 struct vh_grid {
   vh_map *map;
   double voxel_size_m;
@@ -27,6 +33,7 @@ struct vh_grid {
   vh_buffer lists;         /* laid out for the map's capacity */
   vh_buffer pixels;
   vh_buffer changed; /* see vh_blocks */
+  vh_change_log log;
   vh_piece_record pieces;
   vh_buffer casting; /* a vh_cast_state */
   vh_former_storage former;

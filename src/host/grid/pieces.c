@@ -138,6 +138,7 @@ static void update_mesh(vh_call *call, vh_grid *grid, const vh_mesh_options *opt
   const vh_mesher *mesher = &job->mesher;
   attach_kept(call, &grid->pieces, mesher->blocks.map.capacity, job);
   if (!vh_call_ok(call)) return;
+  vh_grid_recall_changes(call, grid);
   if (grid->pieces.min_views != mesher->min_views) vh_mark_all_changed(call, grid);
   grid->pieces.min_views = mesher->min_views;
   select_blocks(call, grid->map, job);

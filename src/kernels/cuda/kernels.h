@@ -40,6 +40,8 @@ void vh_cuda_cast(vh_call *call, const vh_casting *job);
 void vh_cuda_mark(vh_call *call, const vh_fusion *job);
 void vh_cuda_integrate(vh_call *call, const vh_fusion *job);
 
+void vh_cuda_sweep(vh_call *call, const vh_sweeping *job, size_t most_tiles);
+
 void vh_cuda_align(vh_call *call, const vh_alignment *job);
 
 #ifdef __cplusplus

@@ -196,6 +196,21 @@ typedef struct vh_place_in_grid {
   float within[3];
 } vh_place_in_grid;
 
+/* Finds the cell around a point in metres, and which of its voxels holds the point. Returns false
+ * for one that is not finite or is far beyond every block. */
+VH_INLINE bool vh_place_point(const double *point, double voxels_per_m, vh_place_in_grid *place,
+                              int *own) {
+  *own = 0;
+  VH_EACH_AXIS(a) {
+    const double position = point[a] * voxels_per_m - 0.5, first = floor(position);
+    if (!(fabs(position) < 0x1p30)) return false;
+    place->first[a] = (int32_t)first;
+    place->within[a] = (float)(position - first);
+    *own |= (position - first >= 0.5) << a;
+  }
+  return true;
+}
+
 VH_INLINE bool vh_is_same_cell(const vh_place_in_grid *p, const vh_place_in_grid *q) {
   return !((p->first[0] ^ q->first[0]) | (p->first[1] ^ q->first[1]) | (p->first[2] ^ q->first[2]));
 }

@@ -17,14 +17,9 @@ typedef struct vh_querying {
 /* Loads the cell around a point, or leaves it empty if the point's own voxel is not observed. */
 VH_INLINE void vh_cell_around(vh_located_cell *at, const vh_field *field, const float *point,
                               double voxels_per_m) {
+  const double exact[3] = {point[0], point[1], point[2]};
   int own = 0;
-  VH_EACH_AXIS(a) {
-    const double position = point[a] * voxels_per_m - 0.5, first = floor(position);
-    if (!(fabs(position) < 0x1p30)) return;
-    at->place.first[a] = (int32_t)first;
-    at->place.within[a] = (float)(position - first);
-    own |= (position - first >= 0.5) << a;
-  }
+  if (!vh_place_point(exact, voxels_per_m, &at->place, &own)) return;
   vh_cell_load(at, field);
   if (!vh_cell_has(&at->cell, own)) at->cell.observed = 0;
 }

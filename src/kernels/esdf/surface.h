@@ -1,0 +1,174 @@
+/* The field's first stage: reading the blocks that changed, and finding their surface voxels. */
+#ifndef VH_KERNELS_ESDF_SURFACE_H
+#define VH_KERNELS_ESDF_SURFACE_H
+
+#include "tile.h"
+
+typedef struct vh_surfacing {
+  vh_agenda agenda; /* its queue is of the tiles to read */
+  vh_queue due;
+  vh_likeness *likenesses;
+  vh_blocks blocks;
+  const uint64_t *stamps;
+  uint64_t fresh_from; /* the earliest stamp that is news to the field */
+  uint32_t min_views, full_nearness;
+} vh_surfacing;
+
+/* ---- Reading blocks ---- */
+
+/* One index of the grid, and the same of the tiles. A tile whose index changed may have lost its
+ * block, which nothing in the grid would lead to. */
+VH_INLINE uint64_t vh_pass_esdf_notice(const vh_surfacing *job, size_t index) {
+  const vh_agenda *agenda = &job->agenda;
+  const vh_store *grid = &job->blocks.map, *own = &agenda->tiles.map;
+  if (index < grid->capacity && job->stamps[index] >= job->fresh_from &&
+      vh_bit_test(grid->occupied, (uint32_t)index)) {
+    const int32_t *key = vh_key_at(&job->blocks, index);
+    const int32_t tile = vh_tile_beside(&agenda->tiles, key, 0, 0);
+    if (tile >= 0)
+      vh_queue_offer(&agenda->queue, agenda->tiles.notes, (uint32_t)tile);
+    else
+      vh_wish_for(&agenda->wishes, key, 0, 0);
+  }
+  if (index < own->capacity && vh_bit_test(own->occupied, (uint32_t)index)) {
+    const uint32_t block = job->likenesses[index].block;
+    if (block != VH_NONE && (block >= grid->capacity || job->stamps[block] >= job->fresh_from))
+      vh_queue_offer(&agenda->queue, agenda->tiles.notes, (uint32_t)index);
+  }
+  return 0;
+}
+
+VH_INLINE uint32_t vh_level_code(uint64_t shape, uint32_t min_views) {
+  const uint32_t weight = vh_weight(shape);
+  if (weight < min_views) return 0;
+  const uint32_t mean = vh_distance_sum(shape) / weight;
+  return 1 + VH_MIN(mean, 2u * VH_DISTANCE_LEVELS);
+}
+
+/* Face 2 * axis is toward the lower coordinate. */
+VH_INLINE int32_t vh_tile_at_face(const vh_tiles *tiles, uint32_t tile, uint32_t face) {
+  return vh_tile_beside(tiles, vh_tile_key(tiles, tile), (int)face / 2, face % 2 ? 1 : -1);
+}
+
+/* The lanes of a tile to read: copy its block, and queue the tiles whose surface that can move. */
+VH_INLINE uint64_t vh_pass_esdf_read(const vh_surfacing *job, size_t thread) {
+  const vh_tiles *tiles = &job->agenda.tiles;
+  if (vh_item_of(thread) >= *job->agenda.queue.count) return 0;
+  const uint32_t tile = job->agenda.queue.tiles[vh_item_of(thread)], lane = vh_lane_of(thread);
+  const int32_t block = vh_block_index(&job->blocks, vh_tile_key(tiles, tile));
+  vh_likeness *likeness = &job->likenesses[tile];
+  uint32_t differ = 0;
+  VH_FOR_SHARE(row, lane, VH_TILE_ROWS) {
+    uint64_t shapes[8] = {0}, *kept = likeness->levels + row, levels = 0;
+    if (block >= 0) {
+      const uint64_t *from = job->blocks.shapes + (size_t)block * VH_BLOCK_VOXELS + 8 * (size_t)row;
+      VH_UNROLL
+      for (int x = 0; x < 8; x += 2) vh_load_pair(from + x, shapes + x);
+    }
+    VH_UNROLL
+    for (int x = 0; x < 8; x++)
+      levels |= (uint64_t)vh_level_code(shapes[x], job->min_views) << 8 * x;
+    differ |= levels != *kept;
+    *kept = levels;
+  }
+  const bool changed = vh_lanes_any(differ);
+  VH_FOR_SHARE(face, lane, 7) {
+    const int32_t near = face == 6 ? (int32_t)tile
+                         : changed ? vh_tile_at_face(tiles, tile, face)
+                                   : -1;
+    if (near >= 0) vh_queue_offer(&job->due, tiles->notes, (uint32_t)near);
+  }
+  if (!lane) likeness->block = (uint32_t)block;
+  return 0;
+}
+
+/* ---- Surface voxels ---- */
+
+VH_INLINE uint64_t vh_levels_row(const vh_surfacing *job, int32_t tile, uint32_t row) {
+  return tile < 0 ? 0 : job->likenesses[tile].levels[row];
+}
+
+/* Takes a row's codes and those of its six neighbours, and returns a bit for each surface voxel.
+ * Two codes on either side of a surface sum to 255 if they are equally near it, and then the one
+ * behind is chosen. */
+VH_INLINE uint32_t vh_surface_bits(uint64_t own, const uint64_t *around) {
+  uint32_t bits = 0;
+  VH_UNROLL
+  for (int x = 0; x < 8; x++) {
+    const int32_t code = (uint8_t)(own >> 8 * x);
+    int32_t highest = 0, lowest = 255; /* `lowest` is one less, which puts unobserved last */
+    VH_UNROLL
+    for (int face = 0; face < 6; face++) {
+      const int32_t other = (uint8_t)(around[face] >> 8 * x), less = (other - 1) & 255;
+      highest = VH_MAX(highest, other), lowest = VH_MIN(lowest, less);
+    }
+    bits |= (uint32_t)(code < 128 ? code && code + highest >= 255 : code + lowest < 254) << x;
+  }
+  return bits;
+}
+
+VH_INLINE uint32_t vh_surface_row(const vh_surfacing *job, int32_t tile, const int32_t *faces,
+                                  uint32_t row) {
+  const uint32_t y = row % 8, z = row / 8;
+  const uint64_t own = vh_levels_row(job, tile, row);
+  if (!own) return 0;
+  const uint64_t around[6] = {own << 8 | vh_levels_row(job, faces[0], row) >> 56,
+                              own >> 8 | vh_levels_row(job, faces[1], row) << 56,
+                              vh_levels_row(job, y ? tile : faces[2], 8 * z + (y + 7) % 8),
+                              vh_levels_row(job, y < 7 ? tile : faces[3], 8 * z + (y + 1) % 8),
+                              vh_levels_row(job, z ? tile : faces[4], (row + 56) % 64),
+                              vh_levels_row(job, z < 7 ? tile : faces[5], (row + 8) % 64)};
+  return vh_surface_bits(own, around);
+}
+
+typedef struct vh_nearness_row {
+  VH_ALIGNED(16) uint16_t voxels[8];
+} vh_nearness_row;
+
+typedef struct vh_faces {
+  int32_t tiles[6];
+} vh_faces;
+
+/* The lanes of a due tile: give its surface voxels full nearness, and the others none. */
+VH_INLINE uint64_t vh_pass_esdf_surface(const vh_surfacing *job, size_t thread) {
+  const vh_tiles *tiles = &job->agenda.tiles;
+  if (vh_item_of(thread) >= *job->due.count) return 0;
+  const uint32_t tile = job->due.tiles[vh_item_of(thread)], lane = vh_lane_of(thread);
+  VH_LANES_SHARE(vh_faces, faces);
+  vh_lanes_join();
+  VH_FOR_SHARE(face, lane, 6) { faces->tiles[face] = vh_tile_at_face(tiles, tile, face); }
+  vh_lanes_join();
+  vh_nearness_row *rows = (vh_nearness_row *)tiles->nearness + (size_t)tile * VH_TILE_ROWS;
+  uint32_t any = 0, differ = 0;
+  VH_FOR_SHARE(row, lane, VH_TILE_ROWS) {
+    const uint32_t bits = vh_surface_row(job, (int32_t)tile, faces->tiles, row);
+    vh_nearness_row fresh = rows[row];
+    VH_UNROLL
+    for (int x = 0; x < 8; x++) {
+      const uint32_t nearness = (bits >> x & 1) * job->full_nearness;
+      differ |= nearness ^ fresh.voxels[x];
+      fresh.voxels[x] = (uint16_t)nearness;
+    }
+    rows[row] = fresh;
+    any |= bits;
+  }
+  const vh_tile_note note = {job->likenesses[tile].block == VH_NONE ? (uint32_t)VH_TILE_SPARE : 0,
+                             0, vh_lanes_any(any) ? job->full_nearness : 0,
+                             vh_lanes_any(differ) ? job->full_nearness : 0};
+  if (!lane) tiles->notes[tile] = note;
+  return 0;
+}
+
+/* One row of a due tile: lets queries see its signs. This waits until no step can fail. */
+VH_INLINE uint64_t vh_pass_esdf_sign(const vh_surfacing *job, size_t element) {
+  if (element / VH_TILE_ROWS >= *job->due.count) return 0;
+  const uint32_t tile = job->due.tiles[element / VH_TILE_ROWS], row = element % VH_TILE_ROWS;
+  const uint64_t levels = vh_levels_row(job, (int32_t)tile, row);
+  uint32_t behind = 0;
+  VH_UNROLL
+  for (int x = 0; x < 8; x++) behind |= (uint32_t)((uint8_t)((levels >> 8 * x) - 1) < 127) << x;
+  job->likenesses[tile].behind[row] = (uint8_t)behind;
+  return 0;
+}
+
+#endif
