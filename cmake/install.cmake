@@ -26,6 +26,10 @@ foreach(program voxhash-fuse voxhash-example-info voxhash-bench)
   endif()
 endforeach()
 
+if(TARGET voxhash-fuse-mpi)
+  install(TARGETS voxhash-fuse-mpi DESTINATION ${CMAKE_INSTALL_LIBDIR}/voxhash COMPONENT programs)
+endif()
+
 # ---- What the static library needs, in a form that holds on another machine ----
 
 set(needed ${VOXHASH_LIBM})

@@ -2,8 +2,10 @@
 #include "job.h"
 
 #include "base/system.h"
+#include "cluster/ranks.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 void lap(fuse_job *job, run_stage stage) {
   const double now = seconds_now();
@@ -15,6 +17,27 @@ bool succeeded(vh_status status, const char *task, failure *why) {
   const bool too_large = status == VH_ERROR_OUT_OF_MEMORY || status == VH_ERROR_FULL;
   return status == VH_OK || FAIL(why, "cannot %s: %s%s", task, vh_last_error(),
                                  too_large ? " (a larger --voxel needs less memory)" : "");
+}
+
+static bool load_grid(const fuse_job *job, vh_grid **grid, failure *why) {
+  const fuse_options *options = job->options;
+  if (vh_grid_load(job->context, options->load, NULL, grid) != VH_OK)
+    return FAIL(why, "--load: %s", vh_last_error());
+  const double voxel_size_m = vh_grid_voxel_size(*grid);
+  return options->voxel_size_m == 0 || options->voxel_size_m == voxel_size_m ||
+         FAIL(why, "%s: has voxels of %g m, but --voxel is %g; leave --voxel out", options->load,
+              voxel_size_m, options->voxel_size_m);
+}
+
+static bool create_grid(const fuse_job *job, vh_grid **grid, failure *why) {
+  const vh_grid_options options = {.struct_size = sizeof options,
+                                   .depth_only = !recording_has_color(job->source)};
+  return succeeded(vh_grid_create(job->context, job->summary.voxel_size_m, &options, grid),
+                   "create the grid", why);
+}
+
+bool open_grid(const fuse_job *job, vh_grid **grid, failure *why) {
+  return job->options->load ? load_grid(job, grid, why) : create_grid(job, grid, why);
 }
 
 /* The library knows what is wrong with a frame, but not which file or option it came from. */
@@ -86,34 +109,72 @@ static bool track_and_fuse(fuse_job *job, const listed_frame *listed, vh_frame *
          note_fused(job, listed, frame, result.world_from_camera, why);
 }
 
+static bool fuse_next(fuse_job *job, const listed_frame *listed, vh_tracking_state *state,
+                      failure *why) {
+  const decoded_frame *decoded = prefetch_next(job->ahead, why);
+  if (!decoded) return false;
+  lap(job, STAGE_DECODE_WAIT);
+
+  vh_frame frame = decoded->frame;
+  frame.max_depth_m = job->summary.max_depth_m;
+  job->summary.color_frames += frame.color != NULL;
+  const bool ok = job->tracker ? track_and_fuse(job, listed, &frame, state, why)
+                               : fuse_posed(job, listed, &frame, why);
+  lap(job, STAGE_FUSE);
+  return ok;
+}
+
+/* An interrupt or a failure on any rank stops them all. */
+static bool fuse_run(fuse_job *job, failure *why) {
+  vh_tracking_state state = VH_TRACKING_GOOD;
+  roll own = {.finished = job->first_frame == job->end_frame}, all = {0};
+  while (all.finished < rank_count()) {
+    if (!own.finished) {
+      const size_t index = job->first_frame + (size_t)own.frames++;
+      own.failed = !fuse_next(job, recording_frame(job->source, index), &state, why);
+      own.finished = index + 1 == job->end_frame || own.failed || all.failed || all.interrupted ||
+                     caught_signal();
+    }
+    own.interrupted = caught_signal() != 0;
+    all = answer_roll_call(own);
+  }
+  job->end_frame = job->first_frame + (size_t)own.frames;
+  job->summary.frames = (size_t)all.frames;
+  lap(job, STAGE_RANK_WAIT);
+  return all_succeeded(!own.failed, why);
+}
+
 bool fuse_frames(fuse_job *job, failure *why) {
   run_summary *summary = &job->summary;
   const size_t count = job->source ? recording_frame_count(job->source) : 0;
-  vh_tracking_state state = VH_TRACKING_GOOD;
-  while (summary->frames < count && !summary->interrupted) {
-    const decoded_frame *decoded = prefetch_next(job->ahead, why);
-    if (!decoded) return false;
-    lap(job, STAGE_DECODE_WAIT);
-
-    vh_frame frame = decoded->frame;
-    frame.max_depth_m = summary->max_depth_m;
-    const listed_frame *listed = recording_frame(job->source, summary->frames++);
-    summary->color_frames += frame.color != NULL;
-    if (!(job->tracker ? track_and_fuse(job, listed, &frame, &state, why)
-                       : fuse_posed(job, listed, &frame, why)))
-      return false;
-    summary->interrupted = summary->frames < count && caught_signal();
-    lap(job, STAGE_FUSE);
-  }
-  if (summary->interrupted)
+  if (!fuse_run(job, why)) return false;
+  prefetch_stop(job->ahead);
+  job->ahead = NULL;
+  summary->interrupted = summary->frames < count;
+  if (summary->interrupted && !own_rank())
     fprintf(stderr, "voxhash-fuse: interrupted after %zu of %zu frames; writing what was fused\n",
             summary->frames, count);
 
   vh_grid_stats stats = {.struct_size = sizeof stats};
-  if (!succeeded(vh_grid_get_stats(job->grid, &stats), "fuse", why)) return false;
-  summary->blocks = stats.blocks;
+  if (!all_succeeded(succeeded(vh_grid_get_stats(job->grid, &stats), "fuse", why), why))
+    return false;
+  summary->blocks = summary->largest_region_blocks = stats.blocks;
   summary->fused_frames = job->path.count;
   summary->trajectory_error_m = job->tracker ? trajectory_error_m(&job->path) : NAN;
   lap(job, STAGE_FUSE);
   return true;
+}
+
+bool fuse_again(const fuse_job *job, vh_grid *grid, failure *why) {
+  fuse_job again = *job;
+  again.grid = grid;
+  again.path = (trajectory){0};
+  again.ahead = prefetch_start(job->source, job->first_frame, job->end_frame, core_count(), why);
+  vh_tracking_state unused = VH_TRACKING_GOOD;
+  bool ok = again.ahead != NULL;
+  for (size_t i = job->first_frame; ok && i < job->end_frame; i++)
+    ok = fuse_next(&again, recording_frame(job->source, i), &unused, why);
+  prefetch_stop(again.ahead);
+  free(again.path.points);
+  return ok;
 }

@@ -2,6 +2,7 @@
 #ifndef FUSE_JOB_H
 #define FUSE_JOB_H
 
+#include "cluster/joined_mesh.h"
 #include "input/prefetch.h"
 #include "output/summary.h"
 #include "output/trajectory.h"
@@ -11,12 +12,15 @@
 /** Everything that a run holds. Its steps fill it in, and its end frees whatever is there. */
 typedef struct fuse_job {
   const fuse_options *options;
-  recording *source; /**< NULL if a grid is only loaded */
+  recording *source;             /**< NULL if a grid is only loaded */
+  size_t first_frame, end_frame; /**< this rank's run; after fusion, as far as it got */
   prefetcher *ahead;
   vh_context *context;
   vh_grid *grid;
-  vh_tracker *tracker; /**< NULL unless the recording is tracked */
-  vh_mesh *mesh;
+  vh_tracker *tracker;   /**< NULL unless the recording is tracked */
+  vh_block_box *regions; /**< of each rank, once blocks are with their owners; else NULL */
+  uint64_t halvings;     /**< of this rank's grid as it began, and then of all the regions */
+  joined_mesh mesh;
   trajectory path;
   run_summary summary;
   double lap_start;
@@ -28,7 +32,13 @@ void lap(fuse_job *job, run_stage stage);
 /** `task` completes "cannot". */
 bool succeeded(vh_status status, const char *task, failure *why);
 
-/** Fuses the recording's frames in order, until its end or an interrupt. */
+/** The grid that this rank starts from: an empty one, or its share of --load's. */
+bool open_grid(const fuse_job *job, vh_grid **grid, failure *why);
+
+/** Together: fuses this rank's frames in order, until their end, an interrupt or a failure. */
 bool fuse_frames(fuse_job *job, failure *why);
+
+/** Fuses the same frames into another grid, and counts nothing. */
+bool fuse_again(const fuse_job *job, vh_grid *grid, failure *why);
 
 #endif

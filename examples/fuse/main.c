@@ -1,5 +1,7 @@
 /* voxhash-fuse: RGB-D frames in, a mesh out. See docs/fuse.md. */
 #include "base/system.h"
+#include "cluster/ranks.h"
+#include "cluster/spread.h"
 #include "job.h"
 #include "output/ply.h"
 #include "output/preview.h"
@@ -16,7 +18,7 @@ enum { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2, EXIT_SIGNAL = 128 };
 
 /* Also moves the summary out of the way of an output that goes to standard output. */
 static bool check_outputs(const fuse_options *options, FILE **report, failure *why) {
-  for (int i = 0; output_path(options, i); i++) {
+  for (int i = 0; !own_rank() && output_path(options, i); i++) {
     const char *path = output_path(options, i);
     if (!check_output(path, why)) return false;
     if (is_standard_output(path)) *report = stderr;
@@ -53,7 +55,9 @@ static bool open_input(fuse_job *job, failure *why) {
   choose_scale(job, recording_frame(job->source, 0)->sensor);
   job->summary.source = job->source;
   job->summary.is_tracked = recording_is_tracked(job->source);
-  job->ahead = prefetch_start(job->source, core_count(), why);
+  if (!take_frames(job, why)) return false;
+  job->ahead =
+      prefetch_start(job->source, job->first_frame, job->end_frame, own_share().threads, why);
   lap(job, STAGE_LIST);
   return job->ahead != NULL;
 }
@@ -61,16 +65,18 @@ static bool open_input(fuse_job *job, failure *why) {
 /* GNU OpenMP's idle threads spin on cores that the decoders need, unless they outnumber the cores.
  * So ask for one more: OMP_WAIT_POLICY would do the same, but is read before main begins. */
 static int fusion_threads(void) {
-  const int cores = core_count();
-  return cores > 1 && !getenv("OMP_NUM_THREADS") ? cores + 1 : 0;
+  const int threads = own_share().threads;
+  if (getenv("OMP_NUM_THREADS")) return 0;
+  return threads > 1 && threads == core_count() ? threads + 1 : threads;
 }
 
 static bool start_device(fuse_job *job, failure *why) {
   const fuse_options *options = job->options;
-  const vh_context_options context_options = {.struct_size = sizeof context_options,
-                                              .device = options->device.kind,
-                                              .ordinal = options->device.ordinal,
-                                              .threads = fusion_threads()};
+  vh_context_options context_options = {.struct_size = sizeof context_options,
+                                        .device = options->device.kind,
+                                        .ordinal = options->device.ordinal,
+                                        .threads = fusion_threads()};
+  take_gpu(&options->device, &context_options);
   if (vh_context_create(&context_options, &job->context) != VH_OK)
     return options->device.kind == VH_DEVICE_AUTO
                ? FAIL(why, "%s", vh_last_error())
@@ -80,25 +86,12 @@ static bool start_device(fuse_job *job, failure *why) {
                    why);
 }
 
-static bool load_grid(fuse_job *job, failure *why) {
-  const fuse_options *options = job->options;
-  if (vh_grid_load(job->context, options->load, NULL, &job->grid) != VH_OK)
-    return FAIL(why, "--load: %s", vh_last_error());
-  const double voxel_size_m = vh_grid_voxel_size(job->grid);
-  return options->voxel_size_m == 0 || options->voxel_size_m == voxel_size_m ||
-         FAIL(why, "%s: has voxels of %g m, but --voxel is %g; leave --voxel out", options->load,
-              voxel_size_m, options->voxel_size_m);
-}
-
-static bool create_grid(fuse_job *job, failure *why) {
-  const vh_grid_options options = {.struct_size = sizeof options,
-                                   .depth_only = !recording_has_color(job->source)};
-  return succeeded(vh_grid_create(job->context, job->summary.voxel_size_m, &options, &job->grid),
-                   "create the grid", why);
-}
-
 static bool start_grid(fuse_job *job, failure *why) {
-  if (!(job->options->load ? load_grid(job, why) : create_grid(job, why))) return false;
+  vh_grid_stats stats = {.struct_size = sizeof stats};
+  if (!open_grid(job, &job->grid, why) ||
+      !succeeded(vh_grid_get_stats(job->grid, &stats), "query the grid", why))
+    return false;
+  job->halvings = stats.halvings;
   job->summary.voxel_size_m = vh_grid_voxel_size(job->grid);
   const bool ok = !job->summary.is_tracked ||
                   succeeded(vh_tracker_create(job->grid, NULL, &job->tracker), "track", why);
@@ -111,7 +104,9 @@ static bool write_progress(fuse_job *job, failure *why) {
   const fuse_options *options = job->options;
   if (options->save && vh_grid_save(job->grid, options->save) != VH_OK)
     return FAIL(why, "--save: %s", vh_last_error());
-  if (options->trajectory && !save_trajectory(options->trajectory, &job->path, why)) return false;
+  if (options->trajectory &&
+      !all_succeeded(own_rank() || save_trajectory(options->trajectory, &job->path, why), why))
+    return false;
   lap(job, STAGE_WRITE);
   return true;
 }
@@ -121,15 +116,15 @@ static bool write_surface(fuse_job *job, failure *why) {
   if (!options->output && !options->preview) return true;
   const vh_mesh_options mesh_options = {.struct_size = sizeof mesh_options,
                                         .min_views = options->min_views};
-  if (!succeeded(vh_grid_extract_mesh(job->grid, &mesh_options, &job->mesh), "mesh", why))
+  if (!fetch_halo(job, why) || !join_mesh(job->grid, &mesh_options, job->regions, &job->mesh, why))
     return false;
-  job->summary.vertices = job->mesh->vertex_count;
-  job->summary.triangles = job->mesh->triangle_count;
+  job->summary.vertices = job->mesh.vertex_count;
+  job->summary.triangles = job->mesh.triangle_count;
   lap(job, STAGE_MESH);
 
-  if (options->output && !save_ply(options->output, job->mesh, why)) return false;
-  if (options->preview &&
-      !save_preview(options->preview, job->grid, options->min_views, job->mesh, &job->path, why))
+  if (options->output && !save_ply(options->output, &job->mesh, why)) return false;
+  if (options->preview && !save_preview(options->preview, job->grid, job->regions,
+                                        options->min_views, &job->mesh, &job->path, why))
     return false;
   lap(job, STAGE_WRITE);
   return true;
@@ -137,8 +132,8 @@ static bool write_surface(fuse_job *job, failure *why) {
 
 static void warn_if_empty(const fuse_job *job) {
   const run_summary *summary = &job->summary;
-  if (job->mesh ? summary->triangles : summary->blocks) return;
-  fprintf(stderr, "voxhash-fuse: warning: the %s is empty; %s\n", job->mesh ? "mesh" : "grid",
+  if (job->mesh.own ? summary->triangles : summary->blocks) return;
+  fprintf(stderr, "voxhash-fuse: warning: the %s is empty; %s\n", job->mesh.own ? "mesh" : "grid",
           summary->blocks              ? "try a lower --min-views or another --voxel"
           : summary->degenerate_frames ? "no frame has enough shape or texture to track"
                                        : "no frame has a depth reading within --max-depth");
@@ -146,7 +141,8 @@ static void warn_if_empty(const fuse_job *job) {
 
 static void end_job(fuse_job *job) {
   prefetch_stop(job->ahead);
-  vh_mesh_destroy(job->mesh);
+  joined_mesh_free(&job->mesh);
+  free(job->regions);
   free(job->path.points);
   vh_tracker_destroy(job->tracker);
   vh_grid_destroy(job->grid);
@@ -157,11 +153,14 @@ static void end_job(fuse_job *job) {
 static bool run(const fuse_options *options, failure *why) {
   fuse_job job = {.options = options, .lap_start = seconds_now()};
   FILE *report = stdout;
-  catch_interrupts();
-  const bool ok = check_outputs(options, &report, why) && open_input(&job, why) &&
-                  start_device(&job, why) && start_grid(&job, why) && fuse_frames(&job, why) &&
-                  write_progress(&job, why) && write_surface(&job, why);
-  if (ok) {
+  const bool ok =
+      all_succeeded(check_outputs(options, &report, why) && open_input(&job, why), why) &&
+      check_same_frames(&job, why) &&
+      all_succeeded(start_device(&job, why) && start_grid(&job, why), why) &&
+      fuse_frames(&job, why) && settle_regions(&job, why) && write_progress(&job, why) &&
+      write_surface(&job, why);
+  if (ok) total_summary(&job);
+  if (ok && !own_rank()) {
     warn_if_empty(&job);
     print_summary(report, options, &job.summary);
   }
@@ -170,22 +169,35 @@ static bool run(const fuse_options *options, failure *why) {
 }
 
 static int complain(const failure *why, int status) {
-  fprintf(stderr, "voxhash-fuse: %s\n", why->text);
+  if (!own_rank()) fprintf(stderr, "voxhash-fuse: %s\n", why->text);
   return status;
 }
 
-int main(int argc, char **argv) {
+static int obey(int argc, char **argv) {
   fuse_options options;
   failure why;
-  if (!parse_options(argc, argv, &options, &why)) return complain(&why, EXIT_USAGE);
-  if (options.help)
-    print_help(stdout);
-  else if (options.version)
-    printf("voxhash-fuse %s\n", vh_version());
-  else if (!run(&options, &why))
+  if (!all_succeeded(parse_options(argc, argv, &options, &why), &why) ||
+      !check_same_arguments(argv, &why) || !check_rank_options(&options, &why))
+    return complain(&why, EXIT_USAGE);
+  if (options.help) {
+    if (!own_rank()) print_help(stdout);
+  } else if (options.version) {
+    if (!own_rank()) printf("voxhash-fuse %s\n", vh_version());
+  } else if (!run(&options, &why)) {
     return complain(&why, EXIT_FAILED);
+  }
 
-  if (fflush(stdout) == 0) return caught_signal() ? EXIT_SIGNAL + caught_signal() : EXIT_DONE;
+  double signal_number = caught_signal();
+  greatest_over_ranks(&signal_number, 1);
+  if (fflush(stdout) == 0) return signal_number > 0 ? EXIT_SIGNAL + (int)signal_number : EXIT_DONE;
   describe_failure(&why, "cannot write to standard output: %s", strerror(errno));
   return complain(&why, EXIT_FAILED);
+}
+
+int main(int argc, char **argv) {
+  failure why;
+  catch_interrupts();
+  const int status = join_ranks(&why) ? obey(argc, argv) : complain(&why, EXIT_FAILED);
+  leave_ranks();
+  return status;
 }

@@ -21,6 +21,9 @@ bool list_folder(const char *folder, string_list *names, failure *why);
  *  the program at once. A write that a signal would have ended fails instead. */
 void catch_interrupts(void);
 
+/** Treats SIGUSR1 alike: a launcher passes it on, but soon kills what it has sent the others. */
+void catch_user_interrupt(void);
+
 /** The number of the first such signal, or 0. */
 int caught_signal(void);
 

@@ -61,11 +61,17 @@ static void on_interrupt(int number) {
   }
 }
 
-void catch_interrupts(void) {
+static void catch_signal(int number) {
   struct sigaction action = {.sa_handler = on_interrupt, .sa_flags = SA_RESTART};
   sigemptyset(&action.sa_mask);
-  sigaction(SIGINT, &action, NULL);
-  sigaction(SIGTERM, &action, NULL);
+  sigaction(number, &action, NULL);
+}
+
+void catch_user_interrupt(void) { catch_signal(SIGUSR1); }
+
+void catch_interrupts(void) {
+  catch_signal(SIGINT);
+  catch_signal(SIGTERM);
   /* A closed pipe or a file size limit should end in a message and a clean-up, not a silent death.
    */
   signal(SIGPIPE, SIG_IGN);

@@ -17,6 +17,7 @@ typedef struct slot {
 struct prefetcher {
   const recording *source;
   crew *team;
+  size_t first, count; /* in the recording; all other positions count from `first` */
   size_t threads;
   size_t released, delivered, claimed;
   size_t frame_bytes; /* of the largest so far */
@@ -38,7 +39,7 @@ static size_t frames_to_hold(const prefetcher *ahead) {
 static void decode_frames(crew *team, void *argument) {
   prefetcher *ahead = argument;
   crew_lock(team);
-  while (!ahead->stopping && ahead->claimed < recording_frame_count(ahead->source)) {
+  while (!ahead->stopping && ahead->claimed < ahead->count) {
     if (ahead->claimed - ahead->released >= frames_to_hold(ahead)) {
       crew_wait(team);
       continue;
@@ -48,7 +49,7 @@ static void decode_frames(crew *team, void *argument) {
     if (ahead->spare_count) mine->decoded = ahead->spares[--ahead->spare_count];
 
     crew_unlock(team);
-    mine->ok = recording_decode(ahead->source, index, &mine->decoded, &mine->why);
+    mine->ok = recording_decode(ahead->source, ahead->first + index, &mine->decoded, &mine->why);
     crew_lock(team);
 
     const size_t bytes = decoded_frame_bytes(&mine->decoded);
@@ -59,10 +60,12 @@ static void decode_frames(crew *team, void *argument) {
   crew_unlock(team);
 }
 
-prefetcher *prefetch_start(const recording *source, int threads, failure *why) {
+prefetcher *prefetch_start(const recording *source, size_t first, size_t end, int threads,
+                           failure *why) {
   prefetcher *ahead = calloc(1, sizeof *ahead);
   if (ahead) {
     ahead->source = source;
+    ahead->first = first, ahead->count = end - first;
     ahead->threads = (size_t)threads;
     ahead->team = crew_start(threads, decode_frames, ahead);
     if (ahead->team) return ahead;

@@ -6,8 +6,9 @@
 
 typedef struct prefetcher prefetcher;
 
-/** Starts decoding at once. Returns NULL on failure. */
-prefetcher *prefetch_start(const recording *source, int threads, failure *why);
+/** Starts at once to decode the frames from `first` to before `end`. Returns NULL on failure. */
+prefetcher *prefetch_start(const recording *source, size_t first, size_t end, int threads,
+                           failure *why);
 
 /** Waits for the next frame in order, which is valid until the next call. Returns NULL if it could
  *  not be decoded. Call it at most once for each frame. */

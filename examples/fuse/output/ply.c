@@ -1,11 +1,6 @@
 #include "ply.h"
 
-#include "base/system.h"
-
 #include <string.h>
-
-/* Records are packed a chunk at a time: large enough for few system calls, and still in cache. */
-enum { CHUNK_RECORDS = 8192, MAX_RECORD_BYTES = 27 };
 
 /* Packs three floats or int32s. On a little-endian machine it compiles to plain moves. */
 static uint8_t *put_triple(uint8_t *to, const void *triple) {
@@ -31,20 +26,8 @@ static uint8_t *put_face(uint8_t *to, const vh_mesh *mesh, size_t i) {
   return put_triple(to + 1, &mesh->triangles[3 * i]);
 }
 
-static bool write_records(FILE *file, const vh_mesh *mesh, size_t count,
-                          uint8_t *(*put)(uint8_t *, const vh_mesh *, size_t)) {
-  uint8_t chunk[CHUNK_RECORDS * MAX_RECORD_BYTES];
-  for (size_t first = 0; first < count; first += CHUNK_RECORDS) {
-    uint8_t *end = chunk;
-    for (size_t i = first; i < count && i < first + CHUNK_RECORDS; i++) end = put(end, mesh, i);
-    if (fwrite(chunk, (size_t)(end - chunk), 1, file) != 1) return false;
-  }
-  return true;
-}
-
 /* The header names no version, device or time, so that equal meshes are equal files. */
-static bool write_ply(FILE *file, const void *contents) {
-  const vh_mesh *mesh = contents;
+static bool write_header(FILE *file, const joined_mesh *mesh) {
   const char *colors = "property uchar red\nproperty uchar green\nproperty uchar blue\n";
   return fprintf(file,
                  "ply\n"
@@ -56,11 +39,11 @@ static bool write_ply(FILE *file, const void *contents) {
                  "element face %zu\n"
                  "property list uchar int vertex_indices\n"
                  "end_header\n",
-                 mesh->vertex_count, mesh->colors ? colors : "", mesh->triangle_count) > 0 &&
-         write_records(file, mesh, mesh->vertex_count, put_vertex) &&
-         write_records(file, mesh, mesh->triangle_count, put_face);
+                 mesh->vertex_count, mesh->has_color ? colors : "", mesh->triangle_count) > 0;
 }
 
-bool save_ply(const char *path, const vh_mesh *mesh, failure *why) {
-  return write_output(path, write_ply, mesh, why);
+bool save_ply(const char *path, const joined_mesh *mesh, failure *why) {
+  static const mesh_format ply = {write_header,
+                                  {{put_vertex, 27}, {put_face, 13, .of_triangles = true}}};
+  return save_mesh(path, &ply, mesh, why);
 }

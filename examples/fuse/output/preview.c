@@ -1,11 +1,14 @@
 #include "preview.h"
 
 #include "base/system.h"
+#include "cluster/ranks.h"
 
 #include <math.h>
 #include <png.h>
 #include <stdlib.h>
+#include <string.h>
 #include <voxhash/raycast.h>
+#include <voxhash/submap.h>
 
 enum { WIDTH = 960, HEIGHT = 720, PIXELS = WIDTH * HEIGHT, FOCAL_LENGTH = 1400 };
 
@@ -26,10 +29,17 @@ static bool unit_cross(const double a[3], const double b[3], double product[3]) 
   return normalise(product);
 }
 
+/* Sums over vertices are of integers, so that they do not depend on which rank has which. */
+enum { STEPS = 1 << 15 };
+
 /* The view's right, down and forward. */
-static void choose_axes(const vh_mesh *mesh, const trajectory *path, double axes[3][3]) {
+static void choose_axes(const joined_mesh *mesh, const trajectory *path, double axes[3][3]) {
   double *forward = axes[2], down[3] = {0};
-  for (size_t i = 0; i < 3 * mesh->vertex_count; i++) forward[i % 3] -= mesh->normals[i];
+  int64_t facing[3] = {0};
+  for (size_t i = 0; i < 3 * mesh->own->vertex_count; i++)
+    facing[i % 3] += (int64_t)(mesh->own->normals[i] * STEPS);
+  sum_over_ranks(facing, 3);
+  for (int i = 0; i < 3; i++) forward[i] = (double)-facing[i] / STEPS;
   if (!normalise(forward)) forward[2] = 1;
   for (size_t i = 0; i < 3 * path->count; i++)
     down[i % 3] += path->points[i / 3].world_from_camera[i % 3 * 4 + 1];
@@ -41,24 +51,35 @@ static void choose_axes(const vh_mesh *mesh, const trajectory *path, double axes
   unit_cross(forward, axes[0], axes[1]);
 }
 
+static double along(const double axis[3], const vh_mesh *mesh, size_t vertex) {
+  const float *p = &mesh->positions[3 * vertex];
+  return dot(axis, (double[]){p[0], p[1], p[2]});
+}
+
 /* The middle of the vertices along an axis, and how far they reach from it, but for strays. */
-static double measure(const vh_mesh *mesh, const double axis[3], double *middle) {
-  double mean = 0, squares = 0, low = INFINITY, high = -INFINITY;
-  for (size_t i = 0; i < mesh->vertex_count; i++) {
-    const float *p = &mesh->positions[3 * i];
-    const double along = dot(axis, (double[]){p[0], p[1], p[2]}), before = along - mean;
-    mean += before / (double)(i + 1);
-    squares += before * (along - mean);
-    low = fmin(low, along), high = fmax(high, along);
+static double measure(const joined_mesh *mesh, const double axis[3], double *middle) {
+  double reach[2] = {-INFINITY, -INFINITY};
+  for (size_t i = 0; i < mesh->own->vertex_count; i++) {
+    const double at = along(axis, mesh->own, i);
+    reach[0] = fmax(reach[0], -at), reach[1] = fmax(reach[1], at);
   }
-  const double usual = 3 * sqrt(squares / (double)mesh->vertex_count);
-  low = fmax(low, mean - usual), high = fmin(high, mean + usual);
-  *middle = (low + high) / 2;
-  return (high - low) / 2;
+  greatest_over_ranks(reach, 2);
+  const double start = -reach[0], step = fmax(reach[1] - start, 1e-9) / STEPS;
+  int64_t sums[2] = {0};
+  for (size_t i = 0; i < mesh->own->vertex_count; i++) {
+    const int64_t steps = (int64_t)((along(axis, mesh->own, i) - start) / step + 0.5);
+    sums[0] += steps, sums[1] += steps * steps;
+  }
+  sum_over_ranks(sums, 2);
+  const double count = (double)mesh->vertex_count, mean = (double)sums[0] / count;
+  const double usual = 3 * sqrt(fmax((double)sums[1] / count - mean * mean, 0));
+  const double low = fmax(0, mean - usual), high = fmin(STEPS, mean + usual);
+  *middle = start + step * (low + high) / 2;
+  return step * (high - low) / 2;
 }
 
 /* Rays pass through the backs of surfaces, so a room is seen into from outside. */
-static void choose_pose(const vh_mesh *mesh, const trajectory *path, double pose[4][4]) {
+static void choose_pose(const joined_mesh *mesh, const trajectory *path, double pose[4][4]) {
   double axes[3][3] = {{0}}, eye[3] = {0}, reach[3] = {0};
   choose_axes(mesh, path, axes);
   for (int i = 0; mesh->vertex_count && i < 3; i++) reach[i] = measure(mesh, axes[i], &eye[i]);
@@ -71,6 +92,8 @@ static void choose_pose(const vh_mesh *mesh, const trajectory *path, double pose
 typedef struct picture {
   float normals[PIXELS][3]; /* in the camera's frame; zero where there is nothing */
   uint8_t colors[PIXELS][3];
+  float depth_m[PIXELS];
+  uint64_t hits[2][PIXELS]; /* this rank's and another's: the bits of the depth, then the colour */
 } picture;
 
 static void shade(picture *cast, bool has_color) {
@@ -85,16 +108,54 @@ static void shade(picture *cast, bool has_color) {
   }
 }
 
+static bool is_hit_in(const vh_block_box *region, double block_size_m, const vh_raycast *view,
+                      size_t pixel) {
+  const double z = view->depth_m[pixel], u = (double)(pixel % WIDTH),
+               v = floor((double)pixel / WIDTH);
+  const double seen[3] = {(u - view->camera.cx) / FOCAL_LENGTH * z,
+                          (v - view->camera.cy) / FOCAL_LENGTH * z, z};
+  bool inside = z > 0;
+  for (size_t axis = 0; axis < 3; axis++) {
+    const double *row = &view->world_from_camera[4 * axis];
+    const double key = (dot(row, seen) + row[3]) / block_size_m;
+    inside &= key >= region->min[axis] && key < region->max[axis];
+  }
+  return inside;
+}
+
+/* Leaves on rank 0 each pixel's nearest hit. Hits in a halo are left to their owners. */
+static void combine_ranks(picture *cast, const vh_raycast *view, const vh_grid *grid,
+                          const vh_block_box *region) {
+  uint64_t *own = cast->hits[0], *other = cast->hits[1];
+  const double block_size_m = VH_BLOCK_SIDE * vh_grid_voxel_size(grid);
+  for (size_t i = 0; i < PIXELS; i++) {
+    uint32_t depth_bits = 0; /* they ascend with a positive float */
+    memcpy(&depth_bits, &cast->depth_m[i], sizeof depth_bits);
+    const uint8_t *rgb = cast->colors[i];
+    const uint64_t hit = (uint64_t)depth_bits << 32 | rgb[0] | rgb[1] << 8 | rgb[2] << 16;
+    own[i] = is_hit_in(region, block_size_m, view, i) ? hit : UINT64_MAX;
+  }
+  for (int step = 1; step < rank_count() && own_rank() % step == 0; step *= 2) {
+    if (own_rank() & step) {
+      trade(own_rank() - step, own, sizeof *cast->hits, NOBODY, NULL, 0);
+    } else if (own_rank() + step < rank_count()) {
+      trade(NOBODY, NULL, 0, own_rank() + step, other, sizeof *cast->hits);
+      for (size_t i = 0; i < PIXELS; i++) own[i] = other[i] < own[i] ? other[i] : own[i];
+    }
+  }
+  for (size_t i = 0; i < PIXELS; i++)
+    for (int c = 0; c < 3; c++) cast->colors[i][c] = (uint8_t)(own[i] >> 8 * c);
+}
+
 static bool write_png(FILE *file, const void *rgb) {
   png_image png = {
       .version = PNG_IMAGE_VERSION, .width = WIDTH, .height = HEIGHT, .format = PNG_FORMAT_RGB};
   return png_image_write_to_stdio(&png, file, 0, rgb, 0, NULL);
 }
 
-bool save_preview(const char *file, vh_grid *grid, int min_views, const vh_mesh *mesh,
-                  const trajectory *path, failure *why) {
-  picture *cast = malloc(sizeof *cast);
-  if (!cast) return FAIL(why, "%s: out of memory", file);
+bool save_preview(const char *file, vh_grid *grid, const vh_block_box *regions, int min_views,
+                  const joined_mesh *mesh, const trajectory *path, failure *why) {
+  picture *cast = must_allocate(1, sizeof *cast);
   double pose[4][4] = {{0}};
   choose_pose(mesh, path, pose);
   const vh_raycast view = {
@@ -103,12 +164,15 @@ bool save_preview(const char *file, vh_grid *grid, int min_views, const vh_mesh 
       .world_from_camera = (const double *)pose,
       .min_views = min_views,
       .in_camera_frame = true,
+      .depth_m = cast->depth_m,
       .normals = (float *)cast->normals,
-      .colors = mesh->colors ? (uint8_t *)cast->colors : NULL};
+      .colors = mesh->has_color ? (uint8_t *)cast->colors : NULL};
   bool ok = vh_grid_raycast(grid, &view) == VH_OK ||
             FAIL(why, "%s: cannot ray cast: %s", file, vh_last_error());
+  ok = all_succeeded(ok, why);
   if (ok) shade(cast, view.colors != NULL);
-  ok = ok && write_output(file, write_png, cast->colors, why);
+  if (ok && regions) combine_ranks(cast, &view, grid, &regions[own_rank()]);
+  ok = ok && all_succeeded(own_rank() || write_output(file, write_png, cast->colors, why), why);
   free(cast);
   return ok;
 }

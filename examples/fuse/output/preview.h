@@ -2,16 +2,15 @@
 #ifndef FUSE_PREVIEW_H
 #define FUSE_PREVIEW_H
 
+#include "cluster/joined_mesh.h"
 #include "trajectory.h"
-
-#include <voxhash/mesh.h>
 
 /** Ray casts the grid into a PNG file, from the side that most of its surface faces.
  *
  *  @param mesh  the grid's, in host memory, which decides the view
  *  @param path  tells which way is up; may be empty
  */
-bool save_preview(const char *file, vh_grid *grid, int min_views, const vh_mesh *mesh,
-                  const trajectory *path, failure *why);
+bool save_preview(const char *file, vh_grid *grid, const vh_block_box *regions, int min_views,
+                  const joined_mesh *mesh, const trajectory *path, failure *why);
 
 #endif

@@ -9,6 +9,8 @@ static const struct {
     [STAGE_START] = {"start", "start the device"},
     [STAGE_DECODE_WAIT] = {"decode_wait", "wait for images"},
     [STAGE_FUSE] = {"fuse", "fuse"},
+    [STAGE_RANK_WAIT] = {"rank_wait", "wait for ranks"},
+    [STAGE_EXCHANGE] = {"exchange", "exchange blocks"},
     [STAGE_MESH] = {"mesh", "mesh"},
     [STAGE_WRITE] = {"write", "write"},
 };
@@ -38,6 +40,14 @@ static void print_frames(FILE *to, const fuse_options *options, const run_summar
     fprintf(to, "Poses   %zu in %s\n", summary->fused_frames, options->trajectory);
 }
 
+static void print_ranks(FILE *to, const run_summary *summary) {
+  fprintf(to, "Ranks   %d, which exchanged %.1f MB; the device and times are rank 0's\n",
+          summary->ranks, (double)summary->bytes_sent / 1e6);
+  if (summary->unusable_cores > 0)
+    fprintf(to, "        none may use %d of this machine's cores; see mpirun's --bind-to none\n",
+            summary->unusable_cores);
+}
+
 static void print_text(FILE *to, const fuse_options *options, const run_summary *summary) {
   const vh_context_info *context = &summary->context;
   if (context->device == VH_DEVICE_CUDA)
@@ -45,6 +55,7 @@ static void print_text(FILE *to, const fuse_options *options, const run_summary 
   else
     fprintf(to, "Device  CPU, %d thread%s\n", context->threads, context->threads == 1 ? "" : "s");
   if (*context->why_cpu) fprintf(to, "        no GPU was used: %s\n", context->why_cpu);
+  if (summary->ranks > 1) print_ranks(to, summary);
   if (summary->frames) print_frames(to, options, summary);
   fprintf(to, "Grid    %zu blocks of %g mm voxels\n", summary->blocks,
           1000 * summary->voxel_size_m);
@@ -56,6 +67,7 @@ static void print_text(FILE *to, const fuse_options *options, const run_summary 
   if (options->preview) fprintf(to, "Preview %s\n", options->preview);
   fprintf(to, "Time    %.1f ms\n", 1000 * total_seconds(summary));
   for (int stage = 0; stage < STAGE_COUNT; stage++) {
+    if (summary->ranks == 1 && (stage == STAGE_RANK_WAIT || stage == STAGE_EXCHANGE)) continue;
     const double ms = 1000 * summary->seconds[stage];
     fprintf(to, "        %-17s%8.1f ms", stages[stage].label, ms);
     if (stage == STAGE_FUSE && summary->frames)
@@ -126,6 +138,14 @@ static void print_json(FILE *to, const fuse_options *options, const run_summary 
           "  \"interrupted\": %s,\n",
           summary->is_tracked ? summary->fused_frames : 0, summary->lost_frames,
           summary->degenerate_frames, summary->interrupted ? "true" : "false");
+  fprintf(to,
+          "  \"ranks\": %d,\n"
+          "  \"largest_region_blocks\": %zu,\n"
+          "  \"bytes_exchanged\": %.0f,\n"
+          "  \"grid_bytes_exchanged\": %.0f,\n"
+          "  \"halo_bytes_exchanged\": %.0f,\n",
+          summary->ranks, summary->largest_region_blocks, (double)summary->bytes_sent,
+          (double)summary->grid_bytes_sent, (double)summary->halo_bytes_sent);
   fprintf(to,
           "  \"threads\": %d,\n"
           "  \"voxel_size_m\": %.15g,\n"

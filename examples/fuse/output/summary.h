@@ -12,6 +12,8 @@ typedef enum run_stage {
   STAGE_START,
   STAGE_DECODE_WAIT,
   STAGE_FUSE,
+  STAGE_RANK_WAIT,
+  STAGE_EXCHANGE,
   STAGE_MESH,
   STAGE_WRITE,
   STAGE_COUNT
@@ -27,6 +29,9 @@ typedef struct run_summary {
   double trajectory_error_m; /**< NaN if there is none to tell */
   bool interrupted;
   size_t blocks, vertices, triangles;
+  int ranks, unusable_cores; /**< the latter of rank 0's machine */
+  size_t largest_region_blocks;
+  uint64_t bytes_sent, grid_bytes_sent, halo_bytes_sent; /**< between ranks: in all, and of those */
   double seconds[STAGE_COUNT];
 } run_summary;
 

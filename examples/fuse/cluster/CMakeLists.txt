@@ -1,0 +1,32 @@
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+list(FILTER sources EXCLUDE REGEX "/transport_mpi.c$")
+target_sources(voxhash-fuse PRIVATE ${sources})
+
+set(VOXHASH_MPI AUTO CACHE STRING "Let voxhash-fuse run under mpirun: AUTO (where MPI is found), ON or OFF")
+if(VOXHASH_MPI STREQUAL "AUTO")
+  if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND NOT CMAKE_CROSSCOMPILING)
+    find_package(MPI QUIET COMPONENTS C)
+  endif()
+elseif(VOXHASH_MPI)
+  find_package(MPI REQUIRED COMPONENTS C)
+endif()
+if(NOT MPI_C_FOUND)
+  message(STATUS "voxhash-fuse: without MPI")
+  return()
+endif()
+
+# The program finds the module by one relative path, in the build tree and wherever it is installed.
+include(GNUInstallDirs)
+file(RELATIVE_PATH folder ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/voxhash)
+add_library(voxhash-fuse-mpi MODULE transport_mpi.c)
+target_link_libraries(voxhash-fuse-mpi PRIVATE MPI::MPI_C)
+set(programs ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+if(NOT programs)
+  get_target_property(programs voxhash-fuse BINARY_DIR)
+endif()
+set_target_properties(voxhash-fuse-mpi PROPERTIES
+  PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${programs}/${folder} INSTALL_RPATH_USE_LINK_PATH ON)
+add_dependencies(voxhash-fuse voxhash-fuse-mpi)
+set_property(SOURCE launcher_posix.c TARGET_DIRECTORY voxhash-fuse PROPERTY
+  COMPILE_DEFINITIONS TRANSPORT_FROM_PROGRAM="${folder}/voxhash-fuse-mpi.so")
+target_link_libraries(voxhash-fuse PRIVATE ${CMAKE_DL_LIBS})

@@ -1,0 +1,46 @@
+#include "transport.h"
+
+#include <mpi.h>
+#include <stddef.h>
+
+static MPI_Request running_sum;
+
+static void start(int *rank, int *count) {
+  int provided = 0;
+  MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided);
+  MPI_Comm_rank(MPI_COMM_WORLD, rank);
+  MPI_Comm_size(MPI_COMM_WORLD, count);
+}
+
+static void finish(void) { MPI_Finalize(); }
+
+static void abort_job(int status) { MPI_Abort(MPI_COMM_WORLD, status); }
+
+static void gather(const void *own, int bytes, void *all) {
+  MPI_Allgather(own, bytes, MPI_BYTE, all, bytes, MPI_BYTE, MPI_COMM_WORLD);
+}
+
+static int peer(int rank) { return rank == NOBODY ? MPI_PROC_NULL : rank; }
+
+static int trade(int to, const void *sent, int bytes, int from, void *received, int room) {
+  MPI_Request sending;
+  MPI_Status status;
+  MPI_Issend(sent, bytes, MPI_BYTE, peer(to), 0, MPI_COMM_WORLD, &sending);
+  MPI_Recv(received, room, MPI_BYTE, peer(from), 0, MPI_COMM_WORLD, &status);
+  MPI_Wait(&sending, MPI_STATUS_IGNORE);
+  MPI_Get_count(&status, MPI_BYTE, &bytes);
+  return bytes;
+}
+
+static void start_sum(int64_t *values, int count) {
+  MPI_Iallreduce(MPI_IN_PLACE, values, count, MPI_INT64_T, MPI_SUM, MPI_COMM_WORLD, &running_sum);
+}
+
+static bool sum_is_done(void) {
+  int done = 0;
+  MPI_Test(&running_sum, &done, MPI_STATUS_IGNORE);
+  return done;
+}
+
+const transport voxhash_fuse_transport = {start, finish,    abort_job,  gather,
+                                          trade, start_sum, sum_is_done};
