@@ -35,13 +35,14 @@ if(VOXHASH_PROGRAMS)
   # The library needs only a C compiler, so it is built also where the image libraries are missing.
   find_package(PNG)
   find_package(JPEG)
+  find_package(json-c CONFIG QUIET)
   add_subdirectory(examples)
-  if(PNG_FOUND AND JPEG_FOUND)
+  if(PNG_FOUND AND JPEG_FOUND AND json-c_FOUND)
     add_subdirectory(examples/fuse)
     add_subdirectory(bench)
   else()
-    message(WARNING "voxhash-fuse and voxhash-bench are left out: they need libpng and "
-                    "libjpeg-turbo (Debian and Ubuntu: libpng-dev libjpeg-dev)")
+    message(WARNING "voxhash-fuse and voxhash-bench are left out: they need libpng, libjpeg-turbo "
+                    "and json-c (Debian and Ubuntu: libpng-dev libjpeg-dev libjson-c-dev)")
   endif()
 endif()
 if(VOXHASH_INSTALL)

@@ -1,5 +1,5 @@
 add_library(voxhash_objects OBJECT
-  host/archive.c host/call.c host/context.c host/platform.c host/status.c
+  host/archive.c host/call.c host/context.c host/platform.c host/replace.c host/status.c
   host/cpu/backend.c host/cpu/fuse.c host/cpu/map.c host/cpu/passes.c
   host/device/device.c host/device/select.c
   host/memory/accounts.c host/memory/allocators.c host/memory/cache.c

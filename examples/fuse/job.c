@@ -1,6 +1,7 @@
 /* Taking a recording's frames into the grid, at their own poses or at tracked ones. */
 #include "job.h"
 
+#include "base/console.h"
 #include "base/system.h"
 #include "cluster/ranks.h"
 
@@ -47,6 +48,15 @@ static bool blame_pose(const listed_frame *listed, failure *why) {
              : FAIL(why, "%s: %s", listed->pose_origin, vh_last_error());
 }
 
+bool check_poses(const fuse_job *job, failure *why) {
+  for (size_t i = job->first_frame; i < job->end_frame; i++) {
+    const listed_frame *listed = recording_frame(job->source, i);
+    if (vh_grid_check_pose(job->grid, listed->world_from_camera) != VH_OK)
+      return blame_pose(listed, why);
+  }
+  return true;
+}
+
 static bool blame_camera(const fuse_job *job, const listed_frame *listed, failure *why) {
   return FAIL(why, "%s: cannot be used with --voxel %g, --max-depth %g and its camera (%s): %s",
               listed->path, job->summary.voxel_size_m, job->summary.max_depth_m,
@@ -60,8 +70,6 @@ static bool note_fused(fuse_job *job, const listed_frame *listed, const vh_frame
 
 static bool fuse_posed(fuse_job *job, const listed_frame *listed, const vh_frame *frame,
                        failure *why) {
-  if (vh_grid_check_pose(job->grid, frame->world_from_camera) != VH_OK)
-    return blame_pose(listed, why);
   const vh_status status = vh_grid_fuse(job->grid, frame);
   if (status == VH_ERROR_INVALID_ARGUMENT) return blame_camera(job, listed, why);
   return succeeded(status, "fuse", why) &&
@@ -90,7 +98,7 @@ static void report_change(const listed_frame *listed, vh_tracking_state state) {
       [VH_TRACKING_DEGENERATE] = "tracking is degenerate: too little shape or texture is in view; "
                                  "frames are left out until it resumes",
       [VH_TRACKING_GOOD] = "tracking has resumed"};
-  fprintf(stderr, "voxhash-fuse: warning: frame %.16g: %s\n", listed->time, news[state]);
+  console_warn("frame %.16g: %s", listed->time, news[state]);
 }
 
 /* `state` is the last frame's, and then this one's. */
@@ -128,6 +136,8 @@ static bool fuse_next(fuse_job *job, const listed_frame *listed, vh_tracking_sta
 static bool fuse_run(fuse_job *job, failure *why) {
   vh_tracking_state state = VH_TRACKING_GOOD;
   roll own = {.finished = job->first_frame == job->end_frame}, all = {0};
+  const size_t count = job->source ? recording_frame_count(job->source) : 0;
+  console_progress(0, count);
   while (all.finished < rank_count()) {
     if (!own.finished) {
       const size_t index = job->first_frame + (size_t)own.frames++;
@@ -137,6 +147,7 @@ static bool fuse_run(fuse_job *job, failure *why) {
     }
     own.interrupted = caught_signal() != 0;
     all = answer_roll_call(own);
+    if (all.frames) console_progress((size_t)all.frames, count);
   }
   job->end_frame = job->first_frame + (size_t)own.frames;
   job->summary.frames = (size_t)all.frames;
@@ -151,9 +162,9 @@ bool fuse_frames(fuse_job *job, failure *why) {
   prefetch_stop(job->ahead);
   job->ahead = NULL;
   summary->interrupted = summary->frames < count;
-  if (summary->interrupted && !own_rank())
-    fprintf(stderr, "voxhash-fuse: interrupted after %zu of %zu frames; writing what was fused\n",
-            summary->frames, count);
+  if (summary->interrupted)
+    console_note("interrupted after %zu of %zu frames; writing what was fused", summary->frames,
+                 count);
 
   vh_grid_stats stats = {.struct_size = sizeof stats};
   if (!all_succeeded(succeeded(vh_grid_get_stats(job->grid, &stats), "fuse", why), why))

@@ -35,6 +35,9 @@ bool succeeded(vh_status status, const char *task, failure *why);
 /** The grid that this rank starts from: an empty one, or its share of --load's. */
 bool open_grid(const fuse_job *job, vh_grid **grid, failure *why);
 
+/** Whether the grid takes all of this rank's poses, so that a long run does not fail late. */
+bool check_poses(const fuse_job *job, failure *why);
+
 /** Together: fuses this rank's frames in order, until their end, an interrupt or a failure. */
 bool fuse_frames(fuse_job *job, failure *why);
 

@@ -1,7 +1,9 @@
 /* voxhash-fuse: RGB-D frames in, a mesh out. See docs/fuse.md. */
+#include "base/console.h"
 #include "base/system.h"
 #include "cluster/ranks.h"
 #include "cluster/spread.h"
+#include "input/diagnosis.h"
 #include "job.h"
 #include "output/ply.h"
 #include "output/preview.h"
@@ -56,6 +58,9 @@ static bool open_input(fuse_job *job, failure *why) {
   job->summary.source = job->source;
   job->summary.is_tracked = recording_is_tracked(job->source);
   if (!take_frames(job, why)) return false;
+  if (!own_rank() && !diagnose(job->source, &options->input, job->summary.voxel_size_m,
+                               job->summary.max_depth_m, why))
+    return false;
   job->ahead =
       prefetch_start(job->source, job->first_frame, job->end_frame, own_share().threads, why);
   lap(job, STAGE_LIST);
@@ -70,20 +75,31 @@ static int fusion_threads(void) {
   return threads > 1 && threads == core_count() ? threads + 1 : threads;
 }
 
-static bool start_device(fuse_job *job, failure *why) {
-  const fuse_options *options = job->options;
-  vh_context_options context_options = {.struct_size = sizeof context_options,
-                                        .device = options->device.kind,
-                                        .ordinal = options->device.ordinal,
-                                        .threads = fusion_threads()};
-  take_gpu(&options->device, &context_options);
-  if (vh_context_create(&context_options, &job->context) != VH_OK)
-    return options->device.kind == VH_DEVICE_AUTO
+static bool create_context(fuse_job *job, const vh_context_options *wanted, failure *why) {
+  const device_choice *device = &job->options->device;
+  if (vh_context_create(wanted, &job->context) != VH_OK)
+    return device->kind == VH_DEVICE_AUTO
                ? FAIL(why, "%s", vh_last_error())
-               : FAIL(why, "--device %s: %s", options->device.argument, vh_last_error());
+               : FAIL(why, "--device %s: %s", device->argument, vh_last_error());
   job->summary.context.struct_size = sizeof job->summary.context;
   return succeeded(vh_context_get_info(job->context, &job->summary.context), "query the device",
                    why);
+}
+
+static bool start_device(fuse_job *job, failure *why) {
+  const device_choice *device = &job->options->device;
+  vh_context_options wanted = {.struct_size = sizeof wanted,
+                               .device = device->kind,
+                               .ordinal = device->ordinal,
+                               .threads = fusion_threads()};
+  take_gpu(device, &wanted);
+  if (!create_context(job, &wanted, why)) return false;
+  if (job->summary.context.device != VH_DEVICE_CPU) return true;
+  /* A GPU refuses memory that it lacks. A host grants it, and kills the program that uses it. */
+  vh_context_destroy(job->context);
+  job->context = NULL;
+  wanted.memory_limit_bytes = usable_memory_bytes();
+  return create_context(job, &wanted, why);
 }
 
 static bool start_grid(fuse_job *job, failure *why) {
@@ -93,10 +109,37 @@ static bool start_grid(fuse_job *job, failure *why) {
     return false;
   job->halvings = stats.halvings;
   job->summary.voxel_size_m = vh_grid_voxel_size(job->grid);
-  const bool ok = !job->summary.is_tracked ||
-                  succeeded(vh_tracker_create(job->grid, NULL, &job->tracker), "track", why);
+  const bool ok = job->summary.is_tracked
+                      ? succeeded(vh_tracker_create(job->grid, NULL, &job->tracker), "track", why)
+                      : check_poses(job, why);
   lap(job, STAGE_START);
   return ok;
+}
+
+static bool check_grid(const fuse_job *job, failure *why) {
+  const run_summary *summary = &job->summary;
+  if (summary->blocks) return true;
+  if (!job->source) return FAIL(why, "%s: is empty, and so the mesh would be", job->options->load);
+  if (summary->degenerate_frames)
+    return FAIL(
+        why,
+        "the mesh would be empty: no frame has enough shape or texture to track; give --poses");
+  return FAIL(why, "the mesh would be empty: no frame has %s within %g m; check the %s--max-depth",
+              summary->lost_frames ? "enough readings to track" : "a reading", summary->max_depth_m,
+              recording_frame(job->source, 0)->sensor->gives_points
+                  ? "points' units and "
+                  : "depth images, --depth-scale and ");
+}
+
+static bool check_mesh(const fuse_job *job, failure *why) {
+  if (job->summary.triangles) return true;
+  if (job->options->min_views > 1)
+    return FAIL(why, "the mesh would be empty: no surface was seen by %d frames; lower --min-views",
+                job->options->min_views);
+  return FAIL(why,
+              "the mesh would be empty: the readings make no surface in voxels of %g m; try "
+              "another --voxel, or check --depth-scale and --max-depth",
+              job->summary.voxel_size_m);
 }
 
 /* Comes before meshing, so that a long run is not lost if that runs out of memory. */
@@ -114,6 +157,7 @@ static bool write_progress(fuse_job *job, failure *why) {
 static bool write_surface(fuse_job *job, failure *why) {
   const fuse_options *options = job->options;
   if (!options->output && !options->preview) return true;
+  console_status("meshing");
   const vh_mesh_options mesh_options = {.struct_size = sizeof mesh_options,
                                         .min_views = options->min_views};
   if (!fetch_halo(job, why) || !join_mesh(job->grid, &mesh_options, job->regions, &job->mesh, why))
@@ -121,22 +165,15 @@ static bool write_surface(fuse_job *job, failure *why) {
   job->summary.vertices = job->mesh.vertex_count;
   job->summary.triangles = job->mesh.triangle_count;
   lap(job, STAGE_MESH);
+  if (!check_mesh(job, why)) return false;
 
+  console_status("writing");
   if (options->output && !save_ply(options->output, &job->mesh, why)) return false;
   if (options->preview && !save_preview(options->preview, job->grid, job->regions,
                                         options->min_views, &job->mesh, &job->path, why))
     return false;
   lap(job, STAGE_WRITE);
   return true;
-}
-
-static void warn_if_empty(const fuse_job *job) {
-  const run_summary *summary = &job->summary;
-  if (job->mesh.own ? summary->triangles : summary->blocks) return;
-  fprintf(stderr, "voxhash-fuse: warning: the %s is empty; %s\n", job->mesh.own ? "mesh" : "grid",
-          summary->blocks              ? "try a lower --min-views or another --voxel"
-          : summary->degenerate_frames ? "no frame has enough shape or texture to track"
-                                       : "no frame has a depth reading within --max-depth");
 }
 
 static void end_job(fuse_job *job) {
@@ -153,23 +190,22 @@ static void end_job(fuse_job *job) {
 static bool run(const fuse_options *options, failure *why) {
   fuse_job job = {.options = options, .lap_start = seconds_now()};
   FILE *report = stdout;
+  if (options->quiet || own_rank()) console_silence();
   const bool ok =
       all_succeeded(check_outputs(options, &report, why) && open_input(&job, why), why) &&
       check_same_frames(&job, why) &&
       all_succeeded(start_device(&job, why) && start_grid(&job, why), why) &&
-      fuse_frames(&job, why) && settle_regions(&job, why) && write_progress(&job, why) &&
-      write_surface(&job, why);
+      fuse_frames(&job, why) && settle_regions(&job, why) && check_grid(&job, why) &&
+      write_progress(&job, why) && write_surface(&job, why);
   if (ok) total_summary(&job);
-  if (ok && !own_rank()) {
-    warn_if_empty(&job);
-    print_summary(report, options, &job.summary);
-  }
+  console_status(NULL);
+  if (ok && !own_rank()) print_summary(report, options, &job.summary);
   end_job(&job);
   return ok;
 }
 
 static int complain(const failure *why, int status) {
-  if (!own_rank()) fprintf(stderr, "voxhash-fuse: %s\n", why->text);
+  if (!own_rank()) console_error(why);
   return status;
 }
 

@@ -30,12 +30,33 @@ static const option table[] = {
      "the name of a grid file", .is_output = true},
 
     {"Input"},
+    {"--frames", "FIRST:LAST:STEP",
+     "only these, counted from 0; LAST is included, and\nany part may be left out",
+     FIELD(input.frames), parse_frame_range,
+     "FIRST:LAST:STEP with FIRST up to LAST, such as 0:99:2"},
+    {"--invert-poses", NULL, "the poses are world to camera", FIELD(input.invert_poses)},
+    {"--no-checks", NULL, "fuse even if the calibration or the poses seem wrong",
+     FIELD(input.skip_checks)},
     {"--load", "FILE", "start from a saved grid", FIELD(load), parse_path,
      "the name of a grid file"},
     {"--track", NULL, "find the poses; recorded ones give only a start\nand a check",
      FIELD(input.track)},
     {"--rooms", "N", "in place of DIR, a walk through a synthetic\nbuilding of N rooms",
      FIELD(input.rooms), parse_room_count, "a whole number from 1 to 10000"},
+
+    {"For any other layout, or to override one (files pair in numeric order)"},
+    {"--depth", "DIR", "16-bit PNG depth images", FIELD(input.depth_folder), parse_path,
+     "a folder of depth images"},
+    {"--color", "DIR", "PNG or JPEG images, registered to the depth", FIELD(input.color_folder),
+     parse_path, "a folder of colour images"},
+    {"--poses", "FILE",
+     "camera to world: 4x4 or 3x4 matrices, or lines of\n[time] tx ty tz qx qy qz qw",
+     FIELD(input.poses), parse_path, "a file or a folder of poses"},
+    {"--intrinsics", "fx,fy,cx,cy|FILE", "in pixels, or a file with a camera matrix or JSON",
+     FIELD(input.intrinsics), parse_camera,
+     "fx,fy,cx,cy in pixels, such as 525,525,319.5,239.5, or a file"},
+    {"--depth-scale", "N", "depth units in a metre, such as 1000 or 5000",
+     FIELD(input.depth_units_per_m), parse_positive, "the depth units in a metre, such as 1000"},
 
     {"Fusion"},
     {"--voxel", "M", "voxel size in metres (default 0.01)", FIELD(voxel_size_m), parse_voxel_size,
@@ -49,6 +70,7 @@ static const option table[] = {
     {"--device", "D", "auto, cpu, cuda or cuda:N (default auto: a GPU if\none works)",
      FIELD(device), parse_device, "auto, cpu, cuda or cuda:N"},
     {"--json", NULL, "print the summary as JSON", FIELD(json)},
+    {"--quiet", NULL, "print only errors, and --json if it is given", FIELD(quiet), .alias = "-q"},
     {"--help", NULL, "print this text", FIELD(help), .alias = "-h"},
     {"--version", NULL, "print the version", FIELD(version)},
 };
@@ -73,6 +95,8 @@ static const char examples[] =
     "  voxhash-fuse -o room.ply\n"
     "  voxhash-fuse scans/kitchen -o kitchen.ply --voxel 0.005 --min-views 3\n"
     "  voxhash-fuse scans/walk -o walk.ply --track --trajectory walk.txt --save walk.vhg\n"
+    "  voxhash-fuse --depth d --color rgb --poses poses.txt -o scan.ply \\\n"
+    "               --intrinsics 525,525,319.5,239.5 --depth-scale 1000\n"
     "  voxhash-fuse --load walk.vhg --preview walk.png\n"
     "\n"
     "Exit status: 0 for success, 1 for a failed job, 2 for wrong usage. Ctrl-C\n"
@@ -159,10 +183,16 @@ static bool check_files(const fuse_options *options, failure *why) {
 
 /* Options that are sound each by itself, but not together. */
 static bool check_combination(const fuse_options *options, failure *why) {
+  const recording_options *input = &options->input;
+  if (!input_name(options) && (input->color_folder || input->poses || input->intrinsics ||
+                               input->depth_units_per_m != 0 || input->invert_poses))
+    return FAIL(why, "--color, --poses, --invert-poses, --intrinsics and --depth-scale need "
+                     "frames; name a folder, or give --depth DIR");
   if (options->input.rooms && input_name(options))
     return FAIL(why, "--rooms makes its own frames; leave out either it or the folder");
-  if (!has_frames(options) && (options->input.track || options->trajectory))
-    return FAIL(why, "--track and --trajectory need frames; with --load, name their folder");
+  if (!has_frames(options) && (input->track || options->trajectory || input->frames.step))
+    return FAIL(why,
+                "--track, --trajectory and --frames need frames; with --load, name their folder");
   return true;
 }
 

@@ -18,7 +18,7 @@ typedef struct fuse_options {
   double voxel_size_m, max_depth_m; /**< 0 if not given; the summary has those in force */
   int min_views;
   device_choice device;
-  bool json, help, version;
+  bool json, quiet, help, version;
 } fuse_options;
 
 /** The options point into `argv`. */

@@ -1,6 +1,7 @@
 #include "values.h"
 
-#include "base/text.h"
+#include "base/system.h"
+#include "input/intrinsics.h"
 #include "options.h"
 #include "room/building.h"
 
@@ -51,6 +52,27 @@ bool parse_sample_count(const char *text, void *field) {
 
 bool parse_room_count(const char *text, void *field) {
   return parse_count(text, 1, BUILDING_MAX_ROOMS, field);
+}
+
+/* What is meant as numbers must be four of them, and is not looked for as a file. */
+bool parse_camera(const char *text, void *field) {
+  const bool seems_numbers = !text[strspn(text, "0123456789.+- ")] ||
+                             (strchr(text, ',') && strchr("0123456789.+-", *text));
+  return parse_path(text, field) &&
+         (!seems_numbers || parse_intrinsics(text, &(vh_camera){0}) || path_exists(text));
+}
+
+bool parse_frame_range(const char *text, void *field) {
+  size_t parts[3] = {0, INT_MAX, 1};
+  if (!*text) return false;
+  for (int i = 0; i < 3 && *text; i++) {
+    char *end = NULL;
+    if (isdigit((unsigned char)*text)) parts[i] = strtoull(text, &end, 10), text = end;
+    if (i == 0 && !*text) parts[1] = parts[0];
+    if (parts[i] > INT_MAX || (*text && (i == 2 || *text++ != ':'))) return false;
+  }
+  *(frame_range *)field = (frame_range){parts[0], parts[1], parts[2]};
+  return parts[0] <= parts[1] && parts[2] > 0;
 }
 
 bool parse_device(const char *text, void *field) {

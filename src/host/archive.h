@@ -3,6 +3,7 @@
 #define VH_HOST_ARCHIVE_H
 
 #include "call.h"
+#include "replace.h"
 
 #define VH_CHECKSUM_BYTES 4
 #define VH_CHUNK_BYTES ((size_t)1 << 20)

@@ -71,16 +71,4 @@ void vh_unlock(uint32_t *lock);
 void *vh_host_allocate(size_t bytes);
 void vh_host_release(void *memory);
 
-/* A file that takes the place of `path` only once it is complete and on the disk. The functions
- * return false and leave the cause in errno. */
-typedef struct vh_replacement {
-  FILE *file;
-  char *path, *temporary;
-} vh_replacement;
-
-bool vh_replacement_open(vh_replacement *replacement, const char *path);
-bool vh_replacement_close(vh_replacement *replacement, bool keep);
-
-bool vh_file_size(FILE *file, uint64_t *bytes);
-
 #endif

@@ -36,7 +36,10 @@ Test(layout, every_sequence_is_fused_with_its_own_intrinsics) {
 }
 
 Test(layout, absent_intrinsics_are_those_of_7_scenes) {
+  static uint16_t depth[640 * 480];
+  for (int i = 0; i < 640 * 480; i++) depth[i] = 1510;
   write_wall();
+  write_png(frame_path("in", 0, "depth.png"), 640, 480, PNG_FORMAT_LINEAR_Y, depth);
   write_text("in/camera-intrinsics.txt", "585 0 320  0 585 240  0 0 1");
   const uint64_t stated = fuse_hash(SAMPLE);
   remove_file("in/camera-intrinsics.txt");

@@ -85,19 +85,3 @@ Test(output, on_standard_output_the_summary_keeps_out_of_the_mesh) {
   expect_text(run.err, "triangles");
   cr_expect_eq(hash_file("copy.ply"), mesh);
 }
-
-static void expect_empty_mesh(const char *arguments, const char *remedy) {
-  const outcome run = run_fuse(format(SAMPLE "-o out.ply %s", arguments));
-  cr_expect_eq(run.status, 0);
-  expect_text(run.err, "the mesh is empty");
-  expect_text(run.err, remedy);
-  const ply_mesh mesh = read_ply("out.ply");
-  cr_expect_eq(mesh.vertex_count + mesh.triangle_count, 0);
-  free(mesh.vertices);
-}
-
-Test(output, an_empty_mesh_is_a_valid_file_and_a_warning) {
-  write_wall();
-  expect_empty_mesh("--max-depth 1.5", "--max-depth");
-  expect_empty_mesh("--min-views 2", "--min-views");
-}

@@ -222,8 +222,6 @@ Test(slam, a_preview_shows_the_result) {
   fuse(SAMPLE "--save wall.vhg");
   fuse("--device cpu --load wall.vhg --preview wall.png");
   cr_expect(covered_share("wall.png", &has_color) > 0.5 && !has_color);
-  cr_expect_eq(run_fuse(SAMPLE "--max-depth 1 --preview empty.png").status, 0);
-  cr_expect_eq(covered_share("empty.png", &has_color), 0);
 }
 
 /* Frame 3 comes through a pipe, so the signal is sent after the start and before the end. */

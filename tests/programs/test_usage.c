@@ -102,7 +102,7 @@ Test(usage, json_escapes_any_path) {
    */
   const outcome run =
       fuse(SAMPLE "--json -o '\"\\\n\xc3\xa9\xf0\x9f\x99\x82 \xff \xc0\xaf \xed\xa0\x80 \xe2\x82'");
-  expect_text(run.out,
-              "\"output\": \"\\\"\\\\\\u000a\xc3\xa9\xf0\x9f\x99\x82 \\ufffd \\ufffd\\ufffd "
-              "\\ufffd\\ufffd\\ufffd \\ufffd\\ufffd\",\n");
+#define BAD "\xef\xbf\xbd"
+  expect_text(run.out, "\"output\": \"\\\"\\\\\\n\xc3\xa9\xf0\x9f\x99\x82 " BAD " " BAD BAD
+                       " " BAD BAD BAD " " BAD BAD "\",\n");
 }

@@ -10,9 +10,12 @@ typedef struct failure {
 } failure;
 
 #if defined(__GNUC__)
-__attribute__((format(printf, 2, 3)))
+#define PRINTF_LIKE(text, first) __attribute__((format(printf, text, first)))
+#else
+#define PRINTF_LIKE(text, first)
 #endif
-void describe_failure(failure *why, const char *format, ...);
+
+PRINTF_LIKE(2, 3) void describe_failure(failure *why, const char *format, ...);
 
 /** For `return FAIL(why, format, ...)`. A macro, so that static analysis sees the false. */
 #define FAIL(...) (describe_failure(__VA_ARGS__), false)

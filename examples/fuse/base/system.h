@@ -15,6 +15,12 @@ bool is_folder(const char *path);
 /** Adds the names in the folder, in no particular order. */
 bool list_folder(const char *folder, string_list *names, failure *why);
 
+/** The width of the terminal on standard error, or 0 if that is a pipe or a file. */
+int terminal_columns(void);
+
+/** The machine's memory, or its container's limit. */
+size_t usable_memory_bytes(void);
+
 /* ---- Interrupts ---- */
 
 /** From now on SIGINT and SIGTERM are only noted. One that comes over a second after the first ends
@@ -65,5 +71,10 @@ void crew_unlock(crew *team);
 /** Gives up the lock until the next crew_notify, or for less. */
 void crew_wait(crew *team);
 void crew_notify(crew *team);
+
+/** Whether `holds` is true of every index below `count`, tried on several threads. The first false
+ *  or an interrupt ends it. */
+bool holds_for_all(size_t count, int threads, bool (*holds)(void *argument, size_t index),
+                   void *argument);
 
 #endif

@@ -1,6 +1,8 @@
 #define _GNU_SOURCE /* NOLINT: glibc's own switch, for sched_getaffinity */
 #include "system.h"
 
+#include "host/replace.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <pthread.h>
@@ -9,6 +11,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -42,6 +45,27 @@ bool list_folder(const char *folder, string_list *names, failure *why) {
   }
   closedir(listing);
   return ok;
+}
+
+int terminal_columns(void) {
+  struct winsize size = {0};
+  if (!isatty(STDERR_FILENO)) return 0;
+  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col : 80;
+}
+
+size_t usable_memory_bytes(void) {
+  static const char *const container_limits[] = {"/sys/fs/cgroup/memory.max",
+                                                 "/sys/fs/cgroup/memory/memory.limit_in_bytes"};
+  const long pages = sysconf(_SC_PHYS_PAGES);
+  size_t bytes = pages > 0 ? (size_t)pages * (size_t)sysconf(_SC_PAGESIZE) : SIZE_MAX;
+  for (size_t i = 0; i < sizeof container_limits / sizeof *container_limits; i++) {
+    char line[32];
+    FILE *file = fopen(container_limits[i], "r");
+    const size_t limit = file && fgets(line, sizeof line, file) ? strtoull(line, NULL, 10) : 0;
+    if (limit && limit < bytes) bytes = limit;
+    if (file) fclose(file);
+  }
+  return bytes;
 }
 
 /* ---- Interrupts ---- */
@@ -80,106 +104,21 @@ void catch_interrupts(void) {
 
 int caught_signal(void) { return first_signal; }
 
-/* ---- Output. The static functions leave the cause of a failure in errno. ---- */
-
-typedef struct output {
-  bool direct; /* a device or a pipe, which a rename would destroy */
-  mode_t mode;
-  char target[PATH_BYTES], temporary[PATH_BYTES];
-} output;
-
-static bool fail_with(int error) {
-  errno = error;
-  return false;
-}
-
-/* Puts `name` in place of the last part of `path`, or of all of it if `name` is absolute. */
-static bool replace_name(char path[PATH_BYTES], const char *name) {
-  const char *slash = strrchr(path, '/');
-  const size_t kept = slash && name[0] != '/' ? (size_t)(slash + 1 - path) : 0;
-  const size_t bytes = strlen(name) + 1;
-  if (kept + bytes > PATH_BYTES) return fail_with(ENAMETOOLONG);
-  memcpy(path + kept, name, bytes);
-  return true;
-}
-
-/* Unlike realpath, this follows a link to a file that does not exist yet. */
-static bool follow_links(char path[PATH_BYTES]) {
-  for (int hops = 0; hops < 64; hops++) {
-    char link[PATH_BYTES] = "";
-    if (readlink(path, link, sizeof link - 1) < 0) return true;
-    if (!replace_name(path, link)) return false;
-  }
-  return fail_with(ELOOP);
-}
-
-static bool plan_output(const char *path, output *out) {
-  struct stat status;
-  *out = (output){0};
-  if (stat(path, &status) == 0) {
-    if (S_ISDIR(status.st_mode)) return fail_with(EISDIR);
-    if (access(path, W_OK) != 0) return false;
-    out->direct = !S_ISREG(status.st_mode);
-    out->mode = status.st_mode & 0777;
-  } else if (errno == ENOENT) {
-    const mode_t mask = umask(0);
-    umask(mask);
-    out->mode = 0666 & ~mask;
-  } else {
-    return false;
-  }
-  if (out->direct) return true;
-  if (!replace_name(out->target, path) || !follow_links(out->target)) return false;
-  memcpy(out->temporary, out->target, PATH_BYTES);
-  return replace_name(out->temporary, ".voxhash-XXXXXX");
-}
-
-/* A file that is to replace another must reach the disk first, or a power cut could lose both. */
-static bool write_and_close(FILE *file, bool replaces, file_writer *writer, const void *contents) {
-  if (!file) return false;
-  const bool written =
-      writer(file, contents) && (!replaces || (fflush(file) == 0 && fsync(fileno(file)) == 0));
-  const int error = errno;
-  const bool closed = fclose(file) == 0;
-  return written ? closed : fail_with(error);
-}
-
-static bool write_and_rename(output *out, file_writer *writer, const void *contents) {
-  const int descriptor = mkstemp(out->temporary);
-  if (descriptor < 0) return false;
-  fchmod(descriptor, out->mode); /* some file systems have no modes, which is no reason to stop */
-  if (write_and_close(fdopen(descriptor, "wb"), access(out->target, F_OK) == 0, writer, contents) &&
-      rename(out->temporary, out->target) == 0)
-    return true;
-  const int error = errno;
-  unlink(out->temporary);
-  return fail_with(error);
-}
-
-/* The trial file goes at once, so that a run that is killed during fusion leaves nothing behind. */
-static bool try_temporary(output *out) {
-  const int descriptor = mkstemp(out->temporary);
-  if (descriptor < 0) return false;
-  close(descriptor);
-  return unlink(out->temporary) == 0;
-}
+/* ---- Output ---- */
 
 static bool cannot_write(const char *path, failure *why) {
   return FAIL(why, "%s: cannot write the output: %s", path, strerror(errno));
 }
 
 bool check_output(const char *path, failure *why) {
-  output out;
-  return (plan_output(path, &out) && (out.direct || try_temporary(&out))) ||
-         cannot_write(path, why);
+  return vh_replacement_check(path) || cannot_write(path, why);
 }
 
 bool write_output(const char *path, file_writer *writer, const void *contents, failure *why) {
-  output out;
-  const bool ok = plan_output(path, &out) &&
-                  (out.direct ? write_and_close(fopen(path, "wb"), false, writer, contents)
-                              : write_and_rename(&out, writer, contents));
-  return ok || cannot_write(path, why);
+  vh_replacement output;
+  if (!vh_replacement_open(&output, path)) return cannot_write(path, why);
+  output.is_expendable = !output.replaces; /* another run can make it again */
+  return vh_replacement_close(&output, writer(output.file, contents)) || cannot_write(path, why);
 }
 
 static bool is_one(const struct stat *one, const struct stat *other) {
@@ -189,13 +128,14 @@ static bool is_one(const struct stat *one, const struct stat *other) {
 /* A file that exists is known by itself, with an empty name, and a new one by its folder and name.
  */
 static bool identify(const char *path, struct stat *status, char name[PATH_BYTES]) {
-  char target[PATH_BYTES] = "";
   name[0] = '\0';
   if (stat(path, status) == 0) return true;
-  if (!replace_name(target, path) || !follow_links(target)) return false;
-  const char *slash = strrchr(target, '/');
-  return replace_name(name, slash ? slash + 1 : target) && replace_name(target, ".") &&
-         stat(target, status) == 0;
+  char *target = vh_final_path(path), place[PATH_BYTES];
+  if (!target) return false;
+  snprintf(name, PATH_BYTES, "%s", base_name(target));
+  snprintf(place, sizeof place, "%.*s.", (int)(base_name(target) - target), target);
+  free(target);
+  return stat(place, status) == 0;
 }
 
 bool is_same_file(const char *one, const char *other) {

@@ -1,5 +1,6 @@
 #include "overflow.h"
 
+#include "base/console.h"
 #include "exchange.h"
 #include "ranks.h"
 
@@ -88,10 +89,8 @@ bool mend_overflow(fuse_job *job, block_list held, failure *why) {
   sum_over_ranks(&loaded, 1);
   if (!count_halvings(job->grid, &job->halvings, why)) return false;
   if (job->halvings == (uint64_t)loaded) return true;
-  if (!own_rank())
-    fputs("voxhash-fuse: warning: some voxels have over 65,535 samples, so the order of frames "
-          "matters; the ranks now fuse those again, in turn\n",
-          stderr);
+  console_warn("some voxels have over 65,535 samples, so the order of frames matters; the ranks "
+               "now fuse those again, in turn");
   block_list full = {0};
   vh_grid *relay = NULL;
   const bool ok =

@@ -119,14 +119,17 @@ const char *folder_find(const folder *listed, const char *patterns) {
   return NULL;
 }
 
-void folder_keep(folder *listed, const char *patterns) {
+static void filter(folder *listed, const char *patterns, bool keep) {
   string_list *entries = &listed->entries;
   size_t kept = 0;
   for (size_t i = 0; i < entries->count; i++) {
-    if (is_named(entries->items[i], patterns))
+    if (is_named(entries->items[i], patterns) == keep)
       entries->items[kept++] = entries->items[i];
     else
       free(entries->items[i]);
   }
   entries->count = kept;
 }
+
+void folder_keep(folder *listed, const char *patterns) { filter(listed, patterns, true); }
+void folder_drop(folder *listed, const char *patterns) { filter(listed, patterns, false); }

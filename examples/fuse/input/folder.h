@@ -24,8 +24,9 @@ const char *folder_find(const folder *listed, const char *patterns);
 /** Whether the last part of `path` matches one of the patterns. */
 bool is_named(const char *path, const char *patterns);
 
-/** Drops the entries that do not match. */
+/** These drop the entries that do not match, and those that do. */
 void folder_keep(folder *listed, const char *patterns);
+void folder_drop(folder *listed, const char *patterns);
 
 /** The last number in the last part of `path`, with any decimals; NaN if there is none. */
 double number_in_name(const char *path);

@@ -2,6 +2,7 @@
 
 #include "text_file.h"
 
+#include <json-c/json.h>
 #include <math.h>
 
 static bool make_camera(double fx, double fy, double cx, double cy, vh_camera *camera) {
@@ -40,8 +41,72 @@ static bool read_text_camera(const char *path, vh_camera *camera, failure *why) 
          FAIL(why, "%s: is not a camera matrix with the rows fx 0 cx, 0 fy cy and 0 0 1", path);
 }
 
-bool read_intrinsics(const char *path, sensor *into, failure *why) {
-  if (!read_text_camera(path, &into->camera, why)) return false;
-  into->origin = path;
+/* ---- JSON ---- */
+
+/* NaN for anything else. */
+static double number_of(const json_object *value) {
+  const json_type type = json_object_get_type(value);
+  return type == json_type_int || type == json_type_double ? json_object_get_double(value) : NAN;
+}
+
+static double number_at(const json_object *object, const char *key, const char *other_key) {
+  const json_object *value = json_object_object_get(object, key);
+  return number_of(value ? value : json_object_object_get(object, other_key));
+}
+
+static bool from_json_matrix(const json_object *array, vh_camera *camera) {
+  double k[9];
+  if (!json_object_is_type(array, json_type_array) || json_object_array_length(array) != 9)
+    return false;
+  for (size_t i = 0; i < 9; i++) k[i] = number_of(json_object_array_get_idx(array, i));
+  return from_matrix(k, 3, 1, camera) || from_matrix(k, 1, 3, camera); /* Open3D's is by columns */
+}
+
+static bool from_json(const json_object *root, const char *path, sensor *into, failure *why) {
+  const json_object *inner = json_object_object_get(root, "camera");
+  if (json_object_is_type(inner, json_type_object)) root = inner;
+  vh_camera *camera = &into->camera;
+  if (!from_json_matrix(json_object_object_get(root, "intrinsic_matrix"), camera) &&
+      !make_camera(number_at(root, "fx", "fl_x"), number_at(root, "fy", "fl_y"),
+                   number_at(root, "cx", "ppx"), number_at(root, "cy", "ppy"), camera))
+    return FAIL(
+        why, "%s: has neither a camera's intrinsic_matrix of nine numbers, nor fx, fy, cx and cy",
+        path);
+
+  const double width = number_at(root, "width", "w"), height = number_at(root, "height", "h");
+  if (width > VH_MAX_IMAGE_SIDE || height > VH_MAX_IMAGE_SIDE)
+    return FAIL(why, "%s: is for %g x %g pixels, and the limit is %d a side", path, width, height,
+                VH_MAX_IMAGE_SIDE);
+  if (width >= 1 && height >= 1) camera->width = (int)width, camera->height = (int)height;
+
+  const double scale = number_at(root, "depth_scale", "scale");
+  if (scale <= 0 || isinf(scale)) return FAIL(why, "%s: the depth scale is %g", path, scale);
+  /* Open3D gives units in a metre, and librealsense metres in a unit. */
+  if (!isnan(scale)) into->depth_units_per_m = scale < 1 ? 1 / scale : scale;
   return true;
+}
+
+static bool read_json_camera(const char *path, sensor *into, failure *why) {
+  text_file text;
+  json_object *root = NULL;
+  bool ok = text_open(&text, path, why);
+  if (ok) {
+    enum json_tokener_error error = json_tokener_success;
+    root = json_tokener_parse_verbose(text.at, &error);
+    ok = error == json_tokener_success
+             ? from_json(root, path, into, why)
+             : FAIL(why, "%s: is not sound JSON: %s", path, json_tokener_error_desc(error));
+  }
+  json_object_put(root);
+  text_close(&text);
+  return ok;
+}
+
+bool read_intrinsics(const char *path, sensor *into, failure *why) {
+  sensor changed = *into;
+  changed.origin = path;
+  const bool ok = has_suffix(path, ".json") ? read_json_camera(path, &changed, why)
+                                            : read_text_camera(path, &changed.camera, why);
+  if (ok) *into = changed;
+  return ok;
 }

@@ -32,10 +32,17 @@ static void finish_pose(listed_frame *frame, bool invert) {
   if (mount[15] != 0) pose_multiply(frame->world_from_camera, mount, frame->world_from_camera);
 }
 
+static const char *absent_file(const listed_frame *frame) {
+  if (frame->absent || frame->sensor->read) return frame->absent;
+  if (!path_exists(frame->path)) return frame->path;
+  return frame->color_path && !path_exists(frame->color_path) ? frame->color_path : NULL;
+}
+
 static bool consider(recording *source, listed_frame *frame, failure *why) {
   skipped_frames *skipped = &source->skipped;
-  if (frame->absent) {
-    if (!skipped->without_file++) skipped->first_absent_file = frame->absent;
+  const char *absent = absent_file(frame);
+  if (absent) {
+    if (!skipped->without_file++) skipped->first_absent_file = absent;
   } else if (frame->pose == POSE_KNOWN || source->is_tracked) {
     if (frame->pose == POSE_KNOWN) finish_pose(frame, source->list.options->invert_poses);
     source->list.has_color |= frame->color_path != NULL;
@@ -75,13 +82,27 @@ static bool choose_frames(recording *source, failure *why) {
 
 /* ---- Recordings ---- */
 
+/* A relative path that leads nowhere may be meant from the recording's folder. */
+static const char *locate(const char *path, const char *top, char room[PATH_BYTES]) {
+  failure ignored;
+  const bool is_inside = path && top && *path != '/' && !path_exists(path) &&
+                         join_path(room, top, path, &ignored) && path_exists(room);
+  return is_inside ? room : path;
+}
+
 recording *recording_open(const recording_options *options, failure *why) {
   recording *source = calloc(1, sizeof *source);
   if (!source) {
     describe_failure(why, "out of memory");
     return NULL;
   }
-  source->list.options = options;
+  char paths[4][PATH_BYTES];
+  recording_options located = *options;
+  located.depth_folder = locate(options->depth_folder, options->folder, paths[0]);
+  located.color_folder = locate(options->color_folder, options->folder, paths[1]);
+  located.poses = locate(options->poses, options->folder, paths[2]);
+  located.intrinsics = locate(options->intrinsics, options->folder, paths[3]);
+  source->list.options = &located;
   source->layout = list_frames(&source->list, why);
   if (!source->layout || !choose_frames(source, why)) {
     recording_close(source);
@@ -125,12 +146,22 @@ bool recording_reads(const recording *source, const char *path) {
 
 /* ---- Decoding ---- */
 
-bool recording_decode(const recording *source, size_t index, decoded_frame *decoded, failure *why) {
-  const listed_frame *listed = source->used[index];
+static bool decode(const listed_frame *listed, decoded_frame *decoded, failure *why) {
   memcpy(decoded->world_from_camera, listed->world_from_camera, sizeof listed->world_from_camera);
   decoded->frame = (vh_frame){.struct_size = sizeof(vh_frame)};
   if (listed->pose == POSE_KNOWN) decoded->frame.world_from_camera = decoded->world_from_camera;
   return (listed->sensor->read ? listed->sensor->read : read_images)(listed, decoded, why);
+}
+
+bool recording_decode(const recording *source, size_t index, decoded_frame *decoded, failure *why) {
+  return decode(source->used[index], decoded, why);
+}
+
+bool recording_decode_depth(const recording *source, size_t index, decoded_frame *decoded,
+                            failure *why) {
+  listed_frame listed = *source->used[index];
+  listed.color_path = NULL;
+  return decode(&listed, decoded, why);
 }
 
 size_t decoded_frame_bytes(const decoded_frame *decoded) {

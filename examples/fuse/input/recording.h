@@ -30,8 +30,9 @@ typedef struct recording_options {
   double depth_units_per_m;
   bool invert_poses;
   frame_range frames;
-  int rooms;  /**< in place of a folder, the walk through a building of so many rooms */
-  bool track; /**< frames need no pose */
+  int rooms;        /**< in place of a folder, the walk through a building of so many rooms */
+  bool skip_checks; /**< take the calibration and the poses on trust */
+  bool track;       /**< frames need no pose */
 } recording_options;
 
 /* ---- Decoded frames ---- */
@@ -73,6 +74,7 @@ typedef struct sensor {
   double posed_from_sensor[16];
   const char *origin; /**< the file that its calibration came from, or other words for messages */
   vh_camera camera;   /**< with a size of 0 if only the images tell it */
+  bool is_trusted;    /**< its cameras need not seem to fit the images */
   double depth_units_per_m;
   vh_camera color_camera; /**< as in vh_frame, but the images tell the size */
   double color_from_depth[16];
@@ -128,5 +130,9 @@ bool recording_reads(const recording *source, const char *path);
 
 /** Reads one frame. Any number of threads may call it at once, each with its own `decoded`. */
 bool recording_decode(const recording *source, size_t index, decoded_frame *decoded, failure *why);
+
+/** The same without its colour image, which takes longer. */
+bool recording_decode_depth(const recording *source, size_t index, decoded_frame *decoded,
+                            failure *why);
 
 #endif

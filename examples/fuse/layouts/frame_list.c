@@ -11,7 +11,7 @@ bool keep_string(frame_list *list, const char **text, failure *why) {
 }
 
 bool note_file(frame_list *list, const char *path, failure *why) {
-  return string_list_add(&list->files, path, why) != NULL;
+  return !path || string_list_add(&list->files, path, why) != NULL;
 }
 
 bool use_sensor(frame_list *list, const sensor *used, failure *why) {
@@ -22,23 +22,34 @@ bool use_sensor(frame_list *list, const sensor *used, failure *why) {
   if (!copy) return FAIL(why, "out of memory");
   *copy = *used;
   sensors[list->sensor_count++] = copy;
-  return keep_string(list, &copy->origin, why) &&
-         (!copy->origin || note_file(list, copy->origin, why));
+  return keep_string(list, &copy->origin, why) && note_file(list, copy->origin, why);
 }
 
 bool use_camera(frame_list *list, sensor used, const char *path, failure *why) {
   const recording_options *options = list->options;
   /* A file that is overridden may still tell the depth scale, but need not be sound. */
   if (path && !read_intrinsics(path, &used, why) && !options->intrinsics) return false;
-  if (path && !note_file(list, path, why)) return false;
+  if (!note_file(list, path, why)) return false;
   if (options->intrinsics) {
     if (parse_intrinsics(options->intrinsics, &used.camera))
       used.origin = "--intrinsics";
     else if (!read_intrinsics(options->intrinsics, &used, why))
       return false;
   }
-  if (options->depth_units_per_m) used.depth_units_per_m = options->depth_units_per_m;
+  used.is_trusted = options->skip_checks;
+  if (options->depth_units_per_m != 0) used.depth_units_per_m = options->depth_units_per_m;
   return use_sensor(list, &used, why);
+}
+
+const char *find_camera_file(const folder *top) {
+  const char *named = folder_find(top, "*intrinsic*.json|camera*.json|camera-intrinsics.txt|"
+                                       "intrinsics.txt|intrinsic.txt|calibration.txt|K.txt");
+  for (size_t i = 0; !named && i < top->entries.count; i++) {
+    const char *path = top->entries.items[i];
+    failure ignored;
+    if (is_named(path, "*.json") && read_intrinsics(path, &(sensor){0}, &ignored)) return path;
+  }
+  return named;
 }
 
 bool use_nearby_camera(frame_list *list, sensor used, const folder *near, const char *patterns,

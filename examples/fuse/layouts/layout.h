@@ -17,6 +17,7 @@ typedef struct frame_list {
   string_list files;   /**< others that were read, which no output may replace */
   bool has_color;      /**< set by a reader whose colour is in no image file */
   bool has_times;      /**< set by a reader whose times are such even if they are whole numbers */
+  bool has_overrides;  /**< set by a reader that took the options' folders of images itself */
 } frame_list;
 
 typedef struct layout {
@@ -26,7 +27,8 @@ typedef struct layout {
   bool (*list)(const folder *top, frame_list *list, failure *why);
 } layout;
 
-extern const layout seven_scenes_layout, room_layout;
+extern const layout seven_scenes_layout, icl_nuim_layout, tum_layout, replica_layout,
+    scannet_layout, redwood_layout, loose_layout, room_layout;
 
 /** Lists the frames that the options name, with their overrides. Returns the layout, or NULL. */
 const layout *list_frames(frame_list *list, failure *why);
@@ -39,6 +41,9 @@ bool use_sensor(frame_list *list, const sensor *used, failure *why);
 /** Takes the camera from a file, and the depth scale if that has one. With a NULL `path`, `used`
  *  keeps the defaults that it has. The options' overrides apply, and then it is as use_sensor. */
 bool use_camera(frame_list *list, sensor used, const char *path, failure *why);
+
+/** A file that holds intrinsics, by its name or else by its contents; or NULL. */
+const char *find_camera_file(const folder *top);
 
 /** As use_camera, with the file that matches in `near` or else in the folder above it. */
 bool use_nearby_camera(frame_list *list, sensor used, const folder *near, const char *patterns,
@@ -64,7 +69,22 @@ typedef struct file_set {
 bool add_numbered_frames(frame_list *list, file_set depth, file_set color, file_set poses,
                          failure *why);
 
-/** Notes a file that was read, such as a list of images. */
+typedef enum image_role { DEPTH_IMAGES, COLOR_IMAGES } image_role;
+
+/** As folder_open, with only the images of that role. Finding no depth image is a failure. */
+bool open_images(folder *images, const char *path, image_role role, failure *why);
+
+/** The number in an entry's name, or else its position. */
+double time_of(const folder *files, size_t index);
+
+/** Gives the frames a folder's images, by position. If the counts differ, they pair by the times in
+ *  their names or, if `by_number`, by whole numbers. */
+bool pair_images(frame_list *list, const char *path, image_role role, bool by_number, failure *why);
+
+/** Gives each frame the `path` of the nearest of `images` as colour, if it is within 20 ms. */
+bool pair_color_by_time(frame_list *list, frame_list *images, failure *why);
+
+/** Notes a file that was read, such as a list of images. `path` may be NULL. */
 bool note_file(frame_list *list, const char *path, failure *why);
 
 /* ---- For list_frames and recordings ---- */

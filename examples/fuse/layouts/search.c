@@ -5,7 +5,8 @@
 
 /* The first that recognises a folder reads it. */
 static const layout *const layouts[] = {
-    &seven_scenes_layout,
+    &seven_scenes_layout, &icl_nuim_layout, &tum_layout,
+    &replica_layout,      &scannet_layout,  &redwood_layout,
 };
 
 /* An archive often unpacks into a folder of its own, and a data set has one for each scene. */
@@ -60,11 +61,30 @@ static bool descend(folder *top, failure *why) {
 }
 
 static const layout *choose_layout(folder *top, const recording_options *options, failure *why) {
-  if (!options->folder) return &room_layout;
-  if (!descend(top, why)) return NULL;
+  if (!options->folder && !options->depth_folder) return &room_layout;
+  if (!options->depth_folder && !descend(top, why)) return NULL;
   const layout *chosen = recognise(top);
-  if (!chosen) describe_failure(why, "%s: no frames found in any known layout", top->path);
-  return chosen;
+  if (chosen) return chosen;
+  const bool is_described = options->color_folder || options->poses || options->intrinsics;
+  if (options->depth_folder || (is_described && folder_find(top, "*.png"))) return &loose_layout;
+  describe_failure(why,
+                   "%s: no frames found in any known layout; name the files with --depth DIR "
+                   "--color DIR --poses FILE --intrinsics fx,fy,cx,cy (see --help)",
+                   top->path);
+  return NULL;
+}
+
+static bool override_images(frame_list *list, failure *why) {
+  const recording_options *options = list->options;
+  const char *depth = options->depth_folder, *color = options->color_folder;
+  if (list->frames[0].sensor->gives_points &&
+      (depth || color || options->intrinsics || options->depth_units_per_m != 0))
+    return FAIL(why,
+                "%s: holds point clouds, so --depth, --color, --intrinsics and --depth-scale have "
+                "no meaning",
+                options->folder);
+  return list->has_overrides || ((!depth || pair_images(list, depth, DEPTH_IMAGES, true, why)) &&
+                                 (!color || pair_images(list, color, COLOR_IMAGES, true, why)));
 }
 
 const layout *list_frames(frame_list *list, failure *why) {
@@ -74,7 +94,7 @@ const layout *list_frames(frame_list *list, failure *why) {
   const bool ok = chosen && chosen->list(&top, list, why) &&
                   (list->count || FAIL(why, "%s: no frames found, though it is laid out as %s",
                                        top.path, chosen->name)) &&
-                  override_poses(list, why);
+                  override_images(list, why) && override_poses(list, why);
   folder_close(&top);
   return ok ? chosen : NULL;
 }

@@ -1,5 +1,7 @@
 #include "summary.h"
 
+#include "json.h"
+
 #include <math.h>
 
 static const struct {
@@ -25,11 +27,38 @@ static const char *camera_origin(const run_summary *summary) {
   return summary->source ? recording_frame(summary->source, 0)->sensor->origin : NULL;
 }
 
+static double depth_scale(const run_summary *summary) {
+  const sensor *from = summary->source ? recording_frame(summary->source, 0)->sensor : NULL;
+  return from && !from->gives_points ? from->depth_units_per_m : NAN;
+}
+
+static const char *pose_origin(const run_summary *summary) {
+  return summary->source ? recording_frame(summary->source, 0)->pose_origin : NULL;
+}
+
+/* What was recognised or assumed, so that a user can see which option to give. */
+static void print_recording(FILE *to, const run_summary *summary) {
+  const skipped_frames *skipped = recording_skipped(summary->source);
+  if (skipped->without_file)
+    fprintf(to, "        %zu skipped for want of a file, such as %s\n", skipped->without_file,
+            skipped->first_absent_file);
+  if (skipped->without_pose)
+    fprintf(to, "        %zu skipped for want of a finite pose, such as %s\n",
+            skipped->without_pose, skipped->first_without_pose);
+  fprintf(to, "Layout  %s\n", recording_layout(summary->source));
+  if (isfinite(depth_scale(summary)))
+    fprintf(to, "        intrinsics: %s\n        depth: %g units a metre, up to %g m\n",
+            camera_origin(summary), depth_scale(summary), summary->max_depth_m);
+  const bool has_own_file = pose_origin(summary) && !recording_frame(summary->source, 0)->pose_line;
+  fprintf(to, "        poses: %s%s\n", pose_origin(summary) ? pose_origin(summary) : "none found",
+          has_own_file && recording_frame_count(summary->source) > 1 ? " and so on" : "");
+}
+
 static void print_frames(FILE *to, const fuse_options *options, const run_summary *summary) {
   fprintf(to, "Frames  %zu from %s, %zu with colour%s\n", summary->frames,
           input_name(options) ? input_name(options) : camera_origin(summary), summary->color_frames,
           summary->interrupted ? ", until the interrupt" : "");
-  if (input_name(options)) fprintf(to, "Camera  %s\n", camera_origin(summary));
+  if (input_name(options)) print_recording(to, summary);
   if (summary->is_tracked)
     fprintf(to, "Track   %zu tracked, %zu lost, %zu degenerate\n", summary->fused_frames,
             summary->lost_frames, summary->degenerate_frames);
@@ -76,43 +105,19 @@ static void print_text(FILE *to, const fuse_options *options, const run_summary 
   }
 }
 
-/* The length of the character at `at` if it is well-formed UTF-8 (RFC 3629), else 0. */
-static int utf8_length(const unsigned char *at) {
-  static const unsigned least[] = {0, 0, 0x80, 0x800, 0x10000};
-  if (*at < 0x80) return 1;
-  if (*at < 0xc0 || *at > 0xf4) return 0;
-  const int length = 2 + (*at >= 0xe0) + (*at >= 0xf0);
-  unsigned code = *at & 0x7fU >> length;
-  for (int i = 1; i < length; i++) {
-    if ((at[i] & 0xc0) != 0x80) return 0;
-    code = code << 6 | (at[i] & 0x3fU);
-  }
-  const bool surrogate = code >= 0xd800 && code <= 0xdfff;
-  return code >= least[length] && code <= 0x10ffff && !surrogate ? length : 0;
-}
-
-/* A path may hold any bytes, but JSON must be UTF-8: the others become U+FFFD. */
-static void print_json_string(FILE *to, const char *text) {
-  fputc('"', to);
-  for (const unsigned char *at = (const unsigned char *)text; *at;) {
-    const int length = utf8_length(at);
-    if (*at == '"' || *at == '\\') fputc('\\', to);
-    if (!length || *at < 0x20)
-      fprintf(to, "\\u%04x", length ? *at : 0xfffdU);
-    else
-      fwrite(at, 1, (size_t)length, to);
-    at += length ? length : 1;
-  }
-  fputc('"', to);
-}
-
-static void print_json_field(FILE *to, const char *key, const char *text) {
-  fprintf(to, "  \"%s\": ", key);
-  if (text && *text)
-    print_json_string(to, text);
-  else
-    fputs("null", to);
-  fputs(",\n", to);
+static void put_frames(json_object *json, const run_summary *summary) {
+  const skipped_frames skipped =
+      summary->source ? *recording_skipped(summary->source) : (skipped_frames){0};
+  put_count(json, "frames", summary->frames);
+  put_count(json, "color_frames", summary->color_frames);
+  put_count(json, "skipped_frames", skipped.without_pose + skipped.without_file);
+  put_count(json, "skipped_without_pose", skipped.without_pose);
+  put_count(json, "skipped_without_file", skipped.without_file);
+  put_count(json, "tracked_frames", summary->is_tracked ? summary->fused_frames : 0);
+  put_count(json, "lost_frames", summary->lost_frames);
+  put_count(json, "degenerate_frames", summary->degenerate_frames);
+  put_number(json, "trajectory_error_m", summary->trajectory_error_m);
+  put_flag(json, "interrupted", summary->interrupted);
 }
 
 static void print_json(FILE *to, const fuse_options *options, const run_summary *summary) {
@@ -120,54 +125,39 @@ static void print_json(FILE *to, const fuse_options *options, const run_summary 
   char device[32] = "cpu";
   if (context->device == VH_DEVICE_CUDA)
     snprintf(device, sizeof device, "cuda:%d", context->ordinal);
-  fputs("{\n", to);
-  print_json_field(to, "device", device);
-  print_json_field(to, "device_name", context->device_name);
-  print_json_field(to, "why_cpu", context->why_cpu);
-  print_json_field(to, "input", input_name(options));
-  print_json_field(to, "camera", camera_origin(summary));
-  print_json_field(to, "output", options->output);
-  if (isfinite(summary->trajectory_error_m))
-    fprintf(to, "  \"trajectory_error_m\": %.6g,\n", summary->trajectory_error_m);
-  else
-    print_json_field(to, "trajectory_error_m", NULL);
-  fprintf(to,
-          "  \"tracked_frames\": %zu,\n"
-          "  \"lost_frames\": %zu,\n"
-          "  \"degenerate_frames\": %zu,\n"
-          "  \"interrupted\": %s,\n",
-          summary->is_tracked ? summary->fused_frames : 0, summary->lost_frames,
-          summary->degenerate_frames, summary->interrupted ? "true" : "false");
-  fprintf(to,
-          "  \"ranks\": %d,\n"
-          "  \"largest_region_blocks\": %zu,\n"
-          "  \"bytes_exchanged\": %.0f,\n"
-          "  \"grid_bytes_exchanged\": %.0f,\n"
-          "  \"halo_bytes_exchanged\": %.0f,\n",
-          summary->ranks, summary->largest_region_blocks, (double)summary->bytes_sent,
-          (double)summary->grid_bytes_sent, (double)summary->halo_bytes_sent);
-  fprintf(to,
-          "  \"threads\": %d,\n"
-          "  \"voxel_size_m\": %.15g,\n"
-          "  \"max_depth_m\": %.15g,\n"
-          "  \"min_views\": %d,\n"
-          "  \"frames\": %zu,\n"
-          "  \"color_frames\": %zu,\n"
-          "  \"blocks\": %zu,\n"
-          "  \"vertices\": %zu,\n"
-          "  \"triangles\": %zu,\n"
-          "  \"seconds\": {",
-          context->threads, summary->voxel_size_m, summary->max_depth_m, options->min_views,
-          summary->frames, summary->color_frames, summary->blocks, summary->vertices,
-          summary->triangles);
+  json_object *json = json_object_new_object(), *seconds = json_object_new_object();
+  put_text(json, "device", device);
+  put_text(json, "device_name", context->device_name);
+  put_count(json, "threads", context->threads);
+  put_text(json, "why_cpu", context->why_cpu);
+  put_text(json, "input", input_name(options));
+  put_text(json, "layout", summary->source ? recording_layout(summary->source) : NULL);
+  put_text(json, "camera", camera_origin(summary));
+  put_number(json, "depth_scale", depth_scale(summary));
+  put_text(json, "poses", pose_origin(summary));
+  put_text(json, "output", options->output);
+  put_number(json, "voxel_size_m", summary->voxel_size_m);
+  put_number(json, "max_depth_m", summary->max_depth_m);
+  put_count(json, "min_views", options->min_views);
+  put_frames(json, summary);
+  put_count(json, "blocks", summary->blocks);
+  put_count(json, "vertices", summary->vertices);
+  put_count(json, "triangles", summary->triangles);
+  put_count(json, "ranks", summary->ranks);
+  put_count(json, "largest_region_blocks", summary->largest_region_blocks);
+  put_count(json, "bytes_exchanged", summary->bytes_sent);
+  put_count(json, "grid_bytes_exchanged", summary->grid_bytes_sent);
+  put_count(json, "halo_bytes_exchanged", summary->halo_bytes_sent);
   for (int stage = 0; stage < STAGE_COUNT; stage++)
-    fprintf(to, "\"%s\": %.6f, ", stages[stage].key, summary->seconds[stage]);
-  fprintf(to, "\"total\": %.6f}\n}\n", total_seconds(summary));
+    put_number(seconds, stages[stage].key, summary->seconds[stage]);
+  put_number(seconds, "total", total_seconds(summary));
+  json_object_object_add(json, "seconds", seconds);
+  finish_json(to, json);
 }
 
 void print_summary(FILE *to, const fuse_options *options, const run_summary *summary) {
   if (options->json)
     print_json(to, options, summary);
-  else
+  else if (!options->quiet)
     print_text(to, options, summary);
 }

@@ -1,0 +1,156 @@
+#include "replace.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+static size_t folder_length(const char *path, const char *separators) {
+  size_t length = strlen(path);
+  while (length && !strchr(separators, path[length - 1])) length--;
+  return length;
+}
+
+#ifdef _WIN32
+#define WIN32_LEAN_AND_MEAN
+#include <fcntl.h>
+#include <io.h>
+#include <windows.h>
+
+#define SEPARATORS "/\\:"
+typedef struct _stat64 file_status;
+
+static long process_id(void) { return (long)GetCurrentProcessId(); }
+static bool status_of_path(const char *path, file_status *status) { return !_stat64(path, status); }
+static bool status_of(FILE *file, file_status *status) { return !_fstat64(_fileno(file), status); }
+static bool is_writable(const char *path) { return !_access(path, 2); }
+static bool reach_disk(FILE *file) { return !_commit(_fileno(file)); }
+
+char *vh_final_path(const char *path) { return _strdup(path); }
+
+/* A new file takes its permissions from its folder. */
+static FILE *create_new(const char *path, const file_status *like) {
+  (void)like;
+  int descriptor = _open(path, _O_WRONLY | _O_CREAT | _O_EXCL | _O_BINARY, _S_IREAD | _S_IWRITE);
+  return descriptor < 0 ? NULL : _fdopen(descriptor, "wb");
+}
+
+static bool move_over(const char *from, const char *to) {
+  if (MoveFileExA(from, to, MOVEFILE_REPLACE_EXISTING)) return true;
+  errno = EACCES; /* nearly always, another program has the file open */
+  return false;
+}
+#else
+#include <unistd.h>
+
+#define SEPARATORS "/"
+typedef struct stat file_status;
+
+static long process_id(void) { return (long)getpid(); }
+static bool status_of_path(const char *path, file_status *status) { return !stat(path, status); }
+static bool status_of(FILE *file, file_status *status) { return !fstat(fileno(file), status); }
+static bool is_writable(const char *path) { return !access(path, W_OK); }
+static bool reach_disk(FILE *file) { return !fsync(fileno(file)); }
+static bool move_over(const char *from, const char *to) { return !rename(from, to); }
+
+char *vh_final_path(const char *path) {
+  char *end = strdup(path), link[PATH_MAX];
+  for (int hops = 0; end && hops < 64; hops++) {
+    const ssize_t length = readlink(end, link, sizeof link);
+    if (length <= 0) break;
+    const size_t kept = link[0] == '/' ? 0 : folder_length(end, SEPARATORS);
+    const size_t room = kept + (size_t)length + 1;
+    char *next = malloc(room);
+    if (next) snprintf(next, room, "%.*s%.*s", (int)kept, end, (int)length, link);
+    free(end);
+    end = next;
+  }
+  return end;
+}
+
+/* Some file systems have no modes, which is no reason to stop. */
+static FILE *create_new(const char *path, const file_status *like) {
+  FILE *file = fopen(path, "wbx");
+  if (file && like) fchmod(fileno(file), like->st_mode & 0777);
+  return file;
+}
+#endif
+
+static bool is_kind(const file_status *status, unsigned kind) {
+  return (status->st_mode & S_IFMT) == kind;
+}
+
+/* Whether `path` can take a file, and what is there now. */
+static bool look(const char *path, file_status *old, bool *exists) {
+  *exists = status_of_path(path, old);
+  if (!*exists) return errno == ENOENT;
+  if (!is_kind(old, S_IFDIR)) return is_writable(path);
+  errno = EISDIR;
+  return false;
+}
+
+/* Its name does not hold the final one, which may already be as long as names can be. */
+static bool open_temporary(vh_replacement *replacement, const char *path, const file_status *old) {
+  char *final = vh_final_path(path);
+  const size_t kept = final ? folder_length(final, SEPARATORS) : 0, room = kept + 64;
+  *replacement = (vh_replacement){NULL, final, final ? malloc(room) : NULL, old != NULL};
+  for (int attempt = 0; replacement->temporary && attempt < 1000; attempt++) {
+    snprintf(replacement->temporary, room, "%.*s.voxhash-%ld-%d.part", (int)kept, final,
+             process_id(), attempt);
+    replacement->file = create_new(replacement->temporary, old);
+    if (replacement->file) return true;
+    if (errno != EEXIST) break;
+  }
+  free(replacement->path);
+  free(replacement->temporary);
+  return false;
+}
+
+bool vh_replacement_open(vh_replacement *replacement, const char *path) {
+  file_status old;
+  bool exists = false;
+  *replacement = (vh_replacement){0};
+  if (!look(path, &old, &exists)) return false;
+  if (!exists || is_kind(&old, S_IFREG))
+    return open_temporary(replacement, path, exists ? &old : NULL);
+  replacement->file = fopen(path, "wb");
+  return replacement->file;
+}
+
+bool vh_replacement_close(vh_replacement *replacement, bool keep) {
+  FILE *file = replacement->file;
+  const bool needs_disk = replacement->temporary && !replacement->is_expendable;
+  bool kept = keep && fflush(file) == 0 && (!needs_disk || reach_disk(file));
+  int cause = errno;
+  if (fclose(file) != 0 && kept) kept = false, cause = errno;
+  if (replacement->temporary && kept && !move_over(replacement->temporary, replacement->path))
+    kept = false, cause = errno;
+  if (replacement->temporary && !kept) remove(replacement->temporary);
+  free(replacement->path);
+  free(replacement->temporary);
+  errno = cause;
+  return kept;
+}
+
+bool vh_replacement_check(const char *path) {
+  file_status old;
+  bool exists = false;
+  if (!look(path, &old, &exists)) return false;
+  if (exists && !is_kind(&old, S_IFREG)) return true;
+  vh_replacement trial;
+  if (!open_temporary(&trial, path, NULL)) return false;
+  vh_replacement_close(&trial, false);
+  return true;
+}
+
+bool vh_file_size(FILE *file, uint64_t *bytes) {
+  file_status status;
+  if (!status_of(file, &status)) return false;
+  if (!is_kind(&status, S_IFREG)) {
+    errno = is_kind(&status, S_IFDIR) ? EISDIR : ESPIPE;
+    return false;
+  }
+  *bytes = (uint64_t)status.st_size;
+  return true;
+}
