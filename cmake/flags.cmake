@@ -6,7 +6,7 @@ set(CMAKE_CUDA_STANDARD 17)
 
 # Results must not depend on the device, so no compiler may fuse a multiply with an add.
 if(MSVC)
-  set(c_flags /fp:precise /Zc:preprocessor /W3)
+  set(c_flags /fp:precise /Zc:preprocessor /experimental:c11atomics /W3)
   set(cuda_flags -fmad=false -Xcompiler=/Zc:preprocessor)
   set(werror_flag /WX)
   set(OpenMP_C_FLAGS -openmp:experimental) # the mode that has `omp simd`

@@ -32,7 +32,7 @@ target_compile_options(voxhash_objects PRIVATE "$<$<COMPILE_LANGUAGE:C>:${openmp
 if(VOXHASH_HAS_CUDA)
   target_sources(voxhash_objects PRIVATE
     host/cuda/allocator.c host/cuda/backend.c host/cuda/diagnosis.c host/cuda/open.c
-    host/cuda/queries.c
+    host/cuda/queries.c host/cuda/crew.c host/cuda/transfer.c
     kernels/cuda/align.cu
     kernels/cuda/activate.cu kernels/cuda/find.cu kernels/cuda/fuse.cu kernels/cuda/mark.cu
     kernels/cuda/passes.cu kernels/cuda/primitives.cu kernels/cuda/raycast.cu

@@ -102,7 +102,9 @@ typedef struct vh_context_options {
   int ordinal;
   void *stream; /**< a cudaStream_t that outlives its use here; default: CUDA's default stream */
   vh_allocator_kind allocator;
-  int threads;               /**< for the CPU; default: OpenMP's choice. Never changes a result */
+  /** The CPU's threads or, on a GPU, up to 8 that copy long host arrays. Default: OpenMP's choice.
+   *  Never changes a result. */
+  int threads;
   size_t memory_limit_bytes; /**< most bytes in use on the device at once; default: no limit */
   /** Most freed bytes that a pool keeps; default: an eighth of a GPU's memory, 1 GiB on the CPU. */
   size_t cache_limit_bytes;

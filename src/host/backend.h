@@ -59,6 +59,9 @@ typedef struct vh_backend {
 extern const vh_backend vh_cpu_backend;
 extern const vh_backend vh_cuda_backend; /* in a build with CUDA */
 
+/* The threads that a context with these options may use on the host. */
+int vh_host_threads(const vh_context_options *options);
+
 /* Opens a zeroed context on the CPU. */
 vh_status vh_open_cpu(vh_context *context, const vh_context_options *options);
 

@@ -14,12 +14,17 @@ typedef struct vh_mailbox {
   uint64_t answers[32];
 } vh_mailbox;
 
+typedef struct vh_relay vh_relay;
+
 typedef struct vh_cuda_device {
   void *stream, *handover, *pool; /* cudaStream_t, cudaEvent_t, cudaMemPool_t */
   uint64_t pool_threshold;
   uint32_t multiprocessors, threads_per_multiprocessor, shared_bytes_per_block;
   bool cooperative; /* a kernel's blocks can wait for each other */
   bool overlapping; /* a kernel can be launched before the one ahead of it has ended */
+  vh_relay *relay;  /* for long copies of pageable memory; see cuda/transfer.c */
+  uint32_t relay_lock;
+  int copying_threads;
 } vh_cuda_device;
 
 struct vh_context {

@@ -24,14 +24,19 @@ static void close_cpu(vh_call *call) {
   free(call->context->mailbox);
 }
 
+int vh_host_threads(const vh_context_options *options) {
+#ifdef _OPENMP
+  return options->threads ? options->threads : omp_get_max_threads();
+#else
+  (void)options;
+  return 1;
+#endif
+}
+
 vh_status vh_open_cpu(vh_context *context, const vh_context_options *options) {
   context->backend = &vh_cpu_backend;
   context->device = VH_DEVICE_CPU;
-#ifdef _OPENMP
-  context->threads = options->threads ? options->threads : omp_get_max_threads();
-#else
-  context->threads = 1;
-#endif
+  context->threads = vh_host_threads(options);
   snprintf(context->name, sizeof context->name, "CPU");
   context->mailbox = calloc(1, sizeof *context->mailbox);
   if (!context->mailbox) return vh_fail(VH_ERROR_OUT_OF_MEMORY, "no host memory for a context");

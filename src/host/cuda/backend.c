@@ -68,12 +68,6 @@ static vh_place locate(const vh_call *call, const void *pointer) {
   return attributes.device == call->context->ordinal ? VH_ON_DEVICE : VH_ON_OTHER_DEVICE;
 }
 
-static void copy(vh_call *call, void *to, const void *from, size_t bytes) {
-  vh_cuda_check(call,
-                cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, call->context->cuda.stream),
-                "copying");
-}
-
 static void fill(vh_call *call, void *to, int byte, size_t bytes) {
   vh_cuda_check(call, cudaMemsetAsync(to, byte, bytes, call->context->cuda.stream),
                 "filling memory");
@@ -90,7 +84,7 @@ const vh_backend vh_cuda_backend = {
     .allocate = vh_cuda_allocate,
     .release = vh_cuda_release,
     .locate = locate,
-    .copy = copy,
+    .copy = vh_cuda_copy,
     .fill = fill,
     .run = vh_cuda_run,
     .list = vh_cuda_list,

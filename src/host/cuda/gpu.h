@@ -23,6 +23,11 @@ vh_diagnosis vh_cuda_explain_failure(cudaError_t error, int ordinal, const vh_de
 
 void vh_cuda_close(vh_call *call);
 
+/* ---- transfer.c ---- */
+
+void vh_cuda_copy(vh_call *call, void *to, const void *from, size_t bytes);
+void vh_cuda_close_relay(vh_cuda_device *device);
+
 /* ---- queries.c ---- */
 
 /* Makes `device` current again. One that is busy or prohibited cannot be, and that is no failure:

@@ -63,6 +63,7 @@ void vh_cuda_close(vh_call *call) {
   vh_context *context = call->context;
   if (context->memory.allocator && !call->capturing) cudaStreamSynchronize(context->cuda.stream);
   vh_memory_close(call);
+  vh_cuda_close_relay(&context->cuda);
   if (context->cuda.handover) cudaEventDestroy(context->cuda.handover);
   if (context->mailbox) cudaFreeHost(context->mailbox);
 }
@@ -77,6 +78,7 @@ vh_status vh_open_cuda(vh_context *context, const vh_context_options *options) {
   context->device = VH_DEVICE_CUDA;
   context->ordinal = options->ordinal;
   context->cuda.stream = options->stream;
+  context->cuda.copying_threads = vh_host_threads(options);
   snprintf(context->name, sizeof context->name, "%s", info.name);
 
   /* Not vh_call_begin, which would keep only the words of an error that is needed here by code. */

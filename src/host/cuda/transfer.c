@@ -1,0 +1,119 @@
+/* Copies. CUDA passes pageable memory through a buffer of its own on one thread, at an eighth of
+ * the bus's speed, so long copies go through pinned slabs that several threads fill or empty. */
+#include <stdlib.h>
+
+#include "crew.h"
+#include "gpu.h"
+
+#define SLABS 4
+#define SLAB_BYTES ((size_t)2 << 20)
+#define LEAST_BYTES ((size_t)128 << 10)
+#define LEAST_THREADS 3 /* fewer are no faster than CUDA */
+
+/* Slabs take turns, so that the bus moves one while the threads are at another. */
+struct vh_relay {
+  vh_crew *crew;
+  char *slabs;
+  cudaEvent_t moved[SLABS];
+  size_t turn;
+};
+
+void vh_cuda_close_relay(vh_cuda_device *device) {
+  vh_relay *relay = device->relay;
+  if (!relay) return;
+  vh_crew_destroy(relay->crew);
+  if (relay->slabs) cudaFreeHost(relay->slabs);
+  for (int i = 0; i < SLABS && relay->moved[i]; i++) cudaEventDestroy(relay->moved[i]);
+  free(relay);
+  device->relay = NULL;
+}
+
+/* Not before the first long copy, since pinning takes milliseconds. */
+static bool open_relay(vh_cuda_device *device) {
+  vh_relay *relay = device->relay = calloc(1, sizeof *relay);
+  bool made = relay && cudaHostAlloc((void **)&relay->slabs, SLABS * SLAB_BYTES, 0) == cudaSuccess;
+  for (int i = 0; made && i < SLABS; i++)
+    made = cudaEventCreateWithFlags(&relay->moved[i], cudaEventDisableTiming) == cudaSuccess;
+  if (made) relay->crew = vh_crew_create(device->copying_threads - 1);
+  if (made && relay->crew) return true;
+  cudaGetLastError();
+  vh_cuda_close_relay(device);
+  return false;
+}
+
+static void copy_directly(vh_call *call, void *to, const void *from, size_t bytes) {
+  vh_cuda_check(call,
+                cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, call->context->cuda.stream),
+                "copying");
+}
+
+static char *slab_of(const vh_relay *relay, size_t turn) {
+  return relay->slabs + turn % SLABS * SLAB_BYTES;
+}
+
+static void move_slab(vh_call *call, size_t turn, void *to, const void *from, size_t bytes) {
+  const vh_cuda_device *device = &call->context->cuda;
+  copy_directly(call, to, from, bytes);
+  vh_cuda_check(call, cudaEventRecord(device->relay->moved[turn % SLABS], device->stream),
+                "copying");
+}
+
+static bool await_slab(vh_call *call, size_t turn) {
+  return vh_call_ok(call) &&
+         vh_cuda_check(call, cudaEventSynchronize(call->context->cuda.relay->moved[turn % SLABS]),
+                       "running the stream's work");
+}
+
+/* Each part costs some microseconds, but the bus and the threads overlap only between parts. */
+static size_t part_bytes(size_t bytes) {
+  const size_t parts = VH_MAX(VH_MIN(bytes / (3 * LEAST_BYTES), 8), VH_DIV_UP(bytes, SLAB_BYTES));
+  return VH_DIV_UP(bytes, parts * 4096) * 4096;
+}
+
+static void upload(vh_call *call, vh_relay *relay, char *to, const char *from, size_t bytes) {
+  const size_t part = part_bytes(bytes);
+  for (size_t at = 0; at < bytes && await_slab(call, relay->turn); at += part, relay->turn++) {
+    char *slab = slab_of(relay, relay->turn);
+    vh_crew_copy(relay->crew, slab, from + at, VH_MIN(part, bytes - at));
+    move_slab(call, relay->turn, to + at, slab, VH_MIN(part, bytes - at));
+  }
+}
+
+static void download(vh_call *call, vh_relay *relay, char *to, const char *from, size_t bytes) {
+  const size_t part = part_bytes(bytes);
+  size_t asked = 0;
+  for (size_t at = 0, turn = 0; at < bytes; at += part, turn++) {
+    for (; asked < VH_MIN(bytes, at + SLABS * part); asked += part)
+      move_slab(call, asked / part, slab_of(relay, asked / part), from + asked,
+                VH_MIN(part, bytes - asked));
+    if (!await_slab(call, turn)) return;
+    vh_crew_copy(relay->crew, to + at, slab_of(relay, turn), VH_MIN(part, bytes - at));
+  }
+}
+
+static enum cudaMemoryType type_of(const void *pointer) {
+  struct cudaPointerAttributes attributes;
+  if (cudaPointerGetAttributes(&attributes, pointer) == cudaSuccess) return attributes.type;
+  cudaGetLastError();
+  return cudaMemoryTypeHost; /* the direct copy reports the cause */
+}
+
+/* Returns false if the copy is left to CUDA, which is also so while another thread has the relay.
+ */
+static bool relay_copy(vh_call *call, void *to, const void *from, size_t bytes) {
+  vh_cuda_device *device = &call->context->cuda;
+  if (bytes < LEAST_BYTES || device->copying_threads < LEAST_THREADS || call->capturing)
+    return false;
+  const enum cudaMemoryType source = type_of(from), target = type_of(to);
+  const bool up = source == cudaMemoryTypeUnregistered && target == cudaMemoryTypeDevice;
+  const bool down = source == cudaMemoryTypeDevice && target == cudaMemoryTypeUnregistered;
+  if (!(up || down) || vh_atomic_cas(&device->relay_lock, 0, 1)) return false;
+  const bool is_open = device->relay || open_relay(device);
+  if (is_open) (up ? upload : download)(call, device->relay, to, from, bytes);
+  vh_unlock(&device->relay_lock);
+  return is_open;
+}
+
+void vh_cuda_copy(vh_call *call, void *to, const void *from, size_t bytes) {
+  if (!relay_copy(call, to, from, bytes)) copy_directly(call, to, from, bytes);
+}
