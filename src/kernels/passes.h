@@ -30,6 +30,7 @@
   X(wipe, vh_store, 65536)                                                                         \
   X(reenter, vh_store, 4096)                                                                       \
   X(scatter, vh_scatter, 256)                                                                      \
+  X(scatter_words, vh_scatter, 2048)                                                               \
   X(gather, vh_gather, 4096)                                                                       \
   X(stand, vh_election, 8192)                                                                      \
   X(elect, vh_election, 16384)                                                                     \

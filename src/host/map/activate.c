@@ -90,8 +90,11 @@ static void write_values(vh_call *call, const vh_map *map, vh_map_operation oper
                           to_old_keys ? job->heads : (const uint32_t *)job->ranks,
                           to_old_keys ? 1 : sizeof(vh_rank) / sizeof(uint32_t),
                           VH_MAX(rows.group_bits, call->context->backend->lane_bits)};
-    vh_call_run(call, VH_PASS_scatter, &scatter,
-                (size_t)vh_word_count(job->source.count) << scatter.lane_bits);
+    const size_t words = vh_word_count(job->source.count);
+    if (vh_rows_are_words(&rows))
+      vh_call_run(call, VH_PASS_scatter_words, &scatter, words * (32 / VH_WORDS_AT_ONCE));
+    else
+      vh_call_run(call, VH_PASS_scatter, &scatter, words << scatter.lane_bits);
   }
 }
 

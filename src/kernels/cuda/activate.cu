@@ -52,10 +52,10 @@ __global__ void rank_winners(const vh_activation job, const Parts parts) {
   if (blockIdx.x == parts.winners - 1 && threadIdx.x == 0) vh_close_activation(&job, total);
 }
 
-constexpr uint32_t SPANS = 2;
+constexpr uint32_t SPANS = 4;
 
 template <class Form, uint32_t Each>
-__global__ RESIDENT(BLOCK, Form::tuned ? 8 : 4) void finish_batch(const vh_activation job) {
+__global__ RESIDENT(BLOCK, Form::tuned ? 6 : 4) void finish_batch(const vh_activation job) {
   await_earlier_kernels();
   finish<Form, Each, SPANS>(job, job.map.state->outcome, was_built_by_region(job));
 }

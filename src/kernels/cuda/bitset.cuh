@@ -64,6 +64,13 @@ __device__ inline void list_part(const vh_listing &job, uint32_t parts) {
   if (!own) return;
   walk_words(job.bits, own_part(job.bits, parts), before, job.limit,
              [&](uint32_t word, uint32_t set, uint32_t rank) {
+               const uint32_t first = __shfl_sync(ALL_LANES, rank, 0);
+               if (__all_sync(ALL_LANES, set == ~0u) && first + 1024 <= job.limit) {
+#pragma unroll
+                 for (uint32_t i = 0; i < 1024; i += 32)
+                   (job.positions + first + lane)[i] = 32 * (word - lane) + lane + i;
+                 return;
+               }
                for (uint32_t busy = __ballot_sync(ALL_LANES, set); busy; busy &= busy - 1) {
                  uint32_t from = vh_lowest_bit(busy), theirs = __shfl_sync(ALL_LANES, set, from);
                  uint32_t at = __shfl_sync(ALL_LANES, rank, from) + __popc(theirs & vh_below(lane));

@@ -137,12 +137,13 @@ template <class Form, uint32_t Each> __device__ void claim_runs(const vh_activat
     atomicOr(&job.lost[first / 32 + lane], ~span.won[lane]);
 }
 
-// After the regions were built, claims the few keys that ran off the end of theirs.
+// After the regions were built, claims the few keys that ran off the end of theirs. They are
+// listed where the holes will be.
 template <class Form> __device__ void claim_spilled(const vh_activation &job) {
   const vh_form form = Form::of(job.source);
   const vh_site site = vh_site_of(&job.map, job.source.count, blockIdx.x);
   for (uint32_t i = thread_id(); i < job.map.state->spilled; i += gridDim.x * BLOCK) {
-    uint32_t position = job.indices[i];
+    uint32_t position = job.holes[i];
     vh_key key = vh_source_key(&job.source, form, position);
     vh_probe probe = vh_probe_start(&job.map.table, form.shape, key);
     uint32_t value = vh_claim_position(&job, form, site, probe, position).value;

@@ -44,40 +44,111 @@ __device__ uint32_t new_slices(vh_shape shape, vh_key before, vh_key key) {
   return 3;
 }
 
+// A block's slices. Cell z * 3 + y of slice s is found[9 * s + cell].
+template <class Form> struct Slices {
+  static constexpr uint32_t MOST = 3 * CUBE_KEYS, MOST_LISTED = 512;
+  static constexpr int32_t UNDECIDED = -2;
+  int32_t found[9 * (MOST + 3)]; // the last three hold -1, for the keys that take no part
+  uint16_t owners[MOST];         // a slice's key << 2 | its step along x, plus 1
+  uint16_t firsts[CUBE_KEYS], listed[MOST_LISTED + 3];
+  uint32_t undecided;
+
+  // Returns their number.
+  __device__ uint32_t list(const vh_source &source, uint32_t first) {
+    const vh_form form = Form::of(source);
+    const uint32_t end = vh_source_end(&source), own = threadIdx.x;
+    vh_key key, before;
+    const bool live = own < CUBE_KEYS && vh_source_fetch(&source, form, end, first + own, &key);
+    const bool follows =
+        live && own && vh_source_fetch(&source, form, end, first + own - 1, &before);
+    const uint32_t fresh = follows ? new_slices(form.shape, before, key) : live ? 3 : 0;
+    uint32_t count;
+    const uint32_t stop = block_prefix(fresh, count) + fresh;
+    for (uint32_t k = 0; k < 3; k++)
+      if (k + fresh >= 3) owners[stop - 3 + k] = own << 2 | k;
+    if (own < CUBE_KEYS) firsts[own] = 9 * (live ? stop - 3 : MOST);
+    if (own < 27) found[9 * MOST + own] = -1;
+    if (own == 0) undecided = 0;
+    return count;
+  }
+
+  // Of the cell's row along z, which is number 3 * s + y. False if it is outside the key type.
+  __device__ bool middle_of_row(const vh_source &source, uint32_t first, uint32_t row,
+                                vh_key &key) const {
+    const vh_form form = Form::of(source);
+    const uint32_t owner = owners[row / 3];
+    key = vh_source_key(&source, form, first + owner / 4);
+    return vh_key_step(form.shape, &key,
+                       vh_step_xyz(form.shape, int(owner % 4) - 1, int(row % 3) - 1, 0));
+  }
+
+  // The first bucket decides nine lookups in ten. A warp that searched on for the tenth would
+  // mostly idle, so those are listed for later.
+  __device__ void try_row(const vh_lookup &job, uint32_t first, uint32_t row) {
+    const vh_shape shape = Form::of(job.source).shape;
+    vh_key middle;
+    const bool is_inside = middle_of_row(job.source, first, row, middle);
+    vh_probe probes[3];
+    vh_bucket buckets[3];
+    bool exist[3];
+#pragma unroll
+    for (int z = 0; z < 3; z++) {
+      vh_key key = middle;
+      exist[z] = is_inside & vh_key_step(shape, &key, vh_step_xyz(shape, 0, 0, z - 1));
+      probes[z] = vh_probe_start(&job.table, shape, key);
+    }
+#pragma unroll
+    for (int z = 0; z < 3; z++) buckets[z] = vh_bucket_load(job.table.slots, probes[z].bucket);
+    const uint32_t at = row + row / 3 * 6;
+    uint32_t open = 0;
+#pragma unroll
+    for (int z = 0; z < 3; z++) {
+      const int32_t value = int32_t(vh_bucket_last(&buckets[z], probes[z].tag));
+      const bool decides = ((value < 0) & vh_bucket_has_room(&buckets[z])) |
+                           ((value >= 0) & !(probes[z].tag & VH_INEXACT));
+      found[at + 3 * z] = !exist[z] ? -1 : decides ? value : UNDECIDED;
+      open |= uint32_t(exist[z] & !decides) << z;
+    }
+    if (!open) return;
+    uint32_t next = min(atomicAdd(&undecided, __popc(open)), MOST_LISTED);
+#pragma unroll
+    for (int z = 0; z < 3; z++)
+      if (open >> z & 1) listed[next++] = at + 3 * z;
+  }
+
+  __device__ void search(const vh_lookup &job, uint32_t first, uint32_t at) {
+    const vh_shape shape = Form::of(job.source).shape;
+    vh_key key;
+    middle_of_row(job.source, first, at / 9 * 3 + at % 3, key);
+    found[at] =
+        vh_find_neighbor(&job.table, shape, key, vh_step_xyz(shape, 0, 0, int(at % 9 / 3) - 1));
+  }
+};
+
 template <class Form, uint32_t Count>
-__global__ RESIDENT(BLOCK, Form::tuned ? 8 : 4) void find_cubes(const vh_lookup job) {
-  __shared__ int32_t found[3 * CUBE_KEYS * 9];
-  __shared__ uint16_t owners[3 * CUBE_KEYS];  // a slice's key << 2 | its step along x, plus 1
-  __shared__ int16_t first_slices[CUBE_KEYS]; // negative for a key that takes no part
+__global__ RESIDENT(BLOCK, Form::tuned ? 6 : 3) void find_cubes(const vh_lookup job) {
+  __shared__ Slices<Form> slices;
   await_earlier_kernels();
-  const vh_source &source = job.source;
-  const vh_form form = Form::of(source);
-  const uint32_t first = blockIdx.x * CUBE_KEYS, end = vh_source_end(&source), own = threadIdx.x;
-
-  vh_key key, before;
-  const bool live = own < CUBE_KEYS && vh_source_fetch(&source, form, end, first + own, &key);
-  const bool follows = live && own && vh_source_fetch(&source, form, end, first + own - 1, &before);
-  const uint32_t fresh = follows ? new_slices(form.shape, before, key) : live ? 3 : 0;
-  uint32_t slices;
-  const uint32_t stop = block_prefix(fresh, slices) + fresh;
-  for (uint32_t k = 3 - fresh; k < 3; k++) owners[stop - 3 + k] = own << 2 | k;
-  if (own < CUBE_KEYS) first_slices[own] = live ? int(stop) - 3 : -1;
+  const uint32_t first = blockIdx.x * CUBE_KEYS, count = slices.list(job.source, first);
   __syncthreads();
-
-  for (uint32_t i = threadIdx.x; i < 9 * slices; i += BLOCK) {
-    const uint32_t owner = owners[i / 9], cell = i % 9;
-    vh_step step =
-        vh_step_xyz(form.shape, int(owner % 4) - 1, int(cell % 3) - 1, int(cell / 3) - 1);
-    found[i] = vh_find_neighbor(&job.table, form.shape,
-                                vh_source_key(&source, form, first + owner / 4), step);
+  for (uint32_t row = threadIdx.x; row < 3 * count; row += BLOCK) slices.try_row(job, first, row);
+  __syncthreads();
+  const bool all_listed = slices.undecided <= slices.MOST_LISTED;
+  for (uint32_t i = threadIdx.x; i < (all_listed ? slices.undecided : 9 * count); i += BLOCK) {
+    const uint32_t at = all_listed ? slices.listed[i] : i;
+    if (slices.found[at] == slices.UNDECIDED) slices.search(job, first, at);
   }
   __syncthreads();
 
-  int32_t *indices = job.indices + size_t(first) * Count;
-  for (uint32_t i = threadIdx.x; i < min(CUBE_KEYS, source.count - first) * Count; i += BLOCK) {
-    const int32_t slice = first_slices[i / Count], cell = vh_standard_cell(Count, i % Count);
-    __stcs(indices + i, slice < 0 ? -1 : found[9 * (slice + cell % 3) + cell / 3]);
-  }
+  // Eight keys at a time, so that a thread keeps its neighbour and the stores fill whole sectors.
+  if (threadIdx.x >= 8 * Count) return;
+  const uint32_t cell = vh_standard_cell(Count, threadIdx.x % Count), own = threadIdx.x / Count;
+  const int32_t *found = slices.found + cell % 3 * 9 + cell / 3;
+  int32_t *indices = job.indices + size_t(first) * Count + threadIdx.x;
+#pragma unroll
+  for (uint32_t k = 0; k < CUBE_KEYS; k += 8)
+    if (first + own + k < job.source.count)
+      __stcs(indices + k * Count, found[slices.firsts[own + k]]);
 }
 
 template <class Form> void launch_find(vh_call *call, Form, const vh_lookup *job) {

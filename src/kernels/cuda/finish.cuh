@@ -16,6 +16,13 @@ __device__ inline void sweep_table(const vh_activation &job, vh_outcome outcome)
   }
 }
 
+// Whether the keys can be stored before it is known that all are new: they would overwrite nothing.
+__device__ inline bool may_finish_early(const vh_activation &job, vh_outcome outcome) {
+  return outcome.base == outcome.size_before &&
+         job.source.count <= job.map.capacity - outcome.base && !job.source.mask &&
+         !job.source.live_count;
+}
+
 // For a batch that was refused, or whose keys are all new: nothing needs resolving.
 template <class Form, uint32_t Count>
 __device__ void finish_plainly(const vh_activation &job, vh_outcome outcome, uint32_t first) {
@@ -46,30 +53,30 @@ __device__ void finish_plainly(const vh_activation &job, vh_outcome outcome, uin
   }
 }
 
-// Writes each run's value to its positions.
-template <uint32_t Each>
-__device__ void spread_runs(const vh_activation &job, uint32_t first, const Heads<Each> &heads,
-                            const uint32_t *values) {
+// Writes each run's value to its positions. `Wide` is for a whole span, at an aligned address.
+template <uint32_t Each, bool Wide>
+__device__ void spread_runs(const vh_activation &job, uint32_t first, const uint32_t *values) {
+  const Heads<Each> heads = *reinterpret_cast<const Heads<Each> *>(job.heads + first / 32);
   const uint32_t lane = lane_id(), own = first + Each * lane;
-  uint32_t run = heads.count(vh_below(lane)) - 1, indices[Each];
+  uint32_t indices[Each];
+  values += heads.count(vh_below(lane));
 #pragma unroll
-  for (uint32_t k = 0; k < Each; k++) indices[k] = values[run += heads.words[k] >> lane & 1];
-  if constexpr (Each == 4) {
-    if (own + Each <= job.source.count && is_aligned(job.indices))
-      return __stcs(reinterpret_cast<uint4 *>(job.indices + own),
-                    {indices[0], indices[1], indices[2], indices[3]});
+  for (uint32_t k = 0; k < Each; k++) {
+    if (heads.words[k] & 1u << lane) values++;
+    indices[k] = values[-1];
+    if (!Wide && own + k < job.source.count) job.indices[own + k] = indices[k];
   }
-#pragma unroll
-  for (uint32_t k = 0; k < Each; k++)
-    if (own + k < job.source.count) job.indices[own + k] = indices[k];
+  if constexpr (Wide) {
+    std::conditional_t<Each == 4, uint4, std::conditional_t<Each == 2, uint2, uint32_t>> all;
+    memcpy(&all, indices, sizeof all);
+    __stcs(reinterpret_cast<decltype(all) *>(job.indices + own), all);
+  }
 }
 
-// The warp's winners have consecutive ranks. Lane k holds word k's.
+// The warp's winners have consecutive ranks. Lane k holds word k's. `winners` is shared scratch.
 template <class Form, uint32_t Words>
 __device__ void adopt_winners(const vh_activation &job, vh_outcome outcome, uint32_t first,
-                              vh_rank my_rank, bool fix_slots) {
-  __shared__ uint16_t all_winners[WARPS][32 * Words];
-  uint16_t *winners = all_winners[threadIdx.x / 32];
+                              vh_rank my_rank, bool fix_slots, uint32_t *winners) {
   const uint32_t lane = lane_id(), before = __shfl_sync(ALL_LANES, my_rank.before, 0);
   uint32_t count = 0, busy = __ballot_sync(ALL_LANES, my_rank.won) & vh_below(Words);
   for (; busy; busy &= busy - 1) {
@@ -92,60 +99,73 @@ __device__ void disown_winners(const vh_activation &job, uint32_t first, uint32_
       vh_disown(&job, first + 32 * k + lane_id());
 }
 
-// What a warp needs of the earlier steps, loaded before it knows the outcome.
+// What a warp needs of the earlier steps, loaded before it knows the outcome. Lane k holds word
+// k's.
 template <uint32_t Each, uint32_t Spans> struct Share {
-  static constexpr uint32_t SPAN = 32 * Each, WORDS = Spans * Each;
-  uint32_t first;
-  vh_rank my_rank; // lane k holds word k's
-  Heads<Each> heads[Spans];
+  static constexpr uint32_t WORDS = Spans * Each;
+  uint32_t first, my_heads;
+  vh_rank my_rank;
 
   __device__ explicit Share(const vh_activation &job)
-      : first((thread_id() - lane_id()) * WORDS), my_rank(), heads() {
+      : first((thread_id() - lane_id()) * WORDS), my_heads(), my_rank() {
     const uint32_t word = first / 32 + lane_id() % WORDS;
     if (32 * word < job.source.count) my_rank = job.ranks[word];
-#pragma unroll
-    for (uint32_t n = 0; n < Spans; n++)
-      if (uint32_t start = first + n * SPAN; start < job.source.count)
-        heads[n] = *reinterpret_cast<const Heads<Each> *>(job.heads + start / 32);
+    if (32 * (word - word % Each) < job.source.count) my_heads = job.heads[word];
   }
 };
 
-// Resolves each run's value and spreads it over the run. By region, every position is a run.
+// Resolves each run's value and spreads it over the run. The spans' runs make one list, since each
+// may have too few to occupy the warp. By region, every position is a run.
 template <class Form, uint32_t Each, uint32_t Spans>
 __device__ void finish_runs(const vh_activation &job, vh_outcome outcome, Share<Each, Spans> share,
                             bool by_region, bool fix_slots) {
-  constexpr uint32_t SPAN = 32 * Each, WORDS = Spans * Each;
-  __shared__ uint32_t all_resolved[WARPS][Spans][SPAN];
-  auto &resolved = all_resolved[threadIdx.x / 32];
+  constexpr uint32_t SPAN = 32 * Each, WORDS = Spans * Each, AT_ONCE = VH_MIN(WORDS, 2u);
+  __shared__ uint32_t all_resolved[WARPS][32 * WORDS];
+  uint32_t *resolved = all_resolved[threadIdx.x / 32];
   const uint32_t lane = lane_id(), first = share.first, left = job.source.count - first;
-  uint32_t runs[Spans], most = 0;
+  const uint32_t my_stop = warp_prefix(by_region ? 32 : __popc(share.my_heads), WORDS);
+  uint32_t starts[Spans + 1] = {};
 #pragma unroll
-  for (uint32_t n = 0; n < Spans; n++) {
-    for (uint32_t &word : share.heads[n].words) word = by_region ? ALL_LANES : word;
-    runs[n] = min(share.heads[n].count(), left - min(n * SPAN, left));
-    most = max(most, runs[n]);
-  }
+  for (uint32_t n = 1; n <= Spans; n++) starts[n] = __shfl_sync(ALL_LANES, my_stop, n * Each - 1);
+  const uint32_t runs = min(starts[Spans], left);
 #pragma unroll 1
-  for (uint32_t run = lane; run < most; run += 32) {
-    uint32_t values[Spans];
+  for (uint32_t round = lane; round < runs; round += 32 * AT_ONCE) {
+    uint32_t values[AT_ONCE];
 #pragma unroll
-    for (uint32_t n = 0; n < Spans; n++) {
-      uint32_t at = first + n * SPAN + run;
-      values[n] = run >= runs[n] ? VH_NONE : by_region ? outcome.base + at : job.indices[at];
+    for (uint32_t k = 0; k < AT_ONCE; k++) {
+      uint32_t run = round + 32 * k, gaps = 0;
+#pragma unroll
+      for (uint32_t n = 1; n < Spans; n++) gaps = run >= starts[n] ? n * SPAN - starts[n] : gaps;
+      const uint32_t at = first + run + gaps;
+      values[k] = run >= runs ? VH_NONE : by_region ? outcome.base + at : job.indices[at];
     }
-    vh_resolve(&job, outcome, values, Spans);
+    vh_resolve(&job, outcome, values, AT_ONCE);
 #pragma unroll
-    for (uint32_t n = 0; n < Spans; n++) resolved[n][run] = values[n];
+    for (uint32_t k = 0; k < AT_ONCE; k++) resolved[round + 32 * k] = values[k];
   }
   __syncwarp();
+
+  if (runs == min(left, 32 * WORDS)) {
+    uint32_t *own = job.indices + first + lane;
 #pragma unroll
-  for (uint32_t n = 0; n < Spans; n++)
-    if (n * SPAN < left) spread_runs(job, first + n * SPAN, share.heads[n], resolved[n]);
+    for (uint32_t k = 0; k < 32 * WORDS; k += 32)
+      if (k + lane < runs) __stcs(own + k, resolved[k + lane]);
+  } else if (left >= 32 * WORDS && is_aligned(job.indices)) {
+#pragma unroll
+    for (uint32_t n = 0; n < Spans; n++)
+      spread_runs<Each, true>(job, first + n * SPAN, resolved + starts[n]);
+  } else {
+#pragma unroll
+    for (uint32_t n = 0; n < Spans; n++)
+      if (n * SPAN < left) spread_runs<Each, false>(job, first + n * SPAN, resolved + starts[n]);
+  }
+#pragma unroll 1
   for (uint32_t k = 0; job.is_new && k < WORDS; k++) {
     bool won = __shfl_sync(ALL_LANES, share.my_rank.won, k) >> lane & 1;
     if (32 * k + lane < left) job.is_new[first + 32 * k + lane] = won;
   }
-  adopt_winners<Form, WORDS>(job, outcome, first, share.my_rank, fix_slots);
+  __syncwarp();
+  adopt_winners<Form, WORDS>(job, outcome, first, share.my_rank, fix_slots, resolved);
 }
 
 template <class Form, uint32_t Each, uint32_t Spans>
@@ -155,7 +175,8 @@ __device__ void finish(const vh_activation &job, vh_outcome outcome, bool by_reg
   // Many winners are cheaper to renumber in one sweep than by a random write each.
   const uint32_t most_by_slot = by_region || !job.slots ? 0 : job.map.table.lines;
   const bool sweep = outcome.refused ? !most_by_slot : !identity && outcome.added > most_by_slot;
-  if (share.first < job.source.count) {
+  const bool is_done = by_region && identity && may_finish_early(job, outcome);
+  if (share.first < job.source.count && !is_done) {
     if (outcome.refused || identity)
       finish_plainly<Form, 32 * Each * Spans>(job, outcome, share.first);
     else

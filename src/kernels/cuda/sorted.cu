@@ -6,7 +6,7 @@
 //   find      each part is probed while it stays in L2.
 #include <cuda_pipeline.h>
 
-#include "launch.cuh"
+#include "finish.cuh"
 
 namespace {
 
@@ -183,6 +183,16 @@ __device__ void walk_ranges(const Tiles &tiles, uint32_t tile, uint2 range, Visi
   }
 }
 
+// A region that met no repeat bets that none does, and does its share of the finish. Claims are
+// bound by instructions and the finish by memory, so together they take little longer.
+template <class Form> __device__ void finish_early(const vh_activation &job) {
+  constexpr uint32_t SHARE = 256, BLOCK_WARPS = REGION_THREADS / 32;
+  const vh_outcome outcome = vh_open_batch(job.map.state);
+  for (uint32_t first = (blockIdx.x * BLOCK_WARPS + threadIdx.x / 32) * SHARE;
+       first < job.source.count; first += gridDim.x * BLOCK_WARPS * SHARE)
+    finish_plainly<Form, SHARE>(job, outcome, first);
+}
+
 template <class Form>
 __global__ RESIDENT(REGION_THREADS, Form::tuned ? 3 : 2) void build_regions(const vh_activation job,
                                                                             const Tiles tiles) {
@@ -211,6 +221,7 @@ __global__ RESIDENT(REGION_THREADS, Form::tuned ? 3 : 2) void build_regions(cons
     return tile < end ? uint2{starts[0], starts[1]} : uint2{};
   };
   uint2 next = range_in(begin + lane);
+  bool has_lost = false;
   lose_dead_entries(job, tiles);
   __pipeline_wait_prior(0);
   __syncthreads();
@@ -222,12 +233,13 @@ __global__ RESIDENT(REGION_THREADS, Form::tuned ? 3 : 2) void build_regions(cons
       vh_probe probe = {(uint32_t(entry) >> POSITION_BITS) % REGION_BUCKETS, vh_slot_tag(entry), 0};
       uint32_t value = vh_claim_position(&job, Form::of(job.source), site, probe, position).value;
       if (value == VH_NO_ROOM)
-        job.indices[atomicAdd(&job.map.state->spilled, 1)] = position;
+        job.holes[atomicAdd(&job.map.state->spilled, 1)] = position;
       else if (value != site.base + position)
-        vh_record_loss(&job, position, value);
+        vh_record_loss(&job, position, value), has_lost = true;
     });
   }
-  __syncthreads();
+  if (!__syncthreads_or(has_lost) && may_finish_early(job, vh_open_batch(job.map.state)))
+    finish_early<Form>(job);
   for (uint32_t i = threadIdx.x; i < 2 * site.buckets; i += REGION_THREADS)
     __stcs(region + i, copy[i]);
 }

@@ -88,25 +88,28 @@ VH_INLINE bool vh_is_identity(const vh_activation *job, vh_outcome outcome) {
  * VH_NONE stay. Links lead only to lower values, so every chain ends. */
 VH_INLINE void vh_resolve(const vh_activation *job, vh_outcome outcome, uint32_t *values,
                           int count) {
-  uint32_t pending = 0;
+  vh_rank ranks[VH_RESOLVE_MOST] = {{0, 0}};
+  int32_t positions[VH_RESOLVE_MOST] = {0}; /* negative for a value that is final */
   VH_UNROLL
-  for (int k = 0; k < count; k++)
-    pending |= (uint32_t)((int32_t)values[k] >= (int32_t)outcome.base) << k;
+  for (int k = 0; k < count; k++) positions[k] = (int32_t)(values[k] - outcome.base);
   VH_NO_UNROLL
-  while (pending) {
-    vh_rank ranks[VH_RESOLVE_MOST] = {{0, 0}};
+  for (bool follows = true; follows;) {
+    follows = false;
     VH_UNROLL
     for (int k = 0; k < count; k++)
-      if (pending >> k & 1) ranks[k] = job->ranks[(values[k] - outcome.base) / 32];
+      if (positions[k] >= 0) ranks[k] = job->ranks[(uint32_t)positions[k] / 32];
     VH_UNROLL
     for (int k = 0; k < count; k++) {
-      if (!(pending >> k & 1)) continue;
-      uint32_t position = values[k] - outcome.base, bit = position % 32;
-      uint32_t rank = ranks[k].before + vh_popcount(ranks[k].won & vh_below(bit));
-      bool won = ranks[k].won >> bit & 1;
-      values[k] = won ? vh_index_of_rank(job, outcome, rank) : job->links[position];
-      if (won || (int32_t)values[k] < (int32_t)outcome.base) pending ^= 1u << k;
+      const bool lost = (positions[k] >= 0) & (~ranks[k].won >> (positions[k] & 31) & 1);
+      if (lost) positions[k] = (int32_t)(job->links[(uint32_t)positions[k]] - outcome.base);
+      follows |= lost;
     }
+  }
+  VH_UNROLL
+  for (int k = 0; k < count; k++) {
+    const uint32_t earlier = vh_popcount(ranks[k].won & vh_below(positions[k] & 31));
+    values[k] = positions[k] < 0 ? (uint32_t)positions[k] + outcome.base
+                                 : vh_index_of_rank(job, outcome, ranks[k].before + earlier);
   }
 }
 

@@ -44,6 +44,32 @@ typedef struct vh_scatter {
   uint32_t lane_bits; /* threads for each word of it; at least a group */
 } vh_scatter;
 
+/* Elements of one word are the commonest and would be the dearest to copy one by one. */
+VH_INLINE bool vh_rows_are_words(const vh_rows *rows) {
+  return rows->bytes == 4 && rows->unit == 4;
+}
+
+#define VH_WORDS_AT_ONCE 4
+
+/* One of 32 / VH_WORDS_AT_ONCE threads that share 32 positions, for such rows. */
+VH_INLINE uint64_t vh_pass_scatter_words(const vh_scatter *job, size_t thread) {
+  const uint32_t lanes = 32 / VH_WORDS_AT_ONCE, lane = (uint32_t)thread % lanes;
+  const size_t word = thread / lanes, first = 32 * word + lane;
+  const uint32_t chosen = job->chosen[word * job->stride] >> lane;
+  int32_t indices[VH_WORDS_AT_ONCE];
+  uint32_t values[VH_WORDS_AT_ONCE];
+  VH_UNROLL
+  for (size_t k = 0; k < VH_WORDS_AT_ONCE; k++) {
+    const bool takes = chosen >> lanes * k & 1;
+    indices[k] = takes ? job->indices[first + lanes * k] : -1;
+    values[k] = takes && job->rows.from ? ((const uint32_t *)job->rows.from)[first + lanes * k] : 0;
+  }
+  VH_UNROLL
+  for (int k = 0; k < VH_WORDS_AT_ONCE; k++)
+    if (indices[k] >= 0) ((uint32_t *)job->rows.to)[indices[k]] = values[k];
+  return 0;
+}
+
 /* One thread's share of 32 positions: copies the chosen ones' elements to their indices. */
 VH_INLINE uint64_t vh_pass_scatter(const vh_scatter *job, size_t thread) {
   size_t word = thread >> job->lane_bits;
