@@ -22,7 +22,7 @@ bool succeeded(vh_status status, const char *task, failure *why) {
 
 static bool load_grid(const fuse_job *job, vh_grid **grid, failure *why) {
   const fuse_options *options = job->options;
-  if (vh_grid_load(job->context, options->load, NULL, grid) != VH_OK)
+  if (vh_grid_load_part(job->context, options->load, own_rank(), rank_count(), NULL, grid) != VH_OK)
     return FAIL(why, "--load: %s", vh_last_error());
   const double voxel_size_m = vh_grid_voxel_size(*grid);
   return options->voxel_size_m == 0 || options->voxel_size_m == voxel_size_m ||

@@ -5,6 +5,7 @@
 #include "cluster/spread.h"
 #include "input/diagnosis.h"
 #include "job.h"
+#include "output/grid_file.h"
 #include "output/ply.h"
 #include "output/preview.h"
 
@@ -145,8 +146,7 @@ static bool check_mesh(const fuse_job *job, failure *why) {
 /* Comes before meshing, so that a long run is not lost if that runs out of memory. */
 static bool write_progress(fuse_job *job, failure *why) {
   const fuse_options *options = job->options;
-  if (options->save && vh_grid_save(job->grid, options->save) != VH_OK)
-    return FAIL(why, "--save: %s", vh_last_error());
+  if (options->save && !save_grid(options->save, job->grid, job->halvings, why)) return false;
   if (options->trajectory &&
       !all_succeeded(own_rank() || save_trajectory(options->trajectory, &job->path, why), why))
     return false;

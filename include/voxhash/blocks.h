@@ -45,6 +45,30 @@ VH_API vh_status vh_grid_add_blocks(vh_grid *grid, const int32_t *keys, size_t c
 /** Removes those of the blocks that are present. Later blocks reuse the room. */
 VH_API vh_status vh_grid_erase_blocks(vh_grid *grid, const int32_t *keys, size_t count);
 
+/* ---- One file for many grids ---- */
+
+/** As vh_grid_load, of share `part`, from 0, of `parts` equal shares of the file's blocks. The
+ * whole file is checked. The count of halvings goes to share 0, so the shares merge into the whole.
+ */
+VH_API vh_status vh_grid_load_part(vh_context *context, const char *path, int part, int parts,
+                                   const vh_grid_options *options, vh_grid **grid);
+
+/** Observed blocks in z, y, x order, from wherever the caller has them. */
+typedef struct vh_block_series {
+  size_t struct_size;
+  size_t count;
+  uint64_t halvings; /**< as in vh_grid_stats */
+  /** Sets the next key and returns its sums, in host memory that holds until the next call. NULL
+   *  gives up, and nothing is saved. */
+  const void *(*next)(void *user, int32_t key[3]);
+  void *user;
+} vh_block_series;
+
+/** Writes what vh_grid_save would for a grid of these blocks, with the voxel size and options of
+ *  `like`, without holding more than a megabyte of them. */
+VH_API vh_status vh_grid_save_blocks(const vh_grid *like, const vh_block_series *series,
+                                     const char *path);
+
 /* ---- Meshing a region ---- */
 
 /** The keys with min <= key < max on every axis. */

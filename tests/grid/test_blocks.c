@@ -96,6 +96,47 @@ TEST_BOTH(blocks, bad_keys_and_sums_are_refused_and_change_nothing) {
   parcel_free(take(p.grid, NULL)), parcel_free(sent), pair_close(&p);
 }
 
+/* ---- Files ---- */
+
+static const void *next_of(void *user, int32_t key[3]) {
+  parcel *rest = user;
+  if (!rest->count--) return NULL;
+  memcpy(key, rest->keys, 12);
+  rest->keys += 3, rest->sums += 1024;
+  return rest->sums - 1024;
+}
+
+TEST_BOTH(blocks, a_file_is_saved_from_a_series_and_loaded_in_shares) {
+  const noise random = {3, 40};
+  const recipe box = {VOXEL_M, 4, false, {-4, -3, -2}, {3, 3, 4}, noise_rule, &random};
+  vh_grid *whole = crafted_grid(context, &box),
+          *sum = open_grid(context, VOXEL_M, (vh_grid_options){0});
+  const path file = temporary_path("series.vhg");
+  const parcel all = take(whole, NULL);
+  parcel rest = all;
+  vh_block_series series = {sizeof series, all.count + 1, 5, next_of, &rest};
+  INVALID(vh_grid_save_blocks(sum, &series, file.text));
+  CHECK_TRUE(remove(file.text) != 0);
+  rest = all, series.count = all.count;
+  OK(vh_grid_save_blocks(sum, &series, file.text));
+
+  vh_grid *share = NULL;
+  INVALID(vh_grid_load_part(context, file.text, 4, 4, NULL, &share));
+  for (int part = 0; part < 4; part++) {
+    OK(vh_grid_load_part(context, file.text, part, 4, NULL, &share));
+    CHECK_TRUE(stats_of(share).blocks - all.count / 4 <= 1);
+    OK(vh_grid_merge(sum, share, NULL));
+    vh_grid_destroy(share);
+  }
+  check_same_voxels(sum, whole);
+  CHECK_EQUAL(stats_of(sum).halvings, 5);
+  blob written;
+  written.data = read_file(file.text, &written.count);
+  check_saves_as(sum, written);
+  CHECK_EQUAL(remove(file.text), 0);
+  parcel_free(all), vh_grid_destroy(whole), vh_grid_destroy(sum);
+}
+
 /* ---- Parts ---- */
 
 enum { BOXES = 8, MOST_PIECES = 512 };

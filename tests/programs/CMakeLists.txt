@@ -13,3 +13,13 @@ target_link_libraries(voxhash-program-tests
   PRIVATE voxhash_recordings PNG::PNG JPEG::JPEG ${CRITERION_LIBRARY} m)
 add_dependencies(voxhash-program-tests voxhash-fuse)
 add_test(NAME programs COMMAND voxhash-program-tests)
+
+if(TARGET voxhash-fuse-mpi)
+  add_executable(voxhash-rank-tests files.c program.c samples.c ranks/test_ranks.c)
+  target_include_directories(voxhash-rank-tests PRIVATE .)
+  target_include_directories(voxhash-rank-tests SYSTEM PRIVATE ${CRITERION_INCLUDE_DIR})
+  target_link_libraries(voxhash-rank-tests
+    PRIVATE voxhash_recordings voxhash::voxhash PNG::PNG JPEG::JPEG ${CRITERION_LIBRARY} m)
+  add_dependencies(voxhash-rank-tests voxhash-fuse)
+  add_test(NAME ranks COMMAND voxhash-rank-tests)
+endif()

@@ -25,14 +25,14 @@ static void collect(FILE *file, char *text, size_t size) {
   fclose(file);
 }
 
-outcome run_fuse(const char *arguments) {
+outcome run_command(const char *command) {
   FILE *out = tmpfile(), *err = tmpfile();
   cr_assert(out && err);
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, fileno(out), STDOUT_FILENO);
   posix_spawn_file_actions_adddup2(&actions, fileno(err), STDERR_FILENO);
-  char *argv[] = {"sh", "-c", (char *)format("\"$0\" %s", arguments), program_path(), NULL};
+  char *argv[] = {"sh", "-c", (char *)command, program_path(), NULL};
   pid_t child = 0;
   int status = 0;
   cr_assert(posix_spawnp(&child, "sh", &actions, NULL, argv, environ) == 0 &&
@@ -44,6 +44,8 @@ outcome run_fuse(const char *arguments) {
   collect(err, run.err, sizeof run.err);
   return run;
 }
+
+outcome run_fuse(const char *arguments) { return run_command(format("\"$0\" %s", arguments)); }
 
 static void require_success(const outcome *run, const char *arguments) {
   cr_assert(run->status == 0 && !*run->err, "%s: exit %d: %s", arguments, run->status, run->err);

@@ -18,6 +18,9 @@ typedef struct outcome {
 
 outcome run_fuse(const char *arguments);
 
+/** A whole command for the shell, in which "$0" is the program. */
+outcome run_command(const char *command);
+
 /** For a run that must succeed with nothing on standard error. */
 outcome fuse(const char *arguments);
 

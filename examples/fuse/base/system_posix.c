@@ -122,7 +122,7 @@ bool write_output(const char *path, file_writer *writer, const void *contents, f
 }
 
 static bool is_one(const struct stat *one, const struct stat *other) {
-  return !S_ISCHR(one->st_mode) && one->st_dev == other->st_dev && one->st_ino == other->st_ino;
+  return one->st_dev == other->st_dev && one->st_ino == other->st_ino;
 }
 
 /* A file that exists is known by itself, with an empty name, and a new one by its folder and name.
@@ -142,13 +142,15 @@ bool is_same_file(const char *one, const char *other) {
   struct stat places[2];
   char names[2][PATH_BYTES];
   return identify(one, &places[0], names[0]) && identify(other, &places[1], names[1]) &&
-         is_one(&places[0], &places[1]) && strcmp(names[0], names[1]) == 0;
+         !S_ISCHR(places[0].st_mode) && is_one(&places[0], &places[1]) &&
+         strcmp(names[0], names[1]) == 0;
 }
 
+/* Open MPI gives each rank a terminal for it, wherever it really goes. */
 bool is_standard_output(const char *path) {
   struct stat named, standard;
   return stat(path, &named) == 0 && fstat(STDOUT_FILENO, &standard) == 0 &&
-         is_one(&named, &standard);
+         is_one(&named, &standard) && (!S_ISCHR(named.st_mode) || isatty(STDOUT_FILENO));
 }
 
 /* ---- Threads. C11's own are missing from some C libraries and unknown to the sanitizers. ---- */

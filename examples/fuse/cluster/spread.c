@@ -10,10 +10,7 @@
 #include <string.h>
 
 bool check_rank_options(const fuse_options *options, failure *why) {
-  const char *refused = options->input.track ? "--track"
-                        : options->load      ? "--load"
-                        : options->save      ? "--save"
-                                             : NULL;
+  const char *refused = options->input.track ? "--track" : NULL;
   return rank_count() == 1 || !refused ||
          FAIL(why,
               "%s depends on the order of frames, so ranks cannot share them; leave it out, or run "

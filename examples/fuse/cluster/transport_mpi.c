@@ -3,16 +3,29 @@
 #include <mpi.h>
 #include <stddef.h>
 
+/* MPI never frees much of what it takes at its start, and at its end loses track of the rest. */
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#define LEAK_CHECK(step) __lsan_##step()
+#else
+#define LEAK_CHECK(step) (void)0
+#endif
+
 static MPI_Request running_sum;
 
 static void start(int *rank, int *count) {
   int provided = 0;
+  LEAK_CHECK(disable);
   MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided);
+  LEAK_CHECK(enable);
   MPI_Comm_rank(MPI_COMM_WORLD, rank);
   MPI_Comm_size(MPI_COMM_WORLD, count);
 }
 
-static void finish(void) { MPI_Finalize(); }
+static void finish(void) {
+  LEAK_CHECK(do_leak_check);
+  MPI_Finalize();
+}
 
 static void abort_job(int status) { MPI_Abort(MPI_COMM_WORLD, status); }
 

@@ -1,5 +1,6 @@
 /* Saving and loading a grid. docs/formats.md defines the format: a header, a record for each block
  * that holds anything, in z, y, x order, and a CRC-32 of all that. */
+#include <voxhash/blocks.h>
 #include <voxhash/submap.h>
 
 #include "blocks.h"
@@ -69,14 +70,18 @@ static bool check_records(const vh_archive *archive, const header *head, size_t 
 
 /* ---- Saving ---- */
 
+static header header_of(const vh_grid *grid, uint64_t blocks) {
+  return (header){.signature = signature,
+                  .buffers = grid->options.depth_only ? 1 : 2,
+                  .voxel_size_m = grid->voxel_size_m,
+                  .truncation_voxels = grid->options.truncation_voxels,
+                  .blocks = blocks};
+}
+
 static void write_grid(vh_archive *archive, const vh_grid *grid) {
   vh_call *call = archive->call;
   vh_packing job = {.blocks = vh_blocks_of(grid)};
-  header head = {.signature = signature,
-                 .buffers = grid->options.depth_only ? 1 : 2,
-                 .voxel_size_m = grid->voxel_size_m,
-                 .truncation_voxels = grid->options.truncation_voxels,
-                 .blocks = vh_order_blocks(call, grid, &job)};
+  header head = header_of(grid, vh_order_blocks(call, grid, &job));
   vh_call_copy_and_wait(call, &head.halvings, vh_halvings_of(grid), sizeof head.halvings);
   vh_archive_write(archive, &head, sizeof head);
   job.records = vh_call_temporary(call, records_from(&head, 0) * record_bytes(&head));
@@ -112,6 +117,50 @@ vh_status vh_grid_serialize(const vh_grid *grid, vh_writer *write, void *user) {
   return save(grid, (vh_medium){.write = write, .user = user});
 }
 
+static void write_series(vh_archive *archive, const header *head, const vh_block_series *series) {
+  const size_t bytes = record_bytes(head);
+  vh_archive_write(archive, head, sizeof *head);
+  uint64_t least_code = 0;
+  for (size_t first = 0, count; vh_call_ok(archive->call) && (count = records_from(head, first));
+       first += count) {
+    for (size_t i = 0; i < count; i++) {
+      int32_t key[4] = {0};
+      const void *sums = series->next(series->user, key);
+      if (!sums) {
+        vh_call_fail(archive->call, VH_ERROR_INVALID_ARGUMENT,
+                     "%s was not saved: `next` gave up after %zu of %zu blocks", archive->path,
+                     first + i, series->count);
+        return;
+      }
+      memcpy(archive->chunk + i * bytes, key, sizeof key);
+      memcpy(archive->chunk + i * bytes + sizeof key, sums, bytes - sizeof key);
+    }
+    check_records(archive, head, count, true, &least_code);
+    vh_archive_write(archive, archive->chunk, count * bytes);
+  }
+}
+
+vh_status vh_grid_save_blocks(const vh_grid *like, const vh_block_series *series,
+                              const char *path) {
+  VH_NOT_NULL(like);
+  VH_NOT_NULL(path);
+  vh_block_series given;
+  VH_TRY(VH_READ_STRUCT(vh_block_series, &given, series));
+  VH_REQUIRE(given.next, "the series has no `next`");
+  VH_REQUIRE(given.count <= VH_MAP_MAX_COUNT, "%zu blocks are too many for a file; the most is %d",
+             given.count, VH_MAP_MAX_COUNT);
+  header head = header_of(like, given.count);
+  head.halvings = given.halvings;
+  vh_call call;
+  vh_archive archive;
+  vh_call_begin(&call, like->map->context);
+  if (vh_archive_create(&archive, &call, (vh_medium){.path = path})) {
+    write_series(&archive, &head, &given);
+    vh_archive_commit(&archive);
+  }
+  return vh_call_end(&call);
+}
+
 /* ---- Loading ---- */
 
 /* Reads the header, and checks it against the file's length and checksum. */
@@ -125,8 +174,9 @@ static bool read_header(vh_archive *archive, header *head) {
   return vh_archive_verify(archive, sizeof *head + head->blocks * record_bytes(head));
 }
 
-/* Checks every record and, given a grid, puts it there. */
-static bool read_records(vh_archive *archive, const header *head, vh_grid *grid) {
+/* Checks the header's number of records after the first `skipped` and, given a grid, puts them
+ * there. */
+static bool read_records(vh_archive *archive, const header *head, uint64_t skipped, vh_grid *grid) {
   vh_call *call = archive->call;
   vh_packing job = {0};
   if (grid) {
@@ -134,6 +184,9 @@ static bool read_records(vh_archive *archive, const header *head, vh_grid *grid)
     job.records = vh_call_temporary(call, records_from(head, 0) * record_bytes(head));
   }
   vh_archive_rewind(archive, sizeof *head);
+  for (uint64_t left = skipped * record_bytes(head); left && vh_call_ok(call);
+       left -= VH_MIN(left, VH_CHUNK_BYTES))
+    vh_archive_read(archive, archive->chunk, (size_t)VH_MIN(left, VH_CHUNK_BYTES));
   uint64_t least_code = 0;
   for (size_t count; vh_call_ok(call) && (count = records_from(head, job.first));
        job.first += (uint32_t)count) {
@@ -162,11 +215,20 @@ static vh_status create_for(const vh_archive *archive, const header *head, vh_gr
   return vh_grid_create(archive->call->context, head->voxel_size_m, given, grid);
 }
 
-static vh_status load(vh_context *context, vh_medium medium, const vh_grid_options *options,
-                      vh_grid **grid) {
+/* Makes the header that of one of `parts` shares, and returns the records before it. */
+static uint64_t take_share(header *head, int part, int parts) {
+  const uint64_t first = head->blocks * (uint64_t)part / (uint64_t)parts;
+  head->blocks = head->blocks * (uint64_t)(part + 1) / (uint64_t)parts - first;
+  if (part) head->halvings = 0;
+  return first;
+}
+
+static vh_status load(vh_context *context, vh_medium medium, int part, int parts,
+                      const vh_grid_options *options, vh_grid **grid) {
   VH_NOT_NULL(grid);
   *grid = NULL;
   VH_NOT_NULL(context);
+  VH_REQUIRE(part >= 0 && part < parts, "there is no part %d of %d; count from 0", part, parts);
   VH_REQUIRE(medium.path || medium.bytes, "the `path` or `bytes` to load from is NULL");
   vh_grid_options given;
   VH_TRY(VH_READ_STRUCT(vh_grid_options, &given, options));
@@ -176,9 +238,12 @@ static vh_status load(vh_context *context, vh_medium medium, const vh_grid_optio
   if (!vh_archive_open(&archive, &call, medium)) return vh_call_end(&call);
   header head = {0};
   vh_grid *made = NULL;
-  if (read_header(&archive, &head) && read_records(&archive, &head, NULL))
+  uint64_t skipped = 0;
+  if (read_header(&archive, &head) && read_records(&archive, &head, 0, NULL)) {
+    skipped = take_share(&head, part, parts);
     call.status = create_for(&archive, &head, &given, &made);
-  if (made && read_records(&archive, &head, made)) {
+  }
+  if (made && read_records(&archive, &head, skipped, made)) {
     vh_map_rebuild(&call, made->map, (uint32_t)head.blocks, (uint32_t)head.blocks, NULL);
     vh_call_copy_and_wait(&call, vh_halvings_of(made), &head.halvings, sizeof head.halvings);
   }
@@ -193,10 +258,15 @@ static vh_status load(vh_context *context, vh_medium medium, const vh_grid_optio
 
 vh_status vh_grid_load(vh_context *context, const char *path, const vh_grid_options *options,
                        vh_grid **grid) {
-  return load(context, (vh_medium){.path = path}, options, grid);
+  return vh_grid_load_part(context, path, 0, 1, options, grid);
+}
+
+vh_status vh_grid_load_part(vh_context *context, const char *path, int part, int parts,
+                            const vh_grid_options *options, vh_grid **grid) {
+  return load(context, (vh_medium){.path = path}, part, parts, options, grid);
 }
 
 vh_status vh_grid_deserialize(vh_context *context, const void *bytes, size_t count,
                               const vh_grid_options *options, vh_grid **grid) {
-  return load(context, (vh_medium){.bytes = bytes, .count = count}, options, grid);
+  return load(context, (vh_medium){.bytes = bytes, .count = count}, 0, 1, options, grid);
 }
