@@ -32,6 +32,8 @@ if(NOT PROJECT_IS_TOP_LEVEL)
   if(NOT MSVC)
     list(PREPEND c_flags $<$<CONFIG:>:-O3> -fno-fast-math)
   endif()
+  set(CMAKE_CUDA_SEPARABLE_COMPILATION OFF) # the libraries are linked by the C compiler
+  set(CMAKE_UNITY_BUILD OFF)                # files reuse the names of static functions
 endif()
 if(VOXHASH_WERROR)
   list(APPEND c_flags ${werror_flag})

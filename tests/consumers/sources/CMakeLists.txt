@@ -7,19 +7,17 @@ add_executable(pipeline main.c)
 add_executable(pipeline-static main.c)
 install(TARGETS pipeline-static)
 
-include(FetchContent)
 get_directory_property(cached_before CACHE_VARIABLES)
 foreach(name IN LISTS cached_before)
   set(before_${name} "$CACHE{${name}}")
 endforeach()
 
 if(VOXHASH_URL)
-  FetchContent_Declare(voxhash GIT_REPOSITORY ${VOXHASH_URL} GIT_TAG main)
-  FetchContent_MakeAvailable(voxhash)
+  include(fetch.cmake)
 else()
   add_subdirectory(voxhash)
+  target_link_libraries(pipeline PRIVATE voxhash::voxhash)
 endif()
-target_link_libraries(pipeline PRIVATE voxhash::voxhash)
 target_link_libraries(pipeline-static PRIVATE voxhash::static)
 
 # ---- The cache gains only voxhash's own entries, and what CMake found for it ----
