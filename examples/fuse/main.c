@@ -8,6 +8,7 @@
 #include "output/grid_file.h"
 #include "output/ply.h"
 #include "output/preview.h"
+#include "output/slice.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -176,6 +177,12 @@ static bool write_surface(fuse_job *job, failure *why) {
   return true;
 }
 
+static bool write_slice(fuse_job *job, failure *why) {
+  const bool ok = !job->options->slice.file || save_slice(job, why);
+  lap(job, STAGE_WRITE);
+  return ok;
+}
+
 static void end_job(fuse_job *job) {
   prefetch_stop(job->ahead);
   joined_mesh_free(&job->mesh);
@@ -194,9 +201,10 @@ static bool run(const fuse_options *options, failure *why) {
   const bool ok =
       all_succeeded(check_outputs(options, &report, why) && open_input(&job, why), why) &&
       check_same_frames(&job, why) &&
-      all_succeeded(start_device(&job, why) && start_grid(&job, why), why) &&
+      all_succeeded(start_device(&job, why) && start_grid(&job, why) && check_slice(&job, why),
+                    why) &&
       fuse_frames(&job, why) && settle_regions(&job, why) && check_grid(&job, why) &&
-      write_progress(&job, why) && write_surface(&job, why);
+      write_progress(&job, why) && write_surface(&job, why) && write_slice(&job, why);
   if (ok) total_summary(&job);
   console_status(NULL);
   if (ok && !own_rank()) print_summary(report, options, &job.summary);

@@ -66,6 +66,15 @@ static const option table[] = {
     {"--min-views", "N", "mesh only voxels that N frames saw (default 1)", FIELD(min_views),
      parse_sample_count, "a whole number from 1 to 65535"},
 
+    {"Distances"},
+    {"--slice", "FILE", "a plane of the distance field, as 16-bit PNG,\nand its place in FILE.json",
+     FIELD(slice), parse_slice_path, "a name that ends in .png", .is_output = true},
+    {"--slice-at", "AXIS=M",
+     "the plane, such as z=0.5, or a span, z=0.5:1.2\n(default: level with the sensor)",
+     FIELD(slice.plane), parse_plane, "a plane such as z=0.5, or a rising span such as z=0.5:1.2"},
+    {"--slice-range", "M", "the largest distance (default 2, but 10 to 100\nvoxels)",
+     FIELD(slice.range_m), parse_positive, "a positive distance in metres, such as 2"},
+
     {"Running"},
     {"--device", "D", "auto, cpu, cuda or cuda:N (default auto: a GPU if\none works)",
      FIELD(device), parse_device, "auto, cpu, cuda or cuda:N"},
@@ -142,7 +151,7 @@ const char *output_path(const fuse_options *options, int index) {
     const char *path = *(const char *const *)((const char *)options + entry->field);
     if (path && index-- == 0) return path;
   }
-  return NULL;
+  return options->slice.file && index == 0 ? options->slice.placement : NULL;
 }
 
 static bool is_spelled(const char *name, const char *word, size_t length) {
@@ -193,6 +202,10 @@ static bool check_combination(const fuse_options *options, failure *why) {
   if (!has_frames(options) && (input->track || options->trajectory || input->frames.step))
     return FAIL(why,
                 "--track, --trajectory and --frames need frames; with --load, name their folder");
+  if (!options->slice.file && (options->slice.plane.axis || options->slice.range_m != 0))
+    return FAIL(why, "--slice-at and --slice-range need --slice FILE.png");
+  if (options->slice.file && !options->slice.plane.axis && !has_frames(options))
+    return FAIL(why, "--slice has no sensor to be level with; choose a plane with --slice-at");
   return true;
 }
 

@@ -12,11 +12,24 @@ typedef struct device_choice {
   int ordinal;
 } device_choice;
 
+typedef struct slice_plane {
+  char axis; /**< 'x', 'y' or 'z'; 0 if none was chosen */
+  double from_m, to_m;
+} slice_plane;
+
+typedef struct slice_options {
+  const char *file; /**< NULL if not asked for; first, where the table looks for an output */
+  char placement[FILENAME_MAX]; /**< the file beside it */
+  slice_plane plane;
+  double range_m; /**< 0 if not given */
+} slice_options;
+
 typedef struct fuse_options {
   recording_options input; /**< with no folder, the built-in room or, with `load`, no frames */
   const char *output, *trajectory, *save, *load, *preview; /**< files; NULL if not asked for */
   double voxel_size_m, max_depth_m; /**< 0 if not given; the summary has those in force */
   int min_views;
+  slice_options slice;
   device_choice device;
   bool json, quiet, help, version;
 } fuse_options;

@@ -75,6 +75,32 @@ bool parse_frame_range(const char *text, void *field) {
   return parts[0] <= parts[1] && parts[2] > 0;
 }
 
+bool parse_slice_path(const char *text, void *field) {
+  slice_options *slice = field;
+  slice->file = text;
+  const int length = snprintf(slice->placement, sizeof slice->placement, "%s.json", text);
+  return has_suffix(text, ".png") && (size_t)length < sizeof slice->placement;
+}
+
+static bool take_finite(const char **text, double *value) {
+  const char *start = *text;
+  char *end = NULL;
+  *value = strtod(start, &end), *text = end;
+  return end != start && isfinite(*value);
+}
+
+bool parse_plane(const char *text, void *field) {
+  slice_plane *plane = field;
+  plane->axis = (char)tolower((unsigned char)*text);
+  if (plane->axis < 'x' || plane->axis > 'z' || text[1] != '=') return false;
+  text += 2;
+  if (!take_finite(&text, &plane->from_m)) return false;
+  plane->to_m = plane->from_m;
+  if (!*text) return true;
+  return *text++ == ':' && take_finite(&text, &plane->to_m) && !*text &&
+         plane->to_m >= plane->from_m;
+}
+
 bool parse_device(const char *text, void *field) {
   device_choice *device = field;
   *device = (device_choice){.argument = text,

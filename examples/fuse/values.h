@@ -13,6 +13,8 @@ value_parser parse_sample_count;                          /* int, from 1 to 6553
 value_parser parse_room_count;                            /* int */
 value_parser parse_camera;                                /* const char * */
 value_parser parse_frame_range;                           /* frame_range */
+value_parser parse_slice_path;                            /* slice_options */
+value_parser parse_plane;                                 /* slice_plane */
 value_parser parse_device;                                /* device_choice */
 
 #endif

@@ -94,6 +94,8 @@ static void print_text(FILE *to, const fuse_options *options, const run_summary 
     fprintf(to, "Mesh    %zu vertices and %zu triangles in %s\n", summary->vertices,
             summary->triangles, options->output);
   if (options->preview) fprintf(to, "Preview %s\n", options->preview);
+  if (options->slice.file)
+    fprintf(to, "Slice   %s, placed by %s\n", options->slice.file, options->slice.placement);
   fprintf(to, "Time    %.1f ms\n", 1000 * total_seconds(summary));
   for (int stage = 0; stage < STAGE_COUNT; stage++) {
     if (summary->ranks == 1 && (stage == STAGE_RANK_WAIT || stage == STAGE_EXCHANGE)) continue;
