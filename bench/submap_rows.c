@@ -3,9 +3,10 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <voxhash/blocks.h>
 #include <voxhash/submap.h>
 
-enum { LOAD = 1 };
+enum { LOAD = 1, ADD = 4 };
 
 static double area_of(vh_grid *grid) {
   vh_mesh *mesh = NULL;
@@ -83,6 +84,31 @@ static void erase_half(const row *r) {
   grid_sample_destroy(work.sample);
 }
 
+/* All of the finished grid, through device memory, into an empty one. */
+static void carry_blocks(const row *r) {
+  job work = start_job(r);
+  vh_grid *whole = finished_grid(&work);
+  size_t count = grid_stats(whole).blocks;
+  vh_grid *grid = empty_grid(&work, count, false);
+  int32_t *keys = device_array(count * sizeof(int32_t[3]));
+  void *sums = device_array(count * vh_grid_block_bytes(whole));
+  must(vh_grid_list_blocks(whole, VH_BLOCKS_OBSERVED, keys, count, &count));
+  while (next_run()) {
+    must(vh_grid_clear(grid));
+    if (r->variant & ADD) {
+      must(vh_grid_get_blocks(whole, keys, count, sums));
+      TIMED(vh_grid_add_blocks(grid, keys, count, sums));
+    } else {
+      poison(sums, count * vh_grid_block_bytes(whole));
+      TIMED(vh_grid_get_blocks(whole, keys, count, sums));
+      must(vh_grid_add_blocks(grid, keys, count, sums));
+    }
+    if (run_is_checked()) expect_voxels(grid, work.sample);
+  }
+  vh_grid_destroy(grid), vh_grid_destroy(whole);
+  grid_sample_destroy(work.sample);
+}
+
 static void save_and_load(const row *r) {
   job work = start_job(r);
   vh_grid *grid = finished_grid(&work), *copy = NULL;
@@ -107,6 +133,9 @@ const row submap_rows[] = {
     {"more.grid.merge.10mm", merge_halves, KITCHEN(10)},
     {"more.grid.merge.turned.10mm", merge_turned, KITCHEN(10)},
     {"more.grid.erase.10mm", erase_half, KITCHEN(10)},
+    {"more.grid.get_blocks.10mm", carry_blocks, KITCHEN(10)},
+    {"more.grid.add_blocks.10mm", carry_blocks, .variant = ADD, KITCHEN(10)},
+    {"more.grid.add_blocks.room.40mm", carry_blocks, .variant = ADD, .voxel_mm = 40},
     {"more.grid.save.10mm", save_and_load, KITCHEN(10)},
     {"more.grid.load.10mm", save_and_load, .variant = LOAD, KITCHEN(10)},
     {"more.grid.merge.room.40mm", merge_halves, .voxel_mm = 40},

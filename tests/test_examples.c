@@ -57,6 +57,8 @@ TEST_BOTH(examples, print_what_they_should) {
                 "after: the wall is off by up to 0 mm\n");
   check_outcome(run_example("voxhash-example-own_weights", on_cpu), 0, "is off by 4 mm;");
   check_outcome(run_example("voxhash-example-import", on_cpu), 0, "512 triangles at z = 0.1230 m");
+  check_outcome(run_example("voxhash-example-regions", on_cpu), 0,
+                "the parts have all of the whole mesh's triangles\n");
   check_outcome(run_example("voxhash-example-slam", on_cpu), 0,
                 "tracked 11 of 11 frames, and moved 0.30 m to the right\n");
   check_outcome(run_example("voxhash-example-clearance", on_cpu), 0,

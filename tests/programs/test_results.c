@@ -39,6 +39,24 @@ Test(results, the_room_is_true_and_golden) {
 
 Test(results, the_room_is_golden_on_the_gpu) { expect_golden_room(fuse_hash_on_gpu("")); }
 
+/* Four rooms in a square, 4.5 m apart, of which the walk must see each. */
+Test(results, the_building_is_true_and_golden) {
+  const uint64_t hash = fuse_hash("--rooms 4 --frames 0:499:20 --voxel 0.03 --device cpu");
+  cr_expect_eq(hash, 0x744d4315abd12f81, "the building's hash is 0x%016" PRIx64, hash);
+  const ply_mesh mesh = read_ply("out.ply");
+  size_t in_room[4] = {0}, close = 0, counted = 0;
+  for (size_t i = 0; i < mesh.vertex_count; i++) {
+    const float *p = mesh.vertices[i].position;
+    const int column = p[0] > 2.25, row = p[1] > 2.25;
+    if (p[2] < 0.05) continue; /* the aisles' floor is no part of a room */
+    counted++, in_room[column + 2 * row]++;
+    close += fabs(room_distance(p[0] - 4.5 * column, p[1] - 4.5 * row, p[2])) < 0.03;
+  }
+  cr_expect_geq(100 * close, 90 * counted, "%zu of %zu", close, counted);
+  for (int room = 0; room < 4; room++) cr_expect_gt(in_room[room], 10000);
+  free(mesh.vertices);
+}
+
 Test(results, the_thread_count_changes_no_byte) {
   write_sample(12);
   uint64_t single = 0;

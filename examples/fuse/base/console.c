@@ -9,15 +9,22 @@ enum { WIDEST_BAR = 30, LINE_BYTES = 160 };
 
 static struct {
   bool is_silent;
+  int relayed_columns;
   int shown; /* columns of the line that is to be drawn over */
   double start, next_draw;
 } console;
 
 void console_silence(void) { console.is_silent = true; }
 
+void console_is_relayed(int columns) { console.relayed_columns = columns; }
+
+static int columns_to_use(void) {
+  return console.relayed_columns ? console.relayed_columns : terminal_columns(fileno(stderr));
+}
+
 /* A line that wraps could not be drawn over, so it is cut. Needs no escape codes. */
 static void show(const char *line) {
-  const int columns = console.is_silent ? 0 : terminal_columns();
+  const int columns = console.is_silent ? 0 : columns_to_use();
   if (columns < 2 || (!*line && !console.shown)) return;
   char cut[LINE_BYTES];
   const size_t room = columns < LINE_BYTES ? (size_t)columns : LINE_BYTES;
@@ -57,7 +64,7 @@ void console_progress(size_t frames_done, size_t frames) {
     snprintf(pace, sizeof pace, ", %.*f frames/s, %ld:%02ld left", rate < 10, rate, left_s / 60,
              left_s % 60);
   }
-  const int width = terminal_columns() >= 80 ? WIDEST_BAR : WIDEST_BAR / 3;
+  const int width = columns_to_use() >= 80 ? WIDEST_BAR : WIDEST_BAR / 3;
   const int filled = frames ? (int)(frames_done * width / frames) : width;
   snprintf(line, sizeof line, "[%.*s%*s] %zu/%zu%s", filled,
            "==============================", width - filled, "", frames_done, frames, pace);

@@ -9,6 +9,9 @@
 /** From now on only errors are printed. */
 void console_silence(void);
 
+/** Standard error reaches a terminal of this width through another program, or with 0 does not. */
+void console_is_relayed(int columns);
+
 void console_error(const failure *why);
 
 /** Each prints one line, after the program's name. */

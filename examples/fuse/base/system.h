@@ -15,8 +15,8 @@ bool is_folder(const char *path);
 /** Adds the names in the folder, in no particular order. */
 bool list_folder(const char *folder, string_list *names, failure *why);
 
-/** The width of the terminal on standard error, or 0 if that is a pipe or a file. */
-int terminal_columns(void);
+/** The width of the terminal behind a file descriptor, or 0 if that is a pipe or a file. */
+int terminal_columns(int descriptor);
 
 /** The machine's memory, or its container's limit. */
 size_t usable_memory_bytes(void);

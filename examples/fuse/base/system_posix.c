@@ -47,10 +47,10 @@ bool list_folder(const char *folder, string_list *names, failure *why) {
   return ok;
 }
 
-int terminal_columns(void) {
+int terminal_columns(int descriptor) {
   struct winsize size = {0};
-  if (!isatty(STDERR_FILENO)) return 0;
-  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col : 80;
+  if (!isatty(descriptor)) return 0;
+  return ioctl(descriptor, TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col : 80;
 }
 
 size_t usable_memory_bytes(void) {

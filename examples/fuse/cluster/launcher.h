@@ -16,8 +16,9 @@ launch read_launch(void);
 /** NULL on failure. */
 const transport *load_transport(failure *why);
 
-/** Whether the launcher passes standard error on to a terminal. A rank itself sees only a pipe. */
-bool launcher_has_terminal(void);
+/** The width of the terminal that the launcher passes standard error on to, or 0. A rank itself
+ *  sees only a pipe. */
+int launcher_terminal_columns(void);
 
 enum { MAX_CORES = 1024 };
 

@@ -4,6 +4,7 @@
 #include "base/system.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
@@ -48,11 +49,17 @@ const transport *load_transport(failure *why) {
 }
 #endif
 
-bool launcher_has_terminal(void) {
+int launcher_terminal_columns(void) {
   char link[64], target[64] = "";
   snprintf(link, sizeof link, "/proc/%ld/fd/2", (long)getppid());
-  return readlink(link, target, sizeof target - 1) > 0 &&
-         (after_prefix(target, "/dev/pts/") || after_prefix(target, "/dev/tty"));
+  if (readlink(link, target, sizeof target - 1) < 0 ||
+      !(after_prefix(target, "/dev/pts/") || after_prefix(target, "/dev/tty")))
+    return 0;
+  const int terminal = open(target, O_RDONLY | O_NOCTTY | O_NONBLOCK);
+  if (terminal < 0) return 0;
+  const int columns = terminal_columns(terminal);
+  close(terminal);
+  return columns;
 }
 
 seat own_seat(void) {

@@ -1,5 +1,6 @@
 #include "ranks.h"
 
+#include "base/console.h"
 #include "base/system.h"
 #include "launcher.h"
 
@@ -64,6 +65,7 @@ bool join_ranks(failure *why) {
   job.mpi->start(&job.rank, &job.count);
   if (told.count ? job.count != told.count : job.rank != told.rank)
     return refuse_launch(told, "by a launcher that does not belong to this build's MPI", why);
+  if (!job.rank) console_is_relayed(launcher_terminal_columns());
   const seat own = own_seat();
   job.seats = gather_values(&own, sizeof own);
   return true;
@@ -76,12 +78,13 @@ void leave_ranks(void) {
 
 /* A core that several ranks may use counts for each of them in part. */
 machine_share own_share(void) {
-  if (!job.seats) return (machine_share){.threads = core_count()};
+  if (!job.seats) return (machine_share){.sharers = 1, .threads = core_count()};
   const seat *own = &job.seats[job.rank];
   machine_share share = {.unusable = own->machine_cores};
   int users[MAX_CORES] = {0};
   for (int rank = 0; rank < job.count; rank++) {
     if (strcmp(job.seats[rank].host, own->host) != 0) continue;
+    share.sharers++;
     share.place += rank < job.rank;
     for (int core = 0; core < MAX_CORES; core++)
       users[core] += job.seats[rank].cores[core / 8] >> core % 8 & 1;

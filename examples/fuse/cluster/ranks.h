@@ -26,6 +26,7 @@ int rank_behind(int round);
 
 /** How the ranks of this machine share it. */
 typedef struct machine_share {
+  int sharers;  /**< how many they are */
   int place;    /**< of this rank among them, from 0 */
   int threads;  /**< its share of the cores that it may use */
   int unusable; /**< cores that none of them may use */

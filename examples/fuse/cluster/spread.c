@@ -1,5 +1,6 @@
 #include "spread.h"
 
+#include "base/console.h"
 #include "base/text.h"
 #include "exchange.h"
 #include "overflow.h"
@@ -119,6 +120,7 @@ static bool send_to_owners(fuse_job *job, block_list held, failure *why) {
 
 bool settle_regions(fuse_job *job, failure *why) {
   if (rank_count() == 1) return true;
+  console_status("exchanging blocks");
   if (job->options->trajectory || job->options->preview) gather_trajectory(&job->path);
   block_list held = {0};
   const bool ok = all_succeeded(list_blocks(job->grid, VH_BLOCKS_ALLOCATED, &held, why), why) &&

@@ -2,10 +2,12 @@
 #include "program.h"
 #include "samples.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 #include <voxhash/voxhash.h>
 
 /* Shared memory and loopback only; as root, and with more ranks than cores, as CI has it. */
@@ -86,8 +88,20 @@ Test(ranks, a_rank_may_have_no_frame_and_no_block) {
 
 Test(ranks, a_walk_leaves_most_blocks_where_they_were_fused) {
   const outcome run = expect_same_outputs(
-      3, "--rooms 3 --device cpu --voxel 0.04 -o $OUT/mesh.ply");
+      3, "--rooms 3 --frames 0:399:20 --device cpu --voxel 0.04 -o $OUT/mesh.ply");
   cr_expect_lt(json_number(&run, "grid_bytes_exchanged"), 0.3 * 8192 * json_number(&run, "blocks"));
+}
+
+/* Open MPI gives its ranks a pipe for standard error, whatever its own is. */
+Test(ranks, the_progress_bar_counts_all_frames_on_the_launchers_terminal) {
+  write_sample(7);
+  const int terminal = posix_openpt(O_RDWR | O_NOCTTY | O_NONBLOCK);
+  cr_assert(terminal >= 0 && grantpt(terminal) == 0 && unlockpt(terminal) == 0);
+  cr_assert_eq(run_ranks(2, format(SAMPLE "-o out.ply 2> %s", ptsname(terminal))).status, 0);
+  char shown[4096] = "";
+  cr_assert_gt(read(terminal, shown, sizeof shown - 1), 0);
+  expect_text(shown, "] 7/7");
+  close(terminal);
 }
 
 Test(ranks, the_mesh_can_go_to_standard_output) {
