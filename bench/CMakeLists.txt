@@ -1,5 +1,5 @@
 add_executable(voxhash-bench
-  main.c harness.c sequence.c reference.c maps.c scenes.c grid_check.c grid_job.c
+  main.c first_calls.c harness.c sequence.c reference.c maps.c scenes.c grid_check.c grid_job.c
   batch_rows.c churn_rows.c device_rows.c grid_rows.c mesh_rows.c point_rows.c submap_rows.c
   slam_rows.c view_rows.c whole_map_rows.c import_rows.c esdf_rows.c)
 target_link_libraries(voxhash-bench PRIVATE voxhash_recordings voxhash::voxhash m)

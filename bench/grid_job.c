@@ -17,9 +17,12 @@ void move_images_to_device(scene *input) {
   }
 }
 
+const scene *scene_of(const row *r) {
+  return r->scene ? r->scene() : r->needs_kitchen ? kitchen() : room();
+}
+
 job start_job(const row *r) {
-  job work = {.voxel_size_m = r->voxel_mm / 1000.0,
-              .input = *(r->needs_kitchen ? kitchen() : room())};
+  job work = {.voxel_size_m = r->voxel_mm / 1000.0, .input = *scene_of(r)};
   work.input.frames =
       on_host(array_of(work.input.frames, work.input.frame_count, sizeof(vh_frame)));
   for (size_t i = 0; i < work.input.frame_count && r->variant & LENSES; i++) {

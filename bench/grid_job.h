@@ -20,6 +20,7 @@ typedef struct job {
 /* Points the frames at copies that last until the row ends. */
 void move_images_to_device(scene *input);
 
+const scene *scene_of(const row *r);
 job start_job(const row *r);
 vh_grid *empty_grid(const job *work, size_t capacity, bool fixed);
 vh_status fuse_all(vh_grid *grid, const scene *input, bool wait_after_each);

@@ -80,7 +80,8 @@ static void correct(const row *r) {
 static void mesh(const row *r) {
   job work = start_job(r);
   vh_grid *grid = finished_grid(&work);
-  vh_mesh_options options = {.struct_size = sizeof options, .on_device = true};
+  vh_mesh_options options = {.struct_size = sizeof options,
+                             .on_device = !(r->variant & HOST_IMAGES)};
   while (next_run()) {
     vh_mesh *result = NULL;
     TIMED(vh_grid_extract_mesh(grid, &options, &result));
@@ -96,27 +97,36 @@ static void mesh(const row *r) {
   grid_sample_destroy(work.sample);
 }
 
-const row grid_rows[] = {{"fuse.20mm", fuse, KITCHEN(20)},
-                         {"fuse.10mm", fuse, KITCHEN(10)},
-                         {"fuse.5mm", fuse, KITCHEN(5)},
-                         {"fuse.stream.20mm", fuse, .variant = STREAM, KITCHEN(20)},
-                         {"fuse.stream.10mm", fuse, .variant = STREAM, KITCHEN(10)},
-                         {"fuse.stream.5mm", fuse, .variant = STREAM, KITCHEN(5)},
-                         {"fuse.host.10mm", fuse, .variant = HOST_IMAGES, KITCHEN(10)},
-                         {"fuse.grow.10mm", fuse, .variant = GROW, KITCHEN(10)},
-                         {"fuse.room.40mm", fuse, .voxel_mm = 40},
-                         {"fuse.room.10mm", fuse, .voxel_mm = 10},
-                         {"more.fuse.batch4.20mm", fuse, 4, STREAM, KITCHEN(20)},
-                         {"more.fuse.batch4.10mm", fuse, 4, STREAM, KITCHEN(10)},
-                         {"more.fuse.batch4.5mm", fuse, 4, STREAM, KITCHEN(5)},
-                         {"more.fuse.batch50.20mm", fuse, 50, STREAM, KITCHEN(20)},
-                         {"more.fuse.batch50.10mm", fuse, 50, STREAM, KITCHEN(10)},
-                         {"more.fuse.batch50.5mm", fuse, 50, STREAM, KITCHEN(5)},
-                         {"more.fuse.lenses.10mm", fuse, .variant = STREAM | LENSES, KITCHEN(10)},
-                         {"more.fuse.remove.10mm", correct, KITCHEN(10)},
-                         {"more.fuse.move.10mm", correct, .variant = MOVE, KITCHEN(10)},
-                         {"mesh.20mm", mesh, KITCHEN(20)},
-                         {"mesh.10mm", mesh, KITCHEN(10)},
-                         {"mesh.5mm", mesh, KITCHEN(5)},
-                         {"mesh.room.40mm", mesh, .voxel_mm = 40},
-                         {0}};
+const row grid_rows[] = {
+    {"fuse.20mm", fuse, KITCHEN(20)},
+    {"fuse.10mm", fuse, KITCHEN(10)},
+    {"fuse.5mm", fuse, KITCHEN(5)},
+    {"fuse.stream.20mm", fuse, .variant = STREAM, KITCHEN(20)},
+    {"fuse.stream.10mm", fuse, .variant = STREAM, KITCHEN(10)},
+    {"fuse.stream.5mm", fuse, .variant = STREAM, KITCHEN(5)},
+    {"fuse.host.10mm", fuse, .variant = HOST_IMAGES, KITCHEN(10)},
+    {"fuse.grow.10mm", fuse, .variant = GROW, KITCHEN(10)},
+    {"fuse.room.40mm", fuse, .voxel_mm = 40},
+    {"fuse.room.10mm", fuse, .voxel_mm = 10},
+    {"more.fuse.320x240.10mm", fuse, RECORDED(small_kitchen, 10)},
+    {"more.fuse.1920x1080.10mm", fuse, RECORDED(large_kitchen, 10)},
+    {"more.fuse.1920x1080.host.10mm", fuse, .variant = HOST_IMAGES, RECORDED(large_kitchen, 10)},
+    {"more.fuse.replica.10mm", fuse, RECORDED(replica, 10)},
+    {"more.fuse.tum.10mm", fuse, RECORDED(tum_desk, 10)},
+    {"more.fuse.batch4.20mm", fuse, 4, STREAM, KITCHEN(20)},
+    {"more.fuse.batch4.10mm", fuse, 4, STREAM, KITCHEN(10)},
+    {"more.fuse.batch4.5mm", fuse, 4, STREAM, KITCHEN(5)},
+    {"more.fuse.batch50.20mm", fuse, 50, STREAM, KITCHEN(20)},
+    {"more.fuse.batch50.10mm", fuse, 50, STREAM, KITCHEN(10)},
+    {"more.fuse.batch50.5mm", fuse, 50, STREAM, KITCHEN(5)},
+    {"more.fuse.lenses.10mm", fuse, .variant = STREAM | LENSES, KITCHEN(10)},
+    {"more.fuse.remove.10mm", correct, KITCHEN(10)},
+    {"more.fuse.move.10mm", correct, .variant = MOVE, KITCHEN(10)},
+    {"mesh.20mm", mesh, KITCHEN(20)},
+    {"mesh.10mm", mesh, KITCHEN(10)},
+    {"mesh.5mm", mesh, KITCHEN(5)},
+    {"more.mesh.host.10mm", mesh, .variant = HOST_IMAGES, KITCHEN(10)},
+    {"more.mesh.replica.10mm", mesh, RECORDED(replica, 10)},
+    {"more.mesh.tum.10mm", mesh, RECORDED(tum_desk, 10)},
+    {"mesh.room.40mm", mesh, .voxel_mm = 40},
+    {0}};

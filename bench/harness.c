@@ -151,7 +151,7 @@ void poison(void *array, size_t bytes) {
 
 /* ---- Timing ---- */
 
-static double now_us(void) {
+double now_us(void) {
   struct timespec time;
   clock_gettime(CLOCK_MONOTONIC, &time);
   return (double)time.tv_sec * 1e6 + (double)time.tv_nsec / 1e3;

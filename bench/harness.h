@@ -22,11 +22,13 @@ typedef struct row {
   const key_pattern *keys; /* default: random_keys */
   int voxel_mm;
   bool needs_kitchen;
+  const struct scene *(*scene)(void); /* default: the kitchen if the row needs it, else the room */
   const char *(*obstacle)(const struct row *); /* why the device cannot run it, or NULL */
 } row;
 
 /* Parts of a row's initializer. */
 #define SIZED(stem, function, n) .name = stem "." #n, .run = (function), .count = (size_t)(n)
+#define RECORDED(source, mm) .scene = (source), KITCHEN(mm)
 #define KITCHEN(mm) .voxel_mm = (mm), .needs_kitchen = true
 
 extern const row batch_rows[], churn_rows[], whole_map_rows[], point_rows[], grid_rows[],
@@ -45,7 +47,12 @@ void harness_close(void);
 /* False if a result was wrong. */
 bool measure(const row *workload, timing *result);
 
+/* In place of the rows; it opens its own context. */
+void time_first_calls(const vh_context_options *options);
+
 /* ---- Timing ---- */
+
+double now_us(void);
 
 bool next_run(void);
 

@@ -11,16 +11,17 @@ static const char usage[] =
     "usage: voxhash-bench [options]\n"
     "Times each workload, in microseconds around the call and a wait, and checks its results.\n"
     "  --tsv          print name, median, minimum and maximum with tabs and no heading\n"
-    "  --data DIR     the folder that holds the kitchen recordings; default: $VOXHASH_DATA\n"
+    "  --data DIR     the folder that holds the recordings; default: $VOXHASH_DATA\n"
     "  --filter TEXT  comma-separated parts of names. ^ and $ anchor a part, and a leading -\n"
     "                 leaves its rows out. The `huge` rows run only if a part names them\n"
     "  --device NAME  auto (the default), cpu, cuda or cuda:N\n"
     "  --runs N       timed runs after the warm-up; default: 7, and more for quick rows\n"
+    "  --first-calls  time the first use of each part in this process, and the second\n"
     "  --list         print the names of the chosen rows, and run nothing\n"
     "The exit status is 1 for a failure or a wrong result, and 2 for wrong usage.\n";
 
 typedef struct settings {
-  bool tsv, list;
+  bool tsv, list, first_calls;
   const char *data, *filter;
   int runs;
   vh_context_options context;
@@ -61,8 +62,12 @@ static settings parse(char **argv) {
   for (char **argument = argv + 1; *argument; argument++) {
     if (strcmp(*argument, "--tsv") == 0) {
       chosen.tsv = true;
-    } else if (strcmp(*argument, "--list") == 0) {
+    } else if (strcmp(*argument, "  --first-calls  time the first use of each part in this "
+                                 "process, and the second\n"
+                                 "  --list") == 0) {
       chosen.list = true;
+    } else if (strcmp(*argument, "--first-calls") == 0) {
+      chosen.first_calls = true;
     } else if (strcmp(*argument, "--data") == 0) {
       chosen.data = value_after(&argument);
     } else if (strcmp(*argument, "--filter") == 0) {
@@ -163,6 +168,7 @@ int main(int argc, char **argv) {
   (void)argc;
   settings chosen = parse(argv);
   if (chosen.list) return for_chosen_rows(&chosen, list_row) ? EXIT_SUCCESS : EXIT_FAILURE;
+  if (chosen.first_calls) return time_first_calls(&chosen.context), EXIT_SUCCESS;
   scenes_set_folder(chosen.data);
   harness_open(&chosen.context, chosen.runs);
   report_device();

@@ -6,6 +6,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define MAX_VOXEL_SIZES 4
 
@@ -67,13 +68,64 @@ const scene *room(void) {
   return &kept;
 }
 
+const scene *replica(void) {
+  static scene kept;
+  return recorded("replica", &kept);
+}
+
+const scene *tum_desk(void) {
+  static scene kept;
+  return recorded("tum-desk", &kept);
+}
+
+/* Each pixel takes the nearest of the original's. */
+static vh_frame resized_frame(const vh_frame *original, int width, int height) {
+  const vh_camera *old = &original->camera;
+  const double scale_x = (double)width / old->width, scale_y = (double)height / old->height;
+  vh_frame frame = *original;
+  frame.camera = (vh_camera){width,
+                             height,
+                             old->fx * scale_x,
+                             old->fy * scale_y,
+                             (old->cx + 0.5) * scale_x - 0.5,
+                             (old->cy + 0.5) * scale_y - 0.5};
+  uint16_t *depth = host_allocate(pixel_count(&frame), sizeof *depth);
+  uint8_t *color = host_allocate(pixel_count(&frame), 3);
+  for (size_t v = 0, pixel = 0; v < (size_t)height; v++)
+    for (size_t u = 0; u < (size_t)width; u++, pixel++) {
+      const size_t from = (size_t)(((double)v + 0.5) / scale_y) * (size_t)old->width +
+                          (size_t)(((double)u + 0.5) / scale_x);
+      depth[pixel] = ((const uint16_t *)original->depth)[from];
+      memcpy(color + 3 * pixel, original->color + 3 * from, 3);
+    }
+  frame.depth = depth, frame.color = color;
+  return frame;
+}
+
+static const scene *resized(const scene *original, bool is_large, scene *kept) {
+  if (kept->frames) return kept;
+  kept->frame_count = is_large && original->frame_count > 25 ? 25 : original->frame_count;
+  kept->frames = host_allocate(kept->frame_count, sizeof *kept->frames);
+#pragma omp parallel for
+  for (size_t i = 0; i < kept->frame_count; i++)
+    kept->frames[i] =
+        resized_frame(&original->frames[i], is_large ? 1920 : 320, is_large ? 1080 : 240);
+  return kept;
+}
+
+static scene resized_scenes[4];
+const scene *small_kitchen(void) { return resized(kitchen(), false, &resized_scenes[0]); }
+const scene *large_kitchen(void) { return resized(kitchen(), true, &resized_scenes[1]); }
+const scene *small_walk(void) { return resized(kitchen_walk(), false, &resized_scenes[2]); }
+const scene *large_walk(void) { return resized(kitchen_walk(), true, &resized_scenes[3]); }
+
 size_t pixel_count(const vh_frame *frame) {
   return (size_t)frame->camera.width * (size_t)frame->camera.height;
 }
 
 double depth_at(const vh_frame *frame, size_t pixel) {
-  uint16_t mm = ((const uint16_t *)frame->depth)[pixel];
-  return mm <= MAX_DEPTH_MM ? mm / 1000.0 : 0;
+  const double depth_m = ((const uint16_t *)frame->depth)[pixel] / frame->depth_units_per_m;
+  return depth_m <= MAX_DEPTH_MM / 1000.0 ? depth_m : 0;
 }
 
 bool point_at(const vh_frame *frame, size_t pixel, double world[3]) {

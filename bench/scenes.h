@@ -8,7 +8,7 @@
 
 #define MAX_DEPTH_MM 4000
 
-/* Packed images in host memory: uint16 depth in millimetres, and RGB8. */
+/* Packed images in host memory: uint16 depth and RGB8. */
 typedef struct scene {
   size_t frame_count;
   vh_frame *frames;
@@ -22,12 +22,20 @@ typedef struct voxels {
   reference distinct;
 } voxels;
 
-/* The folder that holds `kitchen` and `kitchen-walk`. */
+/* The folder that holds the recordings. */
 void scenes_set_folder(const char *folder);
 
 const scene *kitchen(void);
 const scene *kitchen_walk(void);
 const scene *room(void);
+const scene *replica(void);
+const scene *tum_desk(void);
+
+/* The same views at 320 x 240, and their first 25 at 1920 x 1080. */
+const scene *small_kitchen(void);
+const scene *large_kitchen(void);
+const scene *small_walk(void);
+const scene *large_walk(void);
 
 size_t pixel_count(const vh_frame *frame);
 

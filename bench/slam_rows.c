@@ -46,7 +46,7 @@ static void expect_view(const vh_frame *frame, const vh_raycast *view) {
 }
 
 static void slam(const row *r) {
-  const scene *recorded = r->needs_kitchen ? kitchen_walk() : room();
+  const scene *recorded = scene_of(r);
   const size_t count = recorded->frame_count, pixels = pixel_count(recorded->frames);
   job work = {r->voxel_mm / 1000.0,
               {count, on_host(array_of(recorded->frames, count, sizeof(vh_frame)))}};
@@ -78,7 +78,10 @@ static void slam(const row *r) {
   vh_grid_destroy(grid);
 }
 
-const row slam_rows[] = {{"slam.10mm", slam, KITCHEN(10)},
-                         {"more.slam.no_view.10mm", slam, .variant = NO_VIEW, KITCHEN(10)},
-                         {"more.slam.room.10mm", slam, .voxel_mm = 10},
-                         {0}};
+const row slam_rows[] = {
+    {"slam.10mm", slam, RECORDED(kitchen_walk, 10)},
+    {"more.slam.no_view.10mm", slam, .variant = NO_VIEW, RECORDED(kitchen_walk, 10)},
+    {"more.slam.320x240.10mm", slam, RECORDED(small_walk, 10)},
+    {"more.slam.1920x1080.10mm", slam, RECORDED(large_walk, 10)},
+    {"more.slam.room.10mm", slam, .voxel_mm = 10},
+    {0}};

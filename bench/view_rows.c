@@ -13,7 +13,10 @@ enum { FULL = 1, LENS = 4, DEVICE_POSE = 8 };
 #define BIN_MM 0.02
 #define QUERY_STRIDE 27 /* pixels, which leaves a million of the kitchen's */
 
-static const scene *scene_of(const row *r) { return r->needs_kitchen ? kitchen() : room(); }
+static void *output_array(const row *r, size_t bytes) {
+  return r->variant & HOST_IMAGES ? on_host(constant(0, bytes / sizeof(int32_t) + 1))
+                                  : device_array(bytes);
+}
 
 /* ---- Ray casts ---- */
 
@@ -56,7 +59,7 @@ static double error_quantile_mm(const quality *sums, double share) {
 static void judge(const row *r, const quality *sums) {
   const double median = error_quantile_mm(sums, 0.5), p90 = error_quantile_mm(sums, 0.9);
   const double hits = (double)sums->hits, hit_percent = 100 * hits / (double)sums->readings;
-  const double widening = r->needs_kitchen && r->voxel_mm == 10 ? 1 : 2;
+  const double widening = r->needs_kitchen && !r->scene && r->voxel_mm == 10 ? 1 : 2;
   fprintf(stderr,
           "%s: against the input depth, median %.2f mm, 90th percentile %.1f mm, %.2f%% of "
           "pixels hit\n",
@@ -73,10 +76,11 @@ static void raycast(const row *r) {
   vh_grid *grid = finished_grid(&work);
   const scene *input = scene_of(r);
   const size_t pixels = pixel_count(&input->frames[0]), full = r->variant & FULL ? 3 * pixels : 0;
-  vh_raycast view = {.struct_size = sizeof view, .depth_m = device_array(pixels * sizeof(float))};
+  vh_raycast view = {.struct_size = sizeof view,
+                     .depth_m = output_array(r, pixels * sizeof(float))};
   images cast = {host_allocate(pixels, sizeof(float))};
   if (full) {
-    view.normals = device_array(full * sizeof(float)), view.colors = device_array(full);
+    view.normals = output_array(r, full * sizeof(float)), view.colors = output_array(r, full);
     cast.normals = host_allocate(full, sizeof(float)), cast.colors = host_allocate(full, 1);
   }
   double *device_pose = device_array(sizeof(double[16]));
@@ -188,6 +192,11 @@ const row view_rows[] = {
     {"raycast.full.5mm", raycast, .variant = FULL, KITCHEN(5)},
     {"more.raycast.lens.10mm", raycast, .variant = FULL | LENS, KITCHEN(10)},
     {"more.raycast.device_pose.10mm", raycast, .variant = FULL | DEVICE_POSE, KITCHEN(10)},
+    {"more.raycast.host.10mm", raycast, .variant = FULL | HOST_IMAGES, KITCHEN(10)},
+    {"more.raycast.320x240.10mm", raycast, .variant = FULL, RECORDED(small_kitchen, 10)},
+    {"more.raycast.1920x1080.10mm", raycast, .variant = FULL, RECORDED(large_kitchen, 10)},
+    {"more.raycast.replica.10mm", raycast, .variant = FULL, RECORDED(replica, 10)},
+    {"more.raycast.tum.10mm", raycast, .variant = FULL, RECORDED(tum_desk, 10)},
     {"more.raycast.room.40mm", raycast, .variant = FULL, .voxel_mm = 40},
     {"more.query.distance.10mm", query, KITCHEN(10)},
     {"more.query.full.10mm", query, .variant = FULL, KITCHEN(10)},
