@@ -33,7 +33,7 @@ if(VOXHASH_HAS_CUDA)
   target_sources(voxhash_objects PRIVATE
     host/cuda/allocator.c host/cuda/backend.c host/cuda/diagnosis.c host/cuda/open.c
     host/cuda/queries.c host/cuda/crew.c host/cuda/transfer.c
-    kernels/cuda/align.cu
+    kernels/cuda/align.cu kernels/cuda/esdf.cu
     kernels/cuda/activate.cu kernels/cuda/find.cu kernels/cuda/fuse.cu kernels/cuda/mark.cu
     kernels/cuda/passes.cu kernels/cuda/primitives.cu kernels/cuda/raycast.cu
     kernels/cuda/sort.cu kernels/cuda/sorted.cu)
