@@ -62,9 +62,7 @@ static settings parse(char **argv) {
   for (char **argument = argv + 1; *argument; argument++) {
     if (strcmp(*argument, "--tsv") == 0) {
       chosen.tsv = true;
-    } else if (strcmp(*argument, "  --first-calls  time the first use of each part in this "
-                                 "process, and the second\n"
-                                 "  --list") == 0) {
+    } else if (strcmp(*argument, "--list") == 0) {
       chosen.list = true;
     } else if (strcmp(*argument, "--first-calls") == 0) {
       chosen.first_calls = true;

@@ -7,6 +7,7 @@ function(expect status message)
 endfunction()
 
 expect(0 "^$" --help)
+expect(0 "^$" --list)
 expect(2 "unknown argument" --fast)
 expect(2 "needs a value" --filter)
 expect(2 "whole number" --runs 0)
