@@ -4,7 +4,7 @@ add_library(voxhash_objects OBJECT
   host/device/device.c host/device/select.c
   host/memory/accounts.c host/memory/allocators.c host/memory/cache.c
   host/grid/camera.c host/grid/frame.c host/grid/fuse.c host/grid/grid.c host/grid/mesh.c
-  host/grid/raycast.c
+  host/grid/raycast.c host/grid/scan.c
   host/grid/rules.c host/cpu/raycast.c
   host/grid/blocks.c host/grid/file.c host/grid/merge.c host/grid/pieces.c
   host/grid/part.c host/grid/sums.c

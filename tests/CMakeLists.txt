@@ -11,9 +11,9 @@ if(VOXHASH_HAS_CUDA)
   target_compile_definitions(voxhash-tests PRIVATE VOXHASH_HAS_CUDA)
   target_link_libraries(voxhash-tests PRIVATE CUDA::cudart_static)
 endif()
-# The tracker's cases walk through voxhash-fuse's room, which needs no image library.
+# These cases use the room and the street of voxhash-fuse, which need no image library.
 set(room ${PROJECT_SOURCE_DIR}/examples/fuse)
-file(GLOB track_sources CONFIGURE_DEPENDS track/*.c)
+file(GLOB track_sources CONFIGURE_DEPENDS track/*.c scan/*.c)
 file(GLOB room_sources CONFIGURE_DEPENDS ${room}/room/*.c)
 target_sources(voxhash-tests PRIVATE ${track_sources} ${room_sources})
 set_source_files_properties(${track_sources} PROPERTIES INCLUDE_DIRECTORIES ${room})

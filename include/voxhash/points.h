@@ -38,8 +38,9 @@ typedef struct vh_scan {
  *   1. The points in each voxel are averaged into one.
  *   2. That becomes a patch of the plane that fits its neighbours, turned toward the sensor. It
  *      reaches 2 to 4 voxels along the plane, the more the sparser the points are, and the
- *      truncation, but 2 to 4 voxels, to either side. With no plane to fit it faces the sensor,
- *      except that a lone level line below the sensor is taken for ground, with the scan's z up.
+ *      truncation, but 2 to 4 voxels, to either side. Where no plane fits, points that lie level
+ *      below the sensor are taken for ground, with the scan's z as up. Others, such as a wire's or
+ *      a bush's, give a patch of 2 voxels that faces the sensor.
  *   3. A voxel that patches reach gains one sample: the mean of its distances from their planes,
  *      and of their colours, in which nearer patches weigh more.
  *

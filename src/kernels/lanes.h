@@ -34,6 +34,9 @@ VH_INLINE void vh_lanes_join(void) { VH_EITHER(__syncwarp(), (void)0); }
 
 VH_INLINE bool vh_lanes_any(bool mine) { return VH_EITHER(__any_sync(~0u, mine) != 0, mine); }
 
+/* A bit for each lane that says yes. */
+VH_INLINE uint32_t vh_lanes_vote(bool mine) { return VH_EITHER(__ballot_sync(~0u, mine), mine); }
+
 VH_INLINE uint64_t vh_lanes_sum(uint64_t mine) {
 #ifdef __CUDA_ARCH__
   VH_UNROLL

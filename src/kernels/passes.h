@@ -21,10 +21,11 @@
 #include "map/reduce.h"
 #include "map/survey.h"
 #include "map/values.h"
+#include "scan/splat.h"
 #include "track/verdict.h"
 
 /* X(name, job type, elements that are worth handing to a CPU thread) */
-#define VH_PASSES(X)                                                                               \
+#define VH_SCALAR_PASSES(X)                                                                        \
   X(release, vh_erasure, 4096)                                                                     \
   X(sweep, vh_store, 8192)                                                                         \
   X(wipe, vh_store, 65536)                                                                         \
@@ -73,6 +74,10 @@
   X(esdf_query, vh_probing, 1024)                                                                  \
   X(esdf_slice, vh_probing, 256)                                                                   \
   X(esdf_survey, vh_tile_survey, 65536)                                                            \
+  X(scan_open, vh_scan_opening, 1)                                                                 \
+  X(scan_moments, vh_scanning, 2048)                                                               \
+  X(scan_mark, vh_splatting, 2048)                                                                 \
+  X(scan_tidy, vh_scanning, 8192)                                                                  \
   X(track_intake, vh_intake, 4096)                                                                 \
   X(track_halve, vh_halving, 16384)                                                                \
   X(track_facets, vh_pyramids, 8192)                                                               \
@@ -87,6 +92,14 @@
   X(describe_pieces, vh_updating, 4096)                                                            \
   X(piece_write, vh_mesher, 32)                                                                    \
   X(settle_pieces, vh_updating, 16384)
+
+/* Those that a CPU also has in its wider instructions, for their inner loops or their fma. */
+#define VH_VECTOR_PASSES(X)                                                                        \
+  X(scan_bin, vh_scanning, 4096)                                                                   \
+  X(scan_fit, vh_scanning, 1024)                                                                   \
+  X(scan_splat, vh_splatting, 256)
+
+#define VH_PASSES(X) VH_SCALAR_PASSES(X) VH_VECTOR_PASSES(X)
 
 #define VH_PASS_ID(name, type, grain) VH_PASS_##name,
 typedef enum vh_pass { VH_PASSES(VH_PASS_ID) VH_PASS_COUNT } vh_pass;

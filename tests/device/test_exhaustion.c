@@ -68,6 +68,11 @@ static vh_status mesh_a_part(fixture *f) {
   return status;
 }
 
+static vh_status take_scan(fixture *f, vh_status (*take)(vh_grid *, const vh_scan *)) {
+  static const float points[] = {9, 0, 0, 0, 9, 0, 0, 0, 9};
+  return take(f->grid, SIZED(vh_scan, points, 3));
+}
+
 /* Every call that can allocate. A new one takes one line here. */
 #define CALLS(X)                                                                                   \
   X(buffer, vh_buffer_create(f->context, 100, &f->buffer))                                         \
@@ -96,11 +101,13 @@ static vh_status mesh_a_part(fixture *f) {
   X(clone, vh_map_clone(f->map, f->context, &f->new_map))                                          \
   X(save, vh_map_save(f->map, f->file.text))                                                       \
   X(load, vh_map_load(f->context, f->file.text, NULL, &f->new_map))                                \
-  X(grid_create,                                                                                   \
-    vh_grid_create(f->context, VOXEL_M,                                                            \
-                   SIZED(vh_grid_options, .capacity = 8, .fixed_capacity = true, .max_pixels = 9), \
-                   &f->new_grid))                                                                  \
+  X(grid_create, vh_grid_create(f->context, VOXEL_M,                                               \
+                                SIZED(vh_grid_options, .capacity = 8, .fixed_capacity = true,      \
+                                      .max_pixels = 9, .max_points = 9),                           \
+                                &f->new_grid))                                                     \
   X(fuse, vh_grid_fuse(f->grid, &f->frames[1]))                                                    \
+  X(fuse_scan, take_scan(f, vh_grid_fuse_scan))                                                    \
+  X(remove_scan, take_scan(f, vh_grid_remove_scan))                                                \
   X(grid_reserve, vh_grid_reserve(f->grid, 300))                                                   \
   X(raycast,                                                                                       \
     vh_grid_raycast(f->grid, SIZED(vh_raycast, f->frames[0].camera,                                \

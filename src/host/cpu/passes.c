@@ -2,14 +2,21 @@
 #include "cpu.h"
 
 /* The job is copied so that the compiler knows no store of the pass can change it. */
-#define DEFINE_LOOP(name, type, grain)                                                             \
-  static uint64_t loop_##name(const void *job, size_t begin, size_t end) {                         \
+#define DEFINE_BODY(name, type)                                                                    \
+  VH_INLINE uint64_t loop_##name##_body(const void *job, size_t begin, size_t end) {               \
     const type own = *(const type *)job;                                                           \
     uint64_t tally = 0;                                                                            \
     for (size_t i = begin; i < end; i++) tally += vh_pass_##name(&own, i);                         \
     return tally;                                                                                  \
   }
-VH_PASSES(DEFINE_LOOP)
+#define DEFINE_SCALAR_LOOP(name, type, grain)                                                      \
+  DEFINE_BODY(name, type)                                                                          \
+  static uint64_t loop_##name(const void *job, size_t begin, size_t end) {                         \
+    return loop_##name##_body(job, begin, end);                                                    \
+  }
+#define DEFINE_VECTOR_LOOP(name, type, grain) DEFINE_BODY(name, type) VH_VECTORISED(loop_##name)
+VH_SCALAR_PASSES(DEFINE_SCALAR_LOOP)
+VH_VECTOR_PASSES(DEFINE_VECTOR_LOOP)
 
 void vh_cpu_run(vh_call *call, vh_pass pass, const void *job, vh_launch launch) {
 #define LOOP_ENTRY(name, type, grain) {loop_##name, grain},

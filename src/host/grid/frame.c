@@ -43,13 +43,18 @@ static vh_status check_reach(const vh_grid *grid, double max_depth_m, const vh_l
   return VH_OK;
 }
 
-static vh_status check_stride(size_t *stride, size_t row_bytes, size_t alignment,
-                              const char *name) {
+vh_status vh_stride_check(size_t *stride, size_t item_bytes, size_t alignment, const char *name) {
   const size_t most = (size_t)1 << 30;
-  if (!*stride) *stride = row_bytes;
-  VH_REQUIRE(*stride >= row_bytes && *stride <= most && *stride % alignment == 0,
-             "`%s` is %zu; give a multiple of %zu from %zu, the bytes in a row, to %zu", name,
-             *stride, alignment, row_bytes, most);
+  if (!*stride) *stride = item_bytes;
+  VH_REQUIRE(*stride >= item_bytes && *stride <= most && *stride % alignment == 0,
+             "`%s` is %zu; give a multiple of %zu from %zu, the packed size, to %zu", name, *stride,
+             alignment, item_bytes, most);
+  return VH_OK;
+}
+
+vh_status vh_color_type_check(vh_color_type type) {
+  VH_REQUIRE((unsigned)type <= VH_COLOR_BGRA8, "`color_type` is %d, which is no vh_color_type",
+             type);
   return VH_OK;
 }
 
@@ -87,8 +92,9 @@ static vh_status check_color(const vh_grid *grid, vh_frame *frame, vh_images *im
           (float)(i % 4 == 3 ? pose[i] / grid->voxel_size_m : pose[i]);
     images->color_is_apart = images->color != NULL;
   }
-  VH_TRY(check_stride(&frame->color_stride_bytes,
-                      (size_t)camera->width * (size_t)images->color_step, 1, "color_stride_bytes"));
+  VH_TRY(vh_stride_check(&frame->color_stride_bytes,
+                         (size_t)camera->width * (size_t)images->color_step, 1,
+                         "color_stride_bytes"));
   images->color_stride = frame->color_stride_bytes;
   return VH_OK;
 }
@@ -105,8 +111,7 @@ vh_status vh_frame_check(const vh_grid *grid, vh_frame *frame, vh_optics *optics
   VH_REQUIRE(frame->world_from_camera, "the frame's `world_from_camera` is NULL");
   VH_REQUIRE((unsigned)frame->depth_type <= VH_DEPTH_FLOAT32,
              "`depth_type` is %d, which is no vh_depth_type", frame->depth_type);
-  VH_REQUIRE((unsigned)frame->color_type <= VH_COLOR_BGRA8,
-             "`color_type` is %d, which is no vh_color_type", frame->color_type);
+  VH_TRY(vh_color_type_check(frame->color_type));
 
   const bool is_float = frame->depth_type == VH_DEPTH_FLOAT32;
   const size_t depth_step = is_float ? 4 : 2,
@@ -118,9 +123,10 @@ vh_status vh_frame_check(const vh_grid *grid, vh_frame *frame, vh_optics *optics
              frame->depth_units_per_m);
   VH_REQUIRE(frame->max_depth_m > 0 && frame->max_depth_m <= DBL_MAX,
              "`max_depth_m` is %g; give a positive, finite length", frame->max_depth_m);
-  VH_TRY(check_stride(&frame->depth_stride_bytes, width * depth_step, depth_step,
-                      "depth_stride_bytes"));
-  if (frame->mask) VH_TRY(check_stride(&frame->mask_stride_bytes, width, 1, "mask_stride_bytes"));
+  VH_TRY(vh_stride_check(&frame->depth_stride_bytes, width * depth_step, depth_step,
+                         "depth_stride_bytes"));
+  if (frame->mask)
+    VH_TRY(vh_stride_check(&frame->mask_stride_bytes, width, 1, "mask_stride_bytes"));
   *optics = (vh_optics){frame->camera, grid->voxel_size_m, {0}};
   VH_TRY(check_reach(grid, frame->max_depth_m, &lens, optics));
 

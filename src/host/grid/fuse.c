@@ -126,8 +126,7 @@ bool vh_grid_integrate(vh_call *call, vh_grid *grid, vh_fusion *job) {
 }
 
 static bool try_apply(vh_call *call, vh_grid *grid, const vh_posed_shot *shots, size_t count) {
-  vh_fusion job = {.band = (float)grid->options.truncation_voxels};
-  job.levels_per_voxel = VH_DISTANCE_LEVELS / job.band;
+  vh_fusion job = {.round = VH_ROUND_ALONE};
   vh_grid_attach(grid, &job);
   size_t done = mark_first(call, &job, shots, count);
   if (!vh_grid_integrate(call, grid, &job)) return false;

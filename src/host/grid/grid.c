@@ -43,6 +43,8 @@ void vh_grid_attach(const vh_grid *grid, vh_fusion *job) {
   job->map = grid->map->storage.store;
   job->shapes = vh_map_values(grid->map, 0);
   job->tints = vh_map_values(grid->map, 1);
+  job->band = (float)grid->options.truncation_voxels;
+  job->levels_per_voxel = VH_DISTANCE_LEVELS / job->band;
   job->state = grid->state.data;
   job->changed = grid->changed.data;
   job->pixels = grid->pixels.data;
@@ -115,6 +117,8 @@ vh_status vh_grid_complete_options(double voxel_size_m, vh_grid_options *options
              options->truncation_voxels);
   VH_REQUIRE(options->max_pixels <= most_pixels, "`max_pixels` is %zu; the most is %zu",
              options->max_pixels, most_pixels);
+  VH_REQUIRE(options->max_points <= VH_MAX_SCAN_POINTS, "`max_points` is %zu; the most is %d",
+             options->max_points, VH_MAX_SCAN_POINTS);
   return VH_OK;
 }
 
@@ -126,6 +130,7 @@ static void delete_grid(vh_call *call, vh_grid *grid) {
   vh_call_release(call, &grid->changed);
   vh_call_release(call, &grid->log.stamps);
   vh_call_release(call, &grid->pieces.buffer);
+  vh_scan_scratch_destroy(call, &grid->scans);
   vh_map_delete(call, grid->map);
   free(grid);
 }
@@ -159,6 +164,7 @@ vh_status vh_grid_create(vh_context *context, double voxel_size_m, const vh_grid
   if (given.fixed_capacity)
     made->pixels = vh_call_allocate(&call, given.max_pixels * sizeof(vh_pixel));
   if (given.fixed_capacity) made->casting = vh_call_allocate(&call, sizeof(vh_cast_state));
+  if (given.fixed_capacity) vh_scan_scratch_create(&call, &made->scans, given.max_points);
   if (vh_call_ok(&call))
     *grid = made;
   else
@@ -203,7 +209,8 @@ vh_status vh_grid_get_stats(const vh_grid *grid, vh_grid_stats *stats) {
   vh_grid_stats ours = {.capacity = vh_map_capacity(grid->map),
                         .bytes = vh_map_bytes(grid->map) + grid->state.bytes + grid->lists.bytes +
                                  grid->pixels.bytes + grid->casting.bytes + grid->changed.bytes +
-                                 grid->log.stamps.bytes + grid->pieces.buffer.bytes};
+                                 grid->log.stamps.bytes + grid->pieces.buffer.bytes +
+                                 vh_scan_scratch_bytes(&grid->scans)};
   vh_call call;
   vh_call_begin(&call, grid->map->context);
   ours.blocks = vh_map_census(&call, grid->map).size;

@@ -5,6 +5,7 @@
 #include <voxhash/grid.h>
 
 #include "host/map/map.h"
+#include "scan.h"
 
 /* What mesh updates keep from one to the next; all zero before the first. */
 typedef struct vh_piece_record {
@@ -35,6 +36,7 @@ struct vh_grid {
   vh_buffer changed; /* see vh_blocks */
   vh_change_log log;
   vh_piece_record pieces;
+  vh_scan_scratch scans;
   vh_buffer casting; /* a vh_cast_state */
   vh_former_storage former;
 };
@@ -56,6 +58,10 @@ void vh_grid_resize(vh_call *call, vh_grid *grid, size_t capacity);
  * to the first storage if the call has failed. */
 void vh_grid_grow(vh_call *call, vh_grid *grid, size_t capacity);
 void vh_grid_end_growth(vh_call *call, vh_grid *grid);
+
+/* Fills in the default stride of items that have `item_bytes`. */
+vh_status vh_stride_check(size_t *stride, size_t item_bytes, size_t alignment, const char *name);
+vh_status vh_color_type_check(vh_color_type type);
 
 /* `name` is for messages: "camera", or which one. */
 vh_status vh_camera_check(const vh_camera *camera, const char *name, vh_lens *lens);

@@ -91,19 +91,22 @@ VH_INLINE uint32_t *vh_shots_reaching(const vh_fusion *job, uint32_t block) {
   return job->reaching + row * VH_SHOT_WORDS;
 }
 
+/* Lists a block, once for the batch, and returns it as a vh_visit has it. Returns VH_NONE if it is
+ * absent and may not be new, or if the batch is lost. */
+VH_INLINE uint32_t vh_list_key(const vh_fusion *job, vh_key key, bool may_be_new) {
+  const uint32_t index = (uint32_t)vh_table_find(&job->map.table, vh_block_shape(), key);
+  if (index == VH_NONE) /* which the flag leaves as it is */
+    return VH_NEW_BLOCK | (may_be_new ? vh_enlist(job, vh_name_of(key)) : VH_NONE);
+  if (!vh_atomic_exchange(&job->is_listed[index], 1)) vh_list_block(job, index, index);
+  return index;
+}
+
 /* Lists a block for shot `number` of the group. Returns false if the batch is lost. */
 VH_INLINE bool vh_gather_block(const vh_fusion *job, const vh_shot *shot, uint32_t number,
                                uint32_t position) {
-  const vh_key key = vh_lattice_key(&shot->view, position);
-  uint32_t block = (uint32_t)vh_table_find(&job->map.table, vh_block_shape(), key);
-  if (block != VH_NONE) {
-    if (!vh_atomic_exchange(&job->is_listed[block], 1)) vh_list_block(job, block, block);
-  } else {
-    if (shot->action == VH_ACTION_REMOVE) return true;
-    const uint32_t slot = vh_enlist(job, vh_name_of(key));
-    if (slot == VH_NONE) return false;
-    block = VH_NEW_BLOCK | slot;
-  }
+  const bool removes = shot->action == VH_ACTION_REMOVE;
+  const uint32_t block = vh_list_key(job, vh_lattice_key(&shot->view, position), !removes);
+  if (block == VH_NONE) return removes;
   vh_bit_set(vh_shots_reaching(job, block), job->first_shot + number);
   return true;
 }
