@@ -5,8 +5,8 @@
 #include "cluster/spread.h"
 #include "input/diagnosis.h"
 #include "job.h"
+#include "output/formats.h"
 #include "output/grid_file.h"
-#include "output/ply.h"
 #include "output/preview.h"
 #include "output/slice.h"
 
@@ -134,7 +134,7 @@ static bool check_grid(const fuse_job *job, failure *why) {
 }
 
 static bool check_mesh(const fuse_job *job, failure *why) {
-  if (job->summary.triangles) return true;
+  if (job->summary.vertices) return true;
   if (job->options->min_views > 1)
     return FAIL(why, "the mesh would be empty: no surface was seen by %d frames; lower --min-views",
                 job->options->min_views);
@@ -160,7 +160,8 @@ static bool write_surface(fuse_job *job, failure *why) {
   if (!options->output && !options->preview) return true;
   console_status("meshing");
   const vh_mesh_options mesh_options = {.struct_size = sizeof mesh_options,
-                                        .min_views = options->min_views};
+                                        .min_views = options->min_views,
+                                        .points_only = options->points};
   if (!fetch_halo(job, why) || !join_mesh(job->grid, &mesh_options, job->regions, &job->mesh, why))
     return false;
   job->summary.vertices = job->mesh.vertex_count;
@@ -169,7 +170,9 @@ static bool write_surface(fuse_job *job, failure *why) {
   if (!check_mesh(job, why)) return false;
 
   console_status("writing");
-  if (options->output && !save_ply(options->output, &job->mesh, why)) return false;
+  if (options->output &&
+      !save_mesh(options->output, mesh_format_of(options->output), &job->mesh, why))
+    return false;
   if (options->preview && !save_preview(options->preview, job->grid, job->regions,
                                         options->min_views, &job->mesh, &job->path, why))
     return false;

@@ -20,8 +20,9 @@ typedef struct option {
 
 static const option table[] = {
     {"Output"},
-    {"--output", "FILE", "the mesh, as binary PLY", FIELD(output), parse_mesh_path,
-     "the name of a PLY file", .is_output = true, .alias = "-o"},
+    {"--output", "FILE", "the mesh, as .ply, .obj or .glb (binary glTF)", FIELD(output),
+     parse_mesh_path, "the name of a .ply, .obj or .glb file", .is_output = true, .alias = "-o"},
+    {"--points", NULL, "write the surface as points, without triangles", FIELD(points)},
     {"--preview", "FILE", "a shaded view of the result, as PNG", FIELD(preview), parse_png_path,
      "the name of a PNG file", .is_output = true},
     {"--trajectory", "FILE", "the pose of each fused frame, in TUM's format", FIELD(trajectory),
@@ -199,6 +200,8 @@ static bool check_combination(const fuse_options *options, failure *why) {
                      "frames; name a folder, or give --depth DIR");
   if (options->input.rooms && input_name(options))
     return FAIL(why, "--rooms makes its own frames; leave out either it or the folder");
+  if (options->points && !options->output)
+    return FAIL(why, "--points changes what -o writes; name the file with -o FILE.ply");
   if (!has_frames(options) && (input->track || options->trajectory || input->frames.step))
     return FAIL(why,
                 "--track, --trajectory and --frames need frames; with --load, name their folder");

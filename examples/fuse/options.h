@@ -31,7 +31,7 @@ typedef struct fuse_options {
   int min_views;
   slice_options slice;
   device_choice device;
-  bool json, quiet, help, version;
+  bool points, json, quiet, help, version;
 } fuse_options;
 
 /** The options point into `argv`. */

@@ -3,6 +3,7 @@
 #include "base/system.h"
 #include "input/intrinsics.h"
 #include "options.h"
+#include "output/formats.h"
 #include "room/building.h"
 
 #include <ctype.h>
@@ -17,11 +18,7 @@ bool parse_path(const char *text, void *field) {
 }
 
 bool parse_mesh_path(const char *text, void *field) {
-  /* PLY under one of these names would only puzzle the program that opens it. */
-  static const char *const other_formats[] = {".obj", ".stl", ".off", ".glb", ".gltf"};
-  for (size_t i = 0; i < sizeof other_formats / sizeof *other_formats; i++)
-    if (has_suffix(text, other_formats[i])) return false;
-  return parse_path(text, field);
+  return mesh_format_of(text) && parse_path(text, field);
 }
 
 bool parse_png_path(const char *text, void *field) {

@@ -34,7 +34,7 @@ Test(usage, a_bad_value_is_named_with_its_option) {
                                          {"--device", "gpu"},
                                          {"--device", "cuda:"},
                                          {"--device", "cuda:-1"},
-                                         {"--output", "mesh.OBJ"},
+                                         {"--output", "mesh.STL"},
                                          {"-o", ""}};
   for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
     expect_refusal(format("-o out.ply %s '%s'", cases[i][0], cases[i][1]), 2, cases[i][0],

@@ -10,8 +10,9 @@ typedef struct joined_mesh {
   record_runs vertices, triangles;     /**< of `own` */
   size_t vertex_count, triangle_count; /**< of the whole */
   bool has_color;
-  vh_mesh_part *part; /**< what holds `own` among several ranks */
-  vh_mesh *whole;     /**< and in a lone process */
+  float low[3], high[3]; /**< set only for the header of a format that needs them */
+  vh_mesh_part *part;    /**< what holds `own` among several ranks */
+  vh_mesh *whole;        /**< and in a lone process */
 } joined_mesh;
 
 /** Together, on grids that hold their regions and halos. Free the mesh also after a failure. */

@@ -50,7 +50,9 @@ static bool write_file(FILE *file, const void *contents) {
 }
 
 bool save_mesh(const char *path, const mesh_format *format, const joined_mesh *mesh, failure *why) {
-  writing task = {format, mesh}, *const contents = &task;
+  joined_mesh bounded = *mesh;
+  if (format->needs_bounds) mesh_bounds(mesh, bounded.low, bounded.high);
+  writing task = {format, &bounded}, *const contents = &task;
   const bool ok = own_rank() || write_output(path, write_file, &contents, why);
   while (rank_count() > 1 && next_section(&task)) pass_section(&task, NULL);
   return all_succeeded(ok, why);

@@ -20,6 +20,7 @@ typedef struct mesh_format {
   /** Only rank 0 calls it, so it reads no arrays. On failure it leaves the cause in errno. */
   bool (*write_header)(FILE *file, const joined_mesh *mesh);
   mesh_section sections[MAX_SECTIONS]; /**< up to the first without `put` */
+  bool needs_bounds;
 } mesh_format;
 
 /** Together. An existing file is replaced only by a complete one. */

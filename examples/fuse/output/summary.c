@@ -90,7 +90,9 @@ static void print_text(FILE *to, const fuse_options *options, const run_summary 
           1000 * summary->voxel_size_m);
   if (options->load) fprintf(to, "        loaded from %s\n", options->load);
   if (options->save) fprintf(to, "        saved in %s\n", options->save);
-  if (options->output)
+  if (options->points)
+    fprintf(to, "Points  %zu in %s\n", summary->vertices, options->output);
+  else if (options->output)
     fprintf(to, "Mesh    %zu vertices and %zu triangles in %s\n", summary->vertices,
             summary->triangles, options->output);
   if (options->preview) fprintf(to, "Preview %s\n", options->preview);
