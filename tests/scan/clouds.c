@@ -16,14 +16,14 @@ void cloud_set(cloud *c, size_t number, vec point) {
 
 void cloud_free(cloud *c) { free(c->points), free(c->colors); }
 
-cloud street_cloud(lidar sensor, int step) {
-  cloud c = cloud_create((size_t)sensor.beams * (size_t)sensor.columns);
-  street_pose(step, c.from.m);
-  c.count = street_scan(sensor, c.from.m, c.points);
+cloud street_cloud(lidar scanner, int number) {
+  cloud c = cloud_create((size_t)scanner.beams * (size_t)scanner.columns);
+  street_pose(number, c.from.m);
+  c.count = street_scan(scanner, c.from.m, c.points);
   return c;
 }
 
-cloud small_cloud(int step) { return street_cloud((lidar){12, 150, 0.02}, step); }
+cloud small_cloud(int number) { return street_cloud((lidar){12, 150, 0.02}, number); }
 
 vh_scan scan_of(const cloud *c) {
   return (vh_scan){.struct_size = sizeof(vh_scan),

@@ -21,9 +21,9 @@ cloud cloud_create(size_t count);
 void cloud_set(cloud *c, size_t number, vec point);
 void cloud_free(cloud *c);
 
-cloud street_cloud(lidar sensor, int step);
+cloud street_cloud(lidar scanner, int number);
 /* A short one, for tests of anything but the surface. */
-cloud small_cloud(int step);
+cloud small_cloud(int number);
 
 vh_scan scan_of(const cloud *c);
 /* The same with its arrays and its pose where the stage puts them. */

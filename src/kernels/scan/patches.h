@@ -234,12 +234,12 @@ VH_INLINE float vh_fit_patch(const vh_scanning *job, vh_patch *patch) {
   const float range = sqrtf(vh_dot(normal, normal));
   const bool is_below = vh_dot(normal, sensor->up) > 0.01f * range;
   const bool is_plane = spread == VH_SPREAD_PLANE;
-  const bool is_ground = !is_plane && is_below && vh_is_level(&shape, sensor->up);
+  const bool is_ground = is_below && vh_is_level(&shape, sensor->up);
   /* Where rays graze the ground, a small error in its slope must not turn it over. */
-  const float lift = is_plane && is_below ? 0.25f * range : 0;
+  const float lift = is_ground ? 0.1f * range : 0;
   VH_UNROLL
   for (int a = 0; a < 3; a++)
-    normal[a] = is_ground ? sensor->up[a] : normal[a] + lift * sensor->up[a];
+    normal[a] = is_ground && !is_plane ? sensor->up[a] : normal[a] + lift * sensor->up[a];
   vh_turn_to_normal(&shape, is_plane ? 0.0005f : 0.03f, normal);
   if (is_plane || is_ground) return VH_LEAST_RADIUS + (float)(scale - 1);
   patch->color |= VH_GUESSED;
