@@ -5,9 +5,8 @@ endif()
 find_library(CRITERION_LIBRARY criterion REQUIRED)
 find_path(CRITERION_INCLUDE_DIR criterion/criterion.h REQUIRED)
 
-add_executable(voxhash-program-tests
-  files.c program.c samples.c
-  test_bad_input.c test_layout.c test_output.c test_results.c test_slam.c test_slice.c test_usage.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_executable(voxhash-program-tests ${sources})
 target_include_directories(voxhash-program-tests SYSTEM PRIVATE ${CRITERION_INCLUDE_DIR})
 target_link_libraries(voxhash-program-tests
   PRIVATE voxhash_recordings PNG::PNG JPEG::JPEG ${CRITERION_LIBRARY} m)

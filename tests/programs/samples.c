@@ -13,31 +13,41 @@ const char *frame_path(const char *folder, int number, const char *kind) {
 }
 
 void write_png(const char *path, int width, int height, uint32_t png_format, const void *pixels) {
-  png_image png = {
-      .version = PNG_IMAGE_VERSION, .width = width, .height = height, .format = png_format};
+  png_image png = {.version = PNG_IMAGE_VERSION,
+                   .width = width,
+                   .height = height,
+                   .format = png_format,
+                   .flags = PNG_IMAGE_FLAG_FAST};
   cr_assert(png_image_write_to_file(&png, path, 0, pixels, 0, NULL), "%s: %s", path, png.message);
 }
 
-void write_jpeg(const char *path, const uint8_t *rgb) {
+void write_sized_jpeg(const char *path, int width, int height, const uint8_t *rgb) {
   FILE *file = fopen(path, "wb");
   cr_assert(file, "cannot write %s", path);
   struct jpeg_error_mgr errors;
   struct jpeg_compress_struct jpeg = {.err = jpeg_std_error(&errors)};
   jpeg_create_compress(&jpeg);
   jpeg_stdio_dest(&jpeg, file);
-  jpeg.image_width = SAMPLE_WIDTH;
-  jpeg.image_height = SAMPLE_HEIGHT;
+  jpeg.image_width = width;
+  jpeg.image_height = height;
   jpeg.input_components = 3;
   jpeg.in_color_space = JCS_RGB;
   jpeg_set_defaults(&jpeg);
+  jpeg_set_quality(&jpeg, 95, TRUE);
+  jpeg.comp_info[0].h_samp_factor = jpeg.comp_info[0].v_samp_factor =
+      1; /* keeps small details' colour */
   jpeg_start_compress(&jpeg, TRUE);
-  for (size_t y = 0; y < SAMPLE_HEIGHT; y++) {
-    JSAMPROW row = (JSAMPROW)rgb + y * 3 * SAMPLE_WIDTH;
+  for (size_t y = 0; y < (size_t)height; y++) {
+    JSAMPROW row = (JSAMPROW)rgb + y * 3 * width;
     jpeg_write_scanlines(&jpeg, &row, 1);
   }
   jpeg_finish_compress(&jpeg);
   jpeg_destroy_compress(&jpeg);
   fclose(file);
+}
+
+void write_jpeg(const char *path, const uint8_t *rgb) {
+  write_sized_jpeg(path, SAMPLE_WIDTH, SAMPLE_HEIGHT, rgb);
 }
 
 void write_flat_depth(const char *path, uint16_t depth_mm) {

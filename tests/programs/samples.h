@@ -14,6 +14,7 @@ const char *frame_path(const char *folder, int number, const char *kind);
 
 /** @param png_format  PNG_FORMAT_LINEAR_Y for 16-bit depth, PNG_FORMAT_RGB, and so on */
 void write_png(const char *path, int width, int height, uint32_t png_format, const void *pixels);
+void write_sized_jpeg(const char *path, int width, int height, const uint8_t *rgb);
 
 /** Of the samples' size. */
 void write_jpeg(const char *path, const uint8_t *rgb);

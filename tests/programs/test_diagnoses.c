@@ -1,0 +1,108 @@
+/* What would give an empty or smeared mesh stops the run, and the option that it names cures it. */
+#include "program.h"
+#include "recordings.h"
+#include "samples.h"
+
+PROGRAM_SUITE(diagnoses);
+
+static void expect_stop(const char *options, const char *cause, const char *cure) {
+  const size_t entries = count_entries(".");
+  expect_refusal(format(SAMPLE "-o new.ply %s", options), 1, cause, cure);
+  cr_expect_eq(count_entries("."), entries);
+}
+
+Test(diagnoses, an_unknown_layout) {
+  write_loose();
+  expect_stop("", "no frames found in any known layout", "--depth DIR");
+}
+
+Test(diagnoses, a_depth_scale_that_puts_the_scene_out_of_range) {
+  write_seven_scenes();
+  expect_stop("--depth-scale 1", "beyond the range of 4 m", "--depth-scale");
+  expect_stop("--depth-scale 1e6", "mm of the camera", "--depth-scale");
+  expect_stop("--max-depth 0.2", "beyond the range of 0.2 m", "--max-depth");
+
+  /* One frame in range is a good recording, be it the last. */
+  const uint64_t last = fuse_hash(SAMPLE "--frames 3");
+  for (int i = 0; i < 3; i++) write_flat_depth(frame_path("in", i, "depth.png"), 9000);
+  cr_expect_eq(fuse_hash(SAMPLE), last);
+}
+
+Test(diagnoses, intrinsics_that_do_not_fit_the_image) {
+  static const char *const misfits[] = {"525,525,319.5,239.5", "36,36,23.5,17.5", "0.75,1,0.5,0.5",
+                                        "2,2,47.5,35.5", "72,72,0,35.5"};
+  write_redwood();
+  const uint64_t right = fuse_hash(SAMPLE);
+  for (int i = 0; i < 5; i++)
+    expect_stop(format("--intrinsics %s", misfits[i]), "is 96 x 72", "--intrinsics fx,fy,cx,cy");
+  fuse(SAMPLE "-o out.ply --frames 0 --intrinsics 72,72,20,35.5"); /* a crop */
+  fuse(SAMPLE "-o out.ply --intrinsics 36,36,23.5,17.5 --no-checks");
+
+  write_text("in/sensor.json",
+             "{\"w\": 100, \"h\": 72, \"fx\": 72, \"fy\": 72, \"cx\": 49.5, \"cy\": 35.5}");
+  expect_stop("", "for 100 x 72 from in/sensor.json", "--intrinsics");
+  remove_file("in/sensor.json");
+  expect_stop("", "PrimeSense default", "--intrinsics");
+  cr_expect_eq(fuse_hash(format(SAMPLE "--intrinsics %s", sample_intrinsics())), right);
+}
+
+Test(diagnoses, counts_that_differ_where_files_pair_by_position) {
+  write_redwood();
+  write_poses("in/trajectory.log", REDWOOD_LOG, FRAMES + 1, false);
+  expect_stop("", "trajectory.log: holds 5 poses for 4 frames", "--poses");
+  fuse(SAMPLE "-o out.ply --track");
+  write_poses("poses.txt", TIMED_QUATERNION, FRAMES - 1, false);
+  expect_stop("--poses poses.txt", "poses.txt: holds 3 poses for 4 frames", "--track");
+  remove_file("in/color/00002.png");
+  expect_stop("--track", "color: holds 3 images for 4 frames", "--color");
+}
+
+/* Peers give garbage for them in silence. */
+Test(diagnoses, poses_in_the_other_direction) {
+  write_redwood();
+  expect_stop("--invert-poses", "other direction", "leave out --invert-poses");
+  write_poses("in/trajectory.log", REDWOOD_LOG, FRAMES, true);
+  expect_stop("", "trajectory.log: the poses run in the other direction", "add --invert-poses");
+  fuse(SAMPLE "-o out.ply --no-checks");
+  fuse(SAMPLE "-o out.ply --invert-poses");
+  expect_room();
+}
+
+/* From one frame to the next it moves too little to tell. */
+Test(diagnoses, a_slow_camera_is_judged_over_wider_gaps) {
+  make_folder("in"), make_folder("in/depth");
+  write_text("in/intrinsics.txt", "80 80 47.5 35.5");
+  for (int i = 0; i < 20; i++) {
+    write_flat_depth(format("in/depth/%d.png", i), (uint16_t)(1510 - i));
+    append("in/poses.txt", "0 0 %g 0 0 0 1\n", -0.001 * i);
+  }
+  expect_stop("", "differ by 8 mm", "add --invert-poses");
+  fuse(SAMPLE "-o out.ply --invert-poses");
+}
+
+Test(diagnoses, views_that_fit_both_ways_or_neither_raise_no_alarm) {
+  write_wall();
+  write_flat_depth(frame_path("in", 1, "depth.png"), 1510);
+  write_text(frame_path("in", 1, "pose.txt"), "1 0 0 0.3  0 1 0 0  0 0 1 0.0002  0 0 0 1");
+  fuse(SAMPLE "-o out.ply");
+  move_file("in", "wall");
+  write_sample(12);
+  for (int step = 1; step <= 6; step++) fuse(format(SAMPLE "-o out.ply --frames ::%d", step));
+}
+
+Test(diagnoses, a_mesh_that_would_be_empty) {
+  write_wall();
+  expect_stop("--min-views 2", "would be empty", "--min-views");
+  expect_stop("--voxel 2", "would be empty", "--voxel");
+  write_flat_depth(frame_path("in", 0, "depth.png"), 0);
+  expect_stop("--save new.vhg", "would be empty", "--depth-scale");
+  write_text(frame_path("in", 0, "pose.txt"), "nan");
+  expect_stop("", "finite pose", "--track");
+}
+
+Test(diagnoses, a_scene_beyond_the_limits_is_refused_before_any_frame_is_fused) {
+  write_seven_scenes();
+  write_text(frame_path("in", 1, "color.png"), "this would be named first");
+  write_text(frame_path("in", 3, "pose.txt"), "1 0 0 1e9  0 1 0 0  0 0 1 0  0 0 0 1");
+  expect_stop("", "frame-000003.pose.txt", "origin");
+}
