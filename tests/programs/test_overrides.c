@@ -97,6 +97,15 @@ Test(overrides, each_replaces_a_part_of_a_layout_even_a_damaged_one) {
   cr_expect_eq(fuse_hash("reference --device cpu --voxel 0.04 --poses loose/path.txt"), expected);
 }
 
+Test(overrides, poses_may_be_those_of_the_frames_that_are_present) {
+  write_seven_scenes();
+  const uint64_t expected = fuse_hash(SAMPLE);
+  move_frame(3, "in/frame-9");
+  write_text("in/frame-5.pose.txt", IDENTITY_POSE);
+  write_poses("poses.txt", LINE_4X4, FRAMES, false);
+  cr_expect_eq(fuse_hash(SAMPLE "--poses poses.txt"), expected);
+}
+
 Test(overrides, frames_are_chosen_by_position_with_the_last_included) {
   static const struct {
     const char *range;

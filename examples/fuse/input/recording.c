@@ -32,17 +32,10 @@ static void finish_pose(listed_frame *frame, bool invert) {
   if (mount[15] != 0) pose_multiply(frame->world_from_camera, mount, frame->world_from_camera);
 }
 
-static const char *absent_file(const listed_frame *frame) {
-  if (frame->absent || frame->sensor->read) return frame->absent;
-  if (!path_exists(frame->path)) return frame->path;
-  return frame->color_path && !path_exists(frame->color_path) ? frame->color_path : NULL;
-}
-
 static bool consider(recording *source, listed_frame *frame, failure *why) {
   skipped_frames *skipped = &source->skipped;
-  const char *absent = absent_file(frame);
-  if (absent) {
-    if (!skipped->without_file++) skipped->first_absent_file = absent;
+  if (frame->absent) {
+    if (!skipped->without_file++) skipped->first_absent_file = frame->absent;
   } else if (frame->pose == POSE_KNOWN || source->is_tracked) {
     if (frame->pose == POSE_KNOWN) finish_pose(frame, source->list.options->invert_poses);
     source->list.has_color |= frame->color_path != NULL;

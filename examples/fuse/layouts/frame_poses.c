@@ -43,11 +43,16 @@ static bool check_count(const frame_list *list, const char *path, size_t poses, 
 
 static bool pair_by_position(frame_list *list, const char *path, const pose_list *poses,
                              failure *why) {
-  if (!check_count(list, path, poses->count, why)) return false;
+  /* A list may name far more frames than were copied, and the poses be of those alone. */
+  size_t present = 0;
+  for (size_t i = 0; i < list->count; i++) present += !list->frames[i].absent;
+  if (poses->count != present && !check_count(list, path, poses->count, why)) return false;
+  const listed_pose *next = poses->poses;
   for (size_t i = 0; i < list->count; i++) {
     listed_frame *frame = &list->frames[i];
-    memcpy(frame->world_from_camera, poses->poses[i].matrix, sizeof frame->world_from_camera);
-    settle_pose(frame, path, poses->poses[i].line, true);
+    if (frame->absent && poses->count == present) continue;
+    memcpy(frame->world_from_camera, next->matrix, sizeof frame->world_from_camera);
+    settle_pose(frame, path, next++->line, true);
   }
   return true;
 }

@@ -87,14 +87,25 @@ static bool override_images(frame_list *list, failure *why) {
                                  (!color || pair_images(list, color, COLOR_IMAGES, true, why)));
 }
 
+static void find_absent_images(frame_list *list) {
+  for (size_t i = 0; i < list->count; i++) {
+    listed_frame *frame = &list->frames[i];
+    if (frame->absent || frame->sensor->read) continue;
+    if (frame->color_path && !path_exists(frame->color_path)) frame->absent = frame->color_path;
+    if (!path_exists(frame->path)) frame->absent = frame->path;
+  }
+}
+
 const layout *list_frames(frame_list *list, failure *why) {
   folder top;
   const bool is_open = folder_open(&top, list->options->folder, why);
   const layout *chosen = is_open ? choose_layout(&top, list->options, why) : NULL;
-  const bool ok = chosen && chosen->list(&top, list, why) &&
-                  (list->count || FAIL(why, "%s: no frames found, though it is laid out as %s",
-                                       top.path, chosen->name)) &&
-                  override_images(list, why) && override_poses(list, why);
+  bool ok = chosen && chosen->list(&top, list, why) &&
+            (list->count || FAIL(why, "%s: no frames found, though it is laid out as %s", top.path,
+                                 chosen->name)) &&
+            override_images(list, why);
+  if (ok) find_absent_images(list);
+  ok = ok && override_poses(list, why);
   folder_close(&top);
   return ok ? chosen : NULL;
 }
