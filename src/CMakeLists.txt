@@ -10,6 +10,9 @@ add_library(voxhash_objects OBJECT
   host/grid/part.c host/grid/sums.c
   host/grid/import.c host/grid/resample.c
   host/esdf/esdf.c host/esdf/update.c host/grid/changes.c host/cpu/esdf.c
+  host/grid/annex.c host/grid/extras.c
+  host/channel/define.c host/channel/fuse.c host/channel/read.c
+  host/space/fade.c host/space/merge.c host/space/record.c host/space/sweep.c
   host/track/plan.c host/track/tracker.c host/cpu/align.c
   host/map/activate.c host/map/batch.c host/map/erase.c host/map/file.c host/map/map.c
   host/map/reduce.c host/map/scratch.c host/map/storage.c host/map/survey.c)

@@ -2,7 +2,7 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(criterion REQUIRED IMPORTED_TARGET criterion)
 find_package(Threads REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS *.c support/*.c map/*.c grid/*.c device/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c support/*.c map/*.c grid/*.c dynamics/*.c device/*.c)
 add_executable(voxhash-tests ${sources})
 target_include_directories(voxhash-tests PRIVATE .)
 target_link_libraries(voxhash-tests PRIVATE voxhash::voxhash PkgConfig::criterion Threads::Threads m)

@@ -22,7 +22,7 @@ typedef struct vh_grid_view {
   float truncation_m;
   float levels_per_m; /* private, as is the rest */
   uint32_t *changed;
-  uint64_t *halvings;
+  uint64_t *halvings, *tints;
 } vh_grid_view;
 
 #ifdef __cplusplus
@@ -53,14 +53,14 @@ VH_INLINE void vh_view_mark_changed(const vh_grid_view *view, int32_t index) {
 
 /* Private, as is the next. */
 VH_INLINE vh_voxel vh_view_load_sums(const vh_grid_view *view, int64_t voxel) {
-  const uint64_t *tints = (const uint64_t *)view->map.values[1];
-  vh_voxel sums = {((const uint64_t *)view->map.values[0])[voxel], tints ? tints[voxel] : 0};
+  vh_voxel sums = {((const uint64_t *)view->map.values[0])[voxel],
+                   view->tints ? view->tints[voxel] : 0};
   return sums;
 }
 
 VH_INLINE void vh_view_store_sums(const vh_grid_view *view, int64_t voxel, vh_voxel sums) {
   ((uint64_t *)view->map.values[0])[voxel] = sums.shape;
-  if (view->map.values[1]) ((uint64_t *)view->map.values[1])[voxel] = sums.tint;
+  if (view->tints) view->tints[voxel] = sums.tint;
   vh_view_mark_changed(view, (int32_t)(voxel / VH_BLOCK_VOXELS));
 }
 
@@ -91,9 +91,8 @@ VH_INLINE void vh_voxel_add(const vh_grid_view *view, int64_t voxel, float dista
     vh_atomic_add64(view->halvings, 1);
   }
   const uint32_t level = vh_level_of(view->truncation_m, view->levels_per_m, distance_m);
-  const vh_voxel sample = rgb && view->map.values[1]
-                              ? vh_voxel_pack(level, 1, rgb[0], rgb[1], rgb[2], 1)
-                              : vh_voxel_pack(level, 1, 0, 0, 0, 0);
+  const vh_voxel sample = rgb && view->tints ? vh_voxel_pack(level, 1, rgb[0], rgb[1], rgb[2], 1)
+                                             : vh_voxel_pack(level, 1, 0, 0, 0, 0);
   sums.shape += weight * sample.shape, sums.tint += weight * sample.tint;
   vh_view_store_sums(view, voxel, sums);
 }

@@ -49,6 +49,18 @@ static bool start(vh_archive *archive, vh_call *call, vh_medium medium) {
   return true;
 }
 
+void vh_archive_widen(vh_archive *archive, size_t bytes) {
+  if (bytes <= VH_CHUNK_BYTES) return;
+  void *wider = realloc(archive->tables, SLICES * sizeof *archive->tables + bytes);
+  if (!wider) {
+    vh_call_fail(archive->call, VH_ERROR_OUT_OF_MEMORY, "no host memory to buffer %s",
+                 archive->path);
+    return;
+  }
+  archive->tables = wider;
+  archive->chunk = (unsigned char *)(archive->tables + SLICES);
+}
+
 bool vh_archive_create(vh_archive *archive, vh_call *call, vh_medium medium) {
   if (!start(archive, call, medium)) return false;
   if (!medium.path || vh_replacement_open(&archive->output, medium.path)) return true;

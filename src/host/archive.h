@@ -38,6 +38,9 @@ typedef struct vh_archive {
 bool vh_archive_create(vh_archive *archive, vh_call *call, vh_medium medium);
 bool vh_archive_open(vh_archive *archive, vh_call *call, vh_medium medium);
 
+/* Makes `chunk` at least this long, and may move it. */
+void vh_archive_widen(vh_archive *archive, size_t bytes);
+
 void vh_archive_write(vh_archive *archive, const void *bytes, size_t count);
 
 /* Appends the checksum and replaces the old file or, if the call has failed, leaves no trace. */

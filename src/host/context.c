@@ -107,6 +107,11 @@ vh_status vh_context_wait(vh_context *context) {
   VH_TRY(vh_call_end(&call));
   uint64_t *latch = &context->mailbox->latch, latched = vh_atomic_load64(latch);
   if (!latched || !vh_atomic_cas64(latch, latched, 0)) return VH_OK;
+  if (latched >> 32 == VH_FREE_SPACE_DOES_NOT_FIT)
+    return vh_fail(VH_ERROR_FULL,
+                   "a frame's free space did not fit a fixed `free_space_capacity` of %u regions, "
+                   "and it changed nothing; erase some of the grid or reserve more",
+                   (uint32_t)latched);
   if (latched >> 32 == VH_BAD_POSE)
     return vh_fail(VH_ERROR_INVALID_ARGUMENT,
                    "a frame was not fused, or a view not cast: its pose, in device memory, is not "

@@ -20,6 +20,24 @@ VH_INLINE uint32_t vh_lane_of(size_t thread) { return (uint32_t)(thread % VH_LAN
     if (i < (count))
 /* NOLINTEND(bugprone-macro-parentheses) */
 
+/* A loop over `count` elements that are a lane's own, which a GPU keeps in registers and a CPU
+ * takes as vectors. */
+#ifdef __CUDA_ARCH__
+#define VH_OWN_LOOP _Pragma("unroll")
+#elif defined(__CUDACC__) || defined(VH_MSVC)
+#define VH_OWN_LOOP
+#else
+#define VH_OWN_LOOP _Pragma("omp simd")
+#endif
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): these declare `k` and `n` */
+#define VH_FOR_OWN(k, count) VH_OWN_LOOP for (uint32_t k = 0; k < (count); k++)
+
+/* One of `workers` items' share of [0, count), for a count that only the device knows. */
+#define VH_FOR_WORK(n, thread, workers, count)                                                     \
+  for (size_t n = vh_item_of(thread), n##_end = (count); n < n##_end; n += (workers))
+/* NOLINTEND(bugprone-macro-parentheses) */
+
 /* Declares `name`, a pointer to memory that the lanes share. A plain pass has 8 warps a block. */
 #ifdef __CUDA_ARCH__
 #define VH_LANES_SHARE(type, name)                                                                 \
@@ -36,6 +54,19 @@ VH_INLINE bool vh_lanes_any(bool mine) { return VH_EITHER(__any_sync(~0u, mine) 
 
 /* A bit for each lane that says yes. */
 VH_INLINE uint32_t vh_lanes_vote(bool mine) { return VH_EITHER(__ballot_sync(~0u, mine), mine); }
+
+/* A word of 32 flags, each 0 or 1, of which every lane has 32 / VH_LANES. */
+VH_INLINE uint32_t vh_lanes_pack(const uint8_t *flags) {
+#ifdef __CUDA_ARCH__
+  return __ballot_sync(~0u, *flags);
+#else
+  uint64_t eights[4];
+  uint32_t word = 0;
+  memcpy(eights, flags, sizeof eights);
+  for (int i = 0; i < 4; i++) word |= (uint32_t)(eights[i] * 0x0102040810204080ull >> 56) << 8 * i;
+  return word;
+#endif
+}
 
 VH_INLINE uint64_t vh_lanes_sum(uint64_t mine) {
 #ifdef __CUDA_ARCH__

@@ -5,6 +5,8 @@
 #ifndef VH_KERNELS_PASSES_H
 #define VH_KERNELS_PASSES_H
 
+#include "channel/fuse.h"
+#include "channel/read.h"
 #include "esdf/read.h"
 #include "esdf/surface.h"
 #include "esdf/sweep.h"
@@ -22,6 +24,7 @@
 #include "map/survey.h"
 #include "map/values.h"
 #include "scan/splat.h"
+#include "space/sweep.h"
 #include "track/verdict.h"
 
 /* X(name, job type, elements that are worth handing to a CPU thread) */
@@ -58,6 +61,17 @@
   X(merge_reach, vh_merging, 8192)                                                                 \
   X(merge_probe, vh_merging, 32)                                                                   \
   X(merge_add, vh_merging, 16)                                                                     \
+  X(pack_rows, vh_row_packing, 16)                                                                 \
+  X(open_outlook, vh_opening, 1)                                                                   \
+  X(bound_outlook, vh_surveying, 1)                                                                \
+  X(veto_frame, vh_surveying, 1)                                                                   \
+  X(classify, vh_classifying, 4096)                                                                \
+  X(cull_regions, vh_region_culling, 256)                                                          \
+  X(count_absent, vh_region_merging, 4096)                                                         \
+  X(merge_regions, vh_region_merging, 1024)                                                        \
+  X(clear_cells, vh_clearing, 256)                                                                 \
+  X(check_cells, vh_cells, 16)                                                                     \
+  X(merge_cells, vh_cell_merging, 2048)                                                            \
   X(voxel_centres, vh_block_list, 16384)                                                           \
   X(stage, vh_staging, VH_GROUP_SHOTS)                                                             \
   X(tell, vh_telling, 1)                                                                           \
@@ -95,6 +109,15 @@
 
 /* Those that a CPU also has in its wider instructions, for their inner loops or their fma. */
 #define VH_VECTOR_PASSES(X)                                                                        \
+  X(fill_tiles, vh_outlook, 2048)                                                                  \
+  X(widen_tiles, vh_widening, 4096)                                                                \
+  X(list_regions, vh_surveying, 256)                                                               \
+  X(sweep_space, vh_surveying, 128)                                                                \
+  X(cap_weights, vh_capping, 512)                                                                  \
+  X(decay, vh_decaying, 64)                                                                        \
+  X(aim_samples, vh_painting, 16384)                                                               \
+  X(add_samples, vh_painting, 256)                                                                 \
+  X(read_channel, vh_channel_reading, 1024)                                                        \
   X(scan_bin, vh_scanning, 4096)                                                                   \
   X(scan_fit, vh_scanning, 1024)                                                                   \
   X(scan_splat, vh_splatting, 256)

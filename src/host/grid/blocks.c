@@ -5,7 +5,7 @@
 
 vh_blocks vh_blocks_of(const vh_grid *grid) {
   return (vh_blocks){grid->map->storage.store, vh_map_values(grid->map, 0),
-                     vh_map_values(grid->map, 1), grid->changed.data};
+                     vh_tints_in(grid, grid->map), grid->changed.data};
 }
 
 void vh_sort_blocks(vh_call *call, vh_ordered *entries, size_t count) {
@@ -25,15 +25,22 @@ uint32_t vh_index_bound(vh_call *call, const vh_map *map) {
   return (uint32_t)VH_MIN(map->most_size, map->options.capacity);
 }
 
+uint32_t vh_count_by_pass(vh_call *call, vh_pass pass, const void *job, size_t count) {
+  uint32_t sum = 0;
+  vh_buffer tally = vh_call_allocate(call, sizeof sum);
+  vh_call_fill(call, tally.data, 0, sizeof sum);
+  vh_call_launch(call, pass, job, (vh_launch){.count = count, .tally = tally.data});
+  vh_call_copy_and_wait(call, &sum, tally.data, sizeof sum);
+  vh_call_release(call, &tally);
+  return sum;
+}
+
 uint32_t vh_order_blocks(vh_call *call, const vh_grid *grid, vh_packing *job) {
   const size_t end = vh_index_bound(call, grid->map);
-  uint32_t count = 0, *tally = vh_call_temporary(call, sizeof count);
   job->order = vh_call_temporary(call, end * sizeof *job->order);
-  vh_call_fill(call, tally, 0, sizeof count);
-  vh_call_launch(call, VH_PASS_order_saved, job,
-                 (vh_launch){.count = end << call->context->backend->lane_bits, .tally = tally});
+  const uint32_t count =
+      vh_count_by_pass(call, VH_PASS_order_saved, job, end << call->context->backend->lane_bits);
   vh_sort_blocks(call, job->order, end);
-  vh_call_copy_and_wait(call, &count, tally, sizeof count);
   return count;
 }
 
@@ -51,6 +58,7 @@ static vh_status erase(vh_grid *grid, vh_culling *job, vh_side side) {
   vh_call_run(&call, VH_PASS_cull, job, doomed.count);
   vh_map_remove(&call, grid->map, &doomed);
   vh_grid_list_holes(&call, grid);
+  vh_space_erase(&call, grid, job);
   return vh_call_end(&call);
 }
 

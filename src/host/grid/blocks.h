@@ -27,11 +27,27 @@ static inline void vh_call_run_lanes(vh_call *call, vh_pass pass, const void *jo
   vh_call_run(call, pass, job, items << call->context->backend->lane_bits);
 }
 
+/* Runs a pass that tallies the voxels or cells that it halves. */
+static inline void vh_run_halving(vh_call *call, const vh_grid *grid, vh_pass pass, const void *job,
+                                  size_t count) {
+  vh_call_launch(call, pass, job,
+                 (vh_launch){.count = count, .tally = vh_halvings_of(grid), .wide_tally = true});
+}
+
 /* Reads a word of the device through the mailbox, which is faster than a copy. Waits. */
 uint32_t vh_read_word(vh_call *call, const uint32_t *word);
 
 /* Above every index in use. Waits only if the host cannot know. */
 uint32_t vh_index_bound(vh_call *call, const vh_map *map);
+
+/* Runs a pass, and returns its tally. Waits. */
+uint32_t vh_count_by_pass(vh_call *call, vh_pass pass, const void *job, size_t count);
+
+/* Activates keys that are on the device. `mask` may be NULL. */
+void vh_add_keys(vh_call *call, vh_map *map, const int32_t *keys, const bool *mask, size_t count);
+
+/* A set of the target's keys that the source's first `end` indices can touch, or NULL. */
+vh_map *vh_reached_keys(vh_call *call, vh_merging *job, size_t end);
 
 /* Sorts entries by their codes. */
 void vh_sort_blocks(vh_call *call, vh_ordered *entries, size_t count);

@@ -1,27 +1,36 @@
 /* Saving and loading a grid. docs/formats.md defines the format: a header, a record for each block
- * that holds anything, in z, y, x order, and a CRC-32 of all that. */
+ * that holds anything, in z, y, x order, and a CRC-32 of all that. A grid with extras has an annex
+ * before the records. */
 #include <voxhash/blocks.h>
 #include <voxhash/submap.h>
 
-#include "blocks.h"
-#include "host/archive.h"
+#include "annex.h"
 
 typedef struct header {
   vh_signature signature;
   uint32_t buffers; /* 1 for depth alone, 2 with colour */
   double voxel_size_m, truncation_voxels;
   uint64_t blocks, halvings;
+  vh_annex annex; /* from version 2 */
 } header;
-_Static_assert(sizeof(header) == 48, "the header has no padding");
+_Static_assert(offsetof(header, annex) == 48, "the header has no padding");
 
-static const vh_signature signature = {{'V', 'O', 'X', 'G', 'R', 'I', 'D', '\n'}, 1};
+static const vh_signature signature = {{'V', 'O', 'X', 'G', 'R', 'I', 'D', '\n'}, 2};
+
+static size_t header_bytes(const header *head) {
+  return head->signature.version < 2 ? offsetof(header, annex) : sizeof *head;
+}
 
 /* ---- Records, a chunk at a time ---- */
 
-static size_t record_bytes(const header *head) { return 8 * vh_record_words(head->buffers == 2); }
+static size_t voxel_bytes(const header *head) { return 8 * vh_record_words(head->buffers == 2); }
+
+static size_t record_bytes(const header *head) {
+  return voxel_bytes(head) + vh_annex_channel_bytes(&head->annex);
+}
 
 static size_t records_from(const header *head, uint64_t first) {
-  return (size_t)VH_MIN(head->blocks - first, VH_CHUNK_BYTES / record_bytes(head));
+  return (size_t)VH_MIN(head->blocks - first, VH_MAX(VH_CHUNK_BYTES / record_bytes(head), 1));
 }
 
 /* Tallies the voxels that are impossible << 32, and those that hold anything. */
@@ -48,6 +57,8 @@ static const char *fault_of(const header *head, const uint64_t *record, uint64_t
   const uint64_t *shapes = record + VH_RECORD_KEY_WORDS;
   const uint64_t *buffers[2] = {shapes, head->buffers == 2 ? shapes + VH_BLOCK_VOXELS : no_tints};
   const uint64_t tally = tally_voxels(buffers, 0, VH_BLOCK_VOXELS);
+  if (!vh_annex_cells_are_possible(&head->annex, (const char *)record + voxel_bytes(head)))
+    return "has a channel's cell with impossible sums";
   return tally >> 32 ? "has a voxel with impossible sums" : tally ? NULL : "is empty";
 }
 
@@ -71,11 +82,22 @@ static bool check_records(const vh_archive *archive, const header *head, size_t 
 /* ---- Saving ---- */
 
 static header header_of(const vh_grid *grid, uint64_t blocks) {
-  return (header){.signature = signature,
-                  .buffers = grid->options.depth_only ? 1 : 2,
-                  .voxel_size_m = grid->voxel_size_m,
-                  .truncation_voxels = grid->options.truncation_voxels,
-                  .blocks = blocks};
+  header head = {.signature = signature,
+                 .buffers = grid->options.depth_only ? 1 : 2,
+                 .voxel_size_m = grid->voxel_size_m,
+                 .truncation_voxels = grid->options.truncation_voxels,
+                 .blocks = blocks,
+                 .annex = vh_annex_of(&grid->options)};
+  if (!vh_has_extras(&grid->options)) head.signature.version = 1;
+  return head;
+}
+
+/* Writes all that comes before the records. */
+static void write_front(vh_archive *archive, header head, const vh_grid *grid) {
+  const vh_ordered *regions = vh_order_regions(archive->call, grid, &head.annex.regions);
+  vh_archive_write(archive, &head, header_bytes(&head));
+  vh_annex_write_regions(archive, &head.annex, grid, regions);
+  vh_archive_widen(archive, record_bytes(&head));
 }
 
 static void write_grid(vh_archive *archive, const vh_grid *grid) {
@@ -83,12 +105,14 @@ static void write_grid(vh_archive *archive, const vh_grid *grid) {
   vh_packing job = {.blocks = vh_blocks_of(grid)};
   header head = header_of(grid, vh_order_blocks(call, grid, &job));
   vh_call_copy_and_wait(call, &head.halvings, vh_halvings_of(grid), sizeof head.halvings);
-  vh_archive_write(archive, &head, sizeof head);
+  write_front(archive, head, grid);
+  job.record_words = record_bytes(&head) / 8;
   job.records = vh_call_temporary(call, records_from(&head, 0) * record_bytes(&head));
   uint64_t least_code = 0;
   for (size_t count; vh_call_ok(call) && (count = records_from(&head, job.first));
        job.first += (uint32_t)count) {
     vh_call_run_lanes(call, VH_PASS_pack, &job, count);
+    vh_annex_carry_cells(call, grid, head.annex.channel_count, &job, count);
     vh_call_copy_and_wait(call, archive->chunk, job.records, count * record_bytes(&head));
     check_records(archive, &head, count, true, &least_code);
     vh_archive_write(archive, archive->chunk, count * record_bytes(&head));
@@ -117,9 +141,10 @@ vh_status vh_grid_serialize(const vh_grid *grid, vh_writer *write, void *user) {
   return save(grid, (vh_medium){.write = write, .user = user});
 }
 
-static void write_series(vh_archive *archive, const header *head, const vh_block_series *series) {
+static void write_series(vh_archive *archive, const header *head, const vh_grid *like,
+                         const vh_block_series *series) {
   const size_t bytes = record_bytes(head);
-  vh_archive_write(archive, head, sizeof *head);
+  write_front(archive, *head, like);
   uint64_t least_code = 0;
   for (size_t first = 0, count; vh_call_ok(archive->call) && (count = records_from(head, first));
        first += count) {
@@ -155,7 +180,7 @@ vh_status vh_grid_save_blocks(const vh_grid *like, const vh_block_series *series
   vh_archive archive;
   vh_call_begin(&call, like->map->context);
   if (vh_archive_create(&archive, &call, (vh_medium){.path = path})) {
-    write_series(&archive, &head, &given);
+    write_series(&archive, &head, like, &given);
     vh_archive_commit(&archive);
   }
   return vh_call_end(&call);
@@ -165,25 +190,31 @@ vh_status vh_grid_save_blocks(const vh_grid *like, const vh_block_series *series
 
 /* Reads the header, and checks it against the file's length and checksum. */
 static bool read_header(vh_archive *archive, header *head) {
-  if (!vh_archive_read_header(archive, &signature, "grid", head, sizeof *head)) return false;
+  if (!vh_archive_read_header(archive, &signature, "grid", head, offsetof(header, annex)))
+    return false;
   vh_grid_options stored = {.truncation_voxels = head->truncation_voxels};
   if (head->buffers < 1 || head->buffers > 2 || head->blocks > VH_MAP_MAX_COUNT ||
       head->truncation_voxels == 0 ||
       vh_grid_complete_options(head->voxel_size_m, &stored) != VH_OK)
     return vh_archive_refuse_header(archive);
-  return vh_archive_verify(archive, sizeof *head + head->blocks * record_bytes(head));
+  if (head->signature.version >= 2 && !vh_annex_read_header(archive, &head->annex)) return false;
+  return vh_archive_verify(archive, header_bytes(head) + vh_annex_region_bytes(&head->annex) +
+                                        head->blocks * record_bytes(head));
 }
 
 /* Checks the header's number of records after the first `skipped` and, given a grid, puts them
- * there. */
-static bool read_records(vh_archive *archive, const header *head, uint64_t skipped, vh_grid *grid) {
+ * there, with the free space if it `takes_space`. */
+static bool read_records(vh_archive *archive, const header *head, uint64_t skipped, vh_grid *grid,
+                         bool takes_space) {
   vh_call *call = archive->call;
-  vh_packing job = {0};
+  vh_packing job = {.record_words = record_bytes(head) / 8};
   if (grid) {
     job.blocks = vh_blocks_of(grid);
     job.records = vh_call_temporary(call, records_from(head, 0) * record_bytes(head));
   }
-  vh_archive_rewind(archive, sizeof *head);
+  vh_archive_rewind(archive, header_bytes(head));
+  vh_annex_read_regions(archive, &head->annex, takes_space ? grid : NULL);
+  if (head->blocks) vh_archive_widen(archive, record_bytes(head));
   for (uint64_t left = skipped * record_bytes(head); left && vh_call_ok(call);
        left -= VH_MIN(left, VH_CHUNK_BYTES))
     vh_archive_read(archive, archive->chunk, (size_t)VH_MIN(left, VH_CHUNK_BYTES));
@@ -194,25 +225,29 @@ static bool read_records(vh_archive *archive, const header *head, uint64_t skipp
     if (!check_records(archive, head, count, false, &least_code) || !grid) continue;
     vh_call_copy_and_wait(call, job.records, archive->chunk, count * record_bytes(head));
     vh_call_run_lanes(call, VH_PASS_unpack, &job, count);
+    vh_annex_carry_cells(call, grid, head->annex.channel_count, &job, count);
   }
   return vh_call_ok(call);
 }
 
 /* An empty grid with the file's shape and room for its blocks. */
-static vh_status create_for(const vh_archive *archive, const header *head, vh_grid_options *given,
+static vh_status create_for(const vh_archive *archive, const header *head, vh_grid_options options,
                             vh_grid **grid) {
   VH_REQUIRE(
-      (given->truncation_voxels == 0 || given->truncation_voxels == head->truncation_voxels) &&
-          (!given->depth_only || head->buffers == 1),
+      (options.truncation_voxels == 0 || options.truncation_voxels == head->truncation_voxels) &&
+          (!options.depth_only || head->buffers == 1),
       "the options disagree with %s, which has a truncation of %g voxels and %s; leave "
       "`truncation_voxels` and `depth_only` zero to take the file's",
       archive->path, head->truncation_voxels, head->buffers == 1 ? "no colour" : "colour");
-  given->struct_size = sizeof *given;
-  given->truncation_voxels = head->truncation_voxels;
-  given->depth_only = head->buffers == 1;
-  VH_TRY(vh_grid_complete_options(head->voxel_size_m, given));
-  given->capacity = VH_MAX(given->capacity, (size_t)head->blocks);
-  return vh_grid_create(archive->call->context, head->voxel_size_m, given, grid);
+  options.struct_size = sizeof options;
+  options.truncation_voxels = head->truncation_voxels;
+  options.depth_only = head->buffers == 1;
+  vh_channel channels[VH_MAX_CHANNELS];
+  VH_TRY(vh_annex_set_options(&head->annex, archive->path, &options, channels));
+  VH_TRY(vh_grid_complete_options(head->voxel_size_m, &options));
+  options.capacity = VH_MAX(options.capacity, (size_t)head->blocks);
+  options.free_space_capacity = VH_MAX(options.free_space_capacity, (size_t)head->annex.regions);
+  return vh_grid_create(archive->call->context, head->voxel_size_m, &options, grid);
 }
 
 /* Makes the header that of one of `parts` shares, and returns the records before it. */
@@ -239,11 +274,11 @@ static vh_status load(vh_context *context, vh_medium medium, int part, int parts
   header head = {0};
   vh_grid *made = NULL;
   uint64_t skipped = 0;
-  if (read_header(&archive, &head) && read_records(&archive, &head, 0, NULL)) {
+  if (read_header(&archive, &head) && read_records(&archive, &head, 0, NULL, false)) {
     skipped = take_share(&head, part, parts);
-    call.status = create_for(&archive, &head, &given, &made);
+    call.status = create_for(&archive, &head, given, &made);
   }
-  if (made && read_records(&archive, &head, skipped, made)) {
+  if (made && read_records(&archive, &head, skipped, made, !part)) {
     vh_map_rebuild(&call, made->map, (uint32_t)head.blocks, (uint32_t)head.blocks, NULL);
     vh_call_copy_and_wait(&call, vh_halvings_of(made), &head.halvings, sizeof head.halvings);
   }

@@ -145,7 +145,7 @@ vh_status vh_frame_check(const vh_grid *grid, vh_frame *frame, vh_optics *optics
       .mask = frame->mask,
       .mask_stride = frame->mask_stride_bytes,
       .lens = lens};
-  return images->color ? check_color(grid, frame, images) : VH_OK;
+  return images->color || frame->channel_image_count ? check_color(grid, frame, images) : VH_OK;
 }
 
 void vh_pose_explain(vh_call *call, vh_pose_fault fault, double voxel_size_m) {
@@ -163,13 +163,16 @@ vh_status vh_shot_of(const vh_grid *grid, const vh_frame *frame, vh_action actio
                      vh_posed_shot *posed) {
   vh_frame given;
   VH_TRY(VH_READ_STRUCT(vh_frame, &given, frame));
-  *posed = (vh_posed_shot){.shot.action = action, .pose = given.world_from_camera};
+  *posed = (vh_posed_shot){.shot.action = action,
+                           .pose = given.world_from_camera,
+                           .channel_images = given.channel_images,
+                           .channel_image_count = given.channel_image_count};
+  VH_TRY(vh_channel_images_check(grid, given.channel_images, given.channel_image_count));
   return vh_frame_check(grid, &given, &posed->shot.optics, &posed->shot.images);
 }
 
-/* Returns where the device can read an image. With no memory in `layout`, that is only sized. */
-static const void *bring_image(vh_call *call, vh_layout *layout, const void *image, size_t bytes,
-                               size_t alignment, const char *name) {
+const void *vh_image_bring(vh_call *call, vh_layout *layout, const void *image, size_t bytes,
+                           size_t alignment, const char *name) {
   if (!vh_call_must_stage(call, image, alignment, name)) return image;
   void *copy = vh_layout_take(layout, bytes, 1);
   if (copy) vh_call_copy(call, copy, image, bytes);
@@ -185,14 +188,14 @@ static void bring_images(vh_call *call, vh_layout *layout, vh_images *images) {
   const int width = images->width, height = images->height;
   const vh_color_camera *camera = &images->color_camera;
   images->depth =
-      bring_image(call, layout, images->depth,
-                  image_bytes(width, height, step, images->depth_stride), step, "depth");
-  images->color = bring_image(
+      vh_image_bring(call, layout, images->depth,
+                     image_bytes(width, height, step, images->depth_stride), step, "depth");
+  images->color = vh_image_bring(
       call, layout, images->color,
       image_bytes(camera->width, camera->height, (size_t)images->color_step, images->color_stride),
       1, "color");
-  images->mask = bring_image(call, layout, images->mask,
-                             image_bytes(width, height, 1, images->mask_stride), 1, "mask");
+  images->mask = vh_image_bring(call, layout, images->mask,
+                                image_bytes(width, height, 1, images->mask_stride), 1, "mask");
 }
 
 void vh_shots_bring(vh_call *call, vh_posed_shot *shots, size_t count) {

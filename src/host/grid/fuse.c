@@ -85,8 +85,10 @@ static void mark_alone(vh_call *call, vh_fusion *job, const vh_posed_shot *posed
 }
 
 /* Lists the blocks of all the shots, and returns the length of the first group. */
-static size_t mark_first(vh_call *call, vh_fusion *job, const vh_posed_shot *shots, size_t count) {
-  if (count == 1 && shots->shot.action == VH_ACTION_FUSE &&
+static size_t mark_first(vh_call *call, const vh_grid *grid, vh_fusion *job,
+                         const vh_posed_shot *shots, size_t count) {
+  const bool needs_visits = vh_has_extras(&grid->options); /* which only a group leaves behind */
+  if (count == 1 && !needs_visits && shots->shot.action == VH_ACTION_FUSE &&
       vh_images_are_plain(&shots->shot.images)) {
     mark_alone(call, job, shots);
     return 1;
@@ -128,13 +130,18 @@ bool vh_grid_integrate(vh_call *call, vh_grid *grid, vh_fusion *job) {
 static bool try_apply(vh_call *call, vh_grid *grid, const vh_posed_shot *shots, size_t count) {
   vh_fusion job = {.round = VH_ROUND_ALONE};
   vh_grid_attach(grid, &job);
-  size_t done = mark_first(call, &job, shots, count);
+  size_t done = mark_first(call, grid, &job, shots, count);
   if (!vh_grid_integrate(call, grid, &job)) return false;
   while (done < count) {
     done += mark_group(call, &job, VH_ROUND_LATER, shots, done, count);
     VH_STEP(call, integrate, &job);
   }
   return true;
+}
+
+void vh_grid_apply_shots(vh_call *call, vh_grid *grid, vh_posed_shot *shots, size_t count) {
+  vh_call_provide(call, &grid->pixels, form_groups(grid, shots, count) * sizeof(vh_pixel));
+  while (vh_call_ok(call) && !try_apply(call, grid, shots, count)) continue;
 }
 
 void vh_grid_apply(vh_call *call, vh_grid *grid, vh_posed_shot *shots, size_t count) {
@@ -144,8 +151,8 @@ void vh_grid_apply(vh_call *call, vh_grid *grid, vh_posed_shot *shots, size_t co
       blame_frame(call->status, i);
   }
   vh_shots_bring(call, shots, count);
-  vh_call_provide(call, &grid->pixels, form_groups(grid, shots, count) * sizeof(vh_pixel));
-  while (vh_call_ok(call) && !try_apply(call, grid, shots, count)) continue;
+  (vh_has_extras(&grid->options) ? vh_grid_apply_extras : vh_grid_apply_shots)(call, grid, shots,
+                                                                               count);
 }
 
 static vh_status apply(vh_grid *grid, vh_posed_shot *shots, size_t count) {

@@ -6,6 +6,8 @@
 
 #include "blocks.h"
 
+#define MOST_DEFAULT_BYTES ((size_t)128 << 20) /* of channels, in a grid that nobody has sized */
+
 /* At most 260 bytes for each block of capacity. */
 static void lay_out_lists(vh_layout *layout, size_t capacity, vh_fusion *job) {
   vh_table table = {.shape = {3, 4}};
@@ -42,9 +44,9 @@ static vh_buffer create_changed(vh_call *call, size_t capacity, vh_buffer old) {
 void vh_grid_attach(const vh_grid *grid, vh_fusion *job) {
   job->map = grid->map->storage.store;
   job->shapes = vh_map_values(grid->map, 0);
-  job->tints = vh_map_values(grid->map, 1);
+  job->tints = vh_tints_in(grid, grid->map);
   job->band = (float)grid->options.truncation_voxels;
-  job->levels_per_voxel = VH_DISTANCE_LEVELS / job->band;
+  job->levels_per_voxel = vh_levels_per_voxel(grid);
   job->state = grid->state.data;
   job->changed = grid->changed.data;
   job->pixels = grid->pixels.data;
@@ -108,7 +110,10 @@ void vh_grid_resize(vh_call *call, vh_grid *grid, size_t capacity) {
 vh_status vh_grid_complete_options(double voxel_size_m, vh_grid_options *options) {
   const size_t most_pixels = (size_t)VH_MAX_IMAGE_SIDE * VH_MAX_IMAGE_SIDE;
   if (options->truncation_voxels == 0) options->truncation_voxels = 4;
-  if (!options->capacity) options->capacity = 4096;
+  VH_TRY(vh_channels_check(options));
+  if (!options->capacity)
+    options->capacity = VH_MIN(VH_DIV_UP(MOST_DEFAULT_BYTES, vh_channels_bytes(options) + 1), 4096);
+  VH_TRY(vh_space_complete_options(options));
   if (!options->max_pixels) options->max_pixels = (size_t)1920 * 1080;
   VH_REQUIRE(voxel_size_m >= 1e-6 && voxel_size_m <= 1e3,
              "`voxel_size_m` is %g; give a length from 1e-6 to 1000 metres", voxel_size_m);
@@ -131,6 +136,7 @@ static void delete_grid(vh_call *call, vh_grid *grid) {
   vh_call_release(call, &grid->log.stamps);
   vh_call_release(call, &grid->pieces.buffer);
   vh_scan_scratch_destroy(call, &grid->scans);
+  vh_space_destroy(call, &grid->space);
   vh_map_delete(call, grid->map);
   free(grid);
 }
@@ -148,12 +154,17 @@ vh_status vh_grid_create(vh_context *context, double voxel_size_m, const vh_grid
                            .capacity = given.capacity,
                            .value_bytes = {block_bytes, given.depth_only ? 0 : block_bytes},
                            .fixed_capacity = given.fixed_capacity};
+  for (size_t c = 0; c < given.channel_count; c++)
+    blocks.value_bytes[vh_channel_buffer(&given, c)] = vh_cells_shape(&given.channels[c]).row_bytes;
   VH_TRY(vh_map_complete_options(&blocks));
 
   vh_grid *made = calloc(1, sizeof *made);
   if (!made) return vh_fail(VH_ERROR_OUT_OF_MEMORY, "no host memory for a grid");
   made->voxel_size_m = voxel_size_m;
   made->options = given;
+  for (size_t c = 0; c < given.channel_count; c++)
+    made->channels[c] = vh_channel_completed(&given.channels[c]);
+  if (given.channel_count) made->options.channels = made->channels;
   vh_call call;
   vh_call_begin(&call, context);
   made->map = vh_map_new(&call, &blocks);
@@ -165,6 +176,7 @@ vh_status vh_grid_create(vh_context *context, double voxel_size_m, const vh_grid
     made->pixels = vh_call_allocate(&call, given.max_pixels * sizeof(vh_pixel));
   if (given.fixed_capacity) made->casting = vh_call_allocate(&call, sizeof(vh_cast_state));
   if (given.fixed_capacity) vh_scan_scratch_create(&call, &made->scans, given.max_points);
+  vh_space_create(&call, made);
   if (vh_call_ok(&call))
     *grid = made;
   else
@@ -185,6 +197,7 @@ void vh_grid_destroy(vh_grid *grid) {
 vh_status vh_grid_clear(vh_grid *grid) {
   VH_NOT_NULL(grid);
   VH_TRY(vh_map_clear(grid->map));
+  if (grid->space.map) VH_TRY(vh_map_clear(grid->space.map));
   vh_call call;
   vh_call_begin(&call, grid->map->context);
   vh_call_fill(&call, grid->state.data, 0, grid->state.bytes);
@@ -199,6 +212,7 @@ vh_status vh_grid_reserve(vh_grid *grid, size_t blocks) {
   if (blocks <= vh_map_capacity(grid->map)) return VH_OK;
   vh_call call;
   vh_call_begin(&call, grid->map->context);
+  vh_space_reserve(&call, grid, blocks);
   vh_grid_resize(&call, grid, blocks);
   return vh_call_end(&call);
 }
@@ -213,6 +227,8 @@ vh_status vh_grid_get_stats(const vh_grid *grid, vh_grid_stats *stats) {
                                  vh_scan_scratch_bytes(&grid->scans)};
   vh_call call;
   vh_call_begin(&call, grid->map->context);
+  ours.bytes += vh_space_bytes(&grid->space);
+  if (grid->space.map) ours.free_space_regions = vh_map_census(&call, grid->space.map).size;
   ours.blocks = vh_map_census(&call, grid->map).size;
   vh_call_copy_and_wait(&call, &ours.halvings, &state->halvings, sizeof ours.halvings);
   VH_TRY(vh_call_end(&call));
@@ -227,5 +243,6 @@ vh_status vh_grid_get_options(const vh_grid *grid, vh_grid_options *options) {
   VH_NOT_NULL(grid);
   vh_grid_options ours = grid->options;
   ours.capacity = vh_map_capacity(grid->map);
+  ours.free_space_capacity = vh_map_capacity(grid->space.map);
   return VH_WRITE_STRUCT(vh_grid_options, options, &ours);
 }

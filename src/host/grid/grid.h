@@ -4,7 +4,9 @@
 
 #include <voxhash/grid.h>
 
+#include "host/channel/channel.h"
 #include "host/map/map.h"
+#include "host/space/space.h"
 #include "scan.h"
 
 /* What mesh updates keep from one to the next; all zero before the first. */
@@ -39,7 +41,27 @@ struct vh_grid {
   vh_scan_scratch scans;
   vh_buffer casting; /* a vh_cast_state */
   vh_former_storage former;
+  vh_free_space space;
+  vh_channel channels[VH_MAX_CHANNELS]; /* the options point here */
 };
+
+/* These two take complete options. */
+static inline bool vh_is_capped(const vh_grid_options *options) {
+  return options->max_weight < (int)VH_MAX_WEIGHT;
+}
+
+static inline bool vh_has_extras(const vh_grid_options *options) {
+  return options->free_space || options->channel_count || vh_is_capped(options);
+}
+
+/* NULL without colour. `map` is the grid's, or a copy of it. */
+static inline uint64_t *vh_tints_in(const vh_grid *grid, const vh_map *map) {
+  return grid->options.depth_only ? NULL : vh_map_values(map, 1);
+}
+
+static inline float vh_levels_per_voxel(const vh_grid *grid) {
+  return VH_DISTANCE_LEVELS / (float)grid->options.truncation_voxels;
+}
 
 /* Checks options and fills in their defaults. */
 vh_status vh_grid_complete_options(double voxel_size_m, vh_grid_options *options);
@@ -71,6 +93,13 @@ vh_status vh_frame_check(const vh_grid *grid, vh_frame *frame, vh_optics *optics
                          vh_images *images);
 void vh_pose_explain(vh_call *call, vh_pose_fault fault, double voxel_size_m);
 
+/* Returns where the device can read an image. With no memory in `layout`, that is only sized. */
+const void *vh_image_bring(vh_call *call, vh_layout *layout, const void *image, size_t bytes,
+                           size_t alignment, const char *name);
+
+/* Checks what all queries at points take. */
+vh_status vh_query_check(const float *points, size_t count, int min_views);
+
 /* Brings the host images of any number of shots to the device, in one temporary. */
 void vh_shots_bring(vh_call *call, vh_posed_shot *shots, size_t count);
 
@@ -81,6 +110,11 @@ bool vh_grid_integrate(vh_call *call, vh_grid *grid, vh_fusion *job);
 /* Applies checked shots, in order and whole or not at all, within a call that vh_map_begin_batch
  * began. It changes the array. */
 void vh_grid_apply(vh_call *call, vh_grid *grid, vh_posed_shot *shots, size_t count);
+
+/* Its later steps, for shots that are on the device: those for the voxels, and those with them for
+ * a grid that has extras. */
+void vh_grid_apply_shots(vh_call *call, vh_grid *grid, vh_posed_shot *shots, size_t count);
+void vh_grid_apply_extras(vh_call *call, vh_grid *grid, vh_posed_shot *shots, size_t count);
 
 /* Checks a caller's frame, and makes it a shot for vh_grid_apply. */
 vh_status vh_shot_of(const vh_grid *grid, const vh_frame *frame, vh_action action,

@@ -27,15 +27,13 @@ static void place_source(const vh_grid *grid, const vh_grid *other, const double
       (float)(scale * other->options.truncation_voxels / grid->options.truncation_voxels);
 }
 
-static void add_keys(vh_call *call, vh_map *map, const int32_t *keys, const bool *mask,
-                     size_t count) {
+void vh_add_keys(vh_call *call, vh_map *map, const int32_t *keys, const bool *mask, size_t count) {
   const vh_source source = {
       .data = keys, .mask = mask, .count = (uint32_t)count, .form = VH_FORM(3, VH_FROM_KEYS)};
   if (count && vh_call_ok(call)) vh_map_add(call, map, VH_MAP_ACTIVATE, &source, &(vh_batch){0});
 }
 
-/* A set of the target blocks that the source's first `end` indices can touch, or NULL. */
-static vh_map *reached_blocks(vh_call *call, vh_merging *job, size_t end) {
+vh_map *vh_reached_keys(vh_call *call, vh_merging *job, size_t end) {
   const size_t count = end * job->reach * job->reach * job->reach;
   vh_map_options options = {.struct_size = sizeof options, .capacity = end};
   if (count > VH_MAP_MAX_COUNT || vh_map_complete_options(&options) != VH_OK)
@@ -45,7 +43,7 @@ static vh_map *reached_blocks(vh_call *call, vh_merging *job, size_t end) {
   job->mask = vh_call_temporary(call, count);
   vh_call_run(call, VH_PASS_merge_reach, job, count);
   vh_map *set = vh_call_ok(call) ? vh_map_new(call, &options) : NULL;
-  add_keys(call, set, job->keys, job->mask, count);
+  vh_add_keys(call, set, job->keys, job->mask, count);
   return set;
 }
 
@@ -92,17 +90,27 @@ static void allocate_blocks(vh_call *call, vh_grid *grid, const int32_t *keys, u
     do vh_grid_resize(call, grid, larger);
     while (vh_map_step_back(call, needed, &larger));
   }
-  add_keys(call, grid->map, keys, NULL, count);
+  vh_add_keys(call, grid->map, keys, NULL, count);
 }
 
-/* `source` is on the grid's context, and is not the grid's own map. */
-static void merge_map(vh_call *call, vh_grid *grid, const vh_map *source, vh_merging *job) {
+static void merge_channels(vh_call *call, const vh_grid *grid, const vh_grid *other,
+                           const vh_map *source, const vh_merging *blocks, size_t count) {
+  for (size_t c = 0; c < VH_MIN(grid->options.channel_count, other->options.channel_count); c++) {
+    vh_cell_merging job = {*blocks, vh_cells_of(grid, c), vh_cells_of(grid, c)};
+    job.source.rows = vh_map_values(source, vh_channel_buffer(&other->options, c));
+    vh_run_halving(call, grid, VH_PASS_merge_cells, &job, count * vh_cell_count(&job.target));
+  }
+}
+
+/* `source` is the other grid's map or a copy: on the grid's context, and not the grid's own. */
+static void merge_map(vh_call *call, vh_grid *grid, const vh_grid *other, const vh_map *source,
+                      vh_merging *job) {
   const vh_census census = vh_map_census(call, source);
   if (!census.size) return;
-  job->source =
-      (vh_blocks){source->storage.store, vh_map_values(source, 0), vh_map_values(source, 1), NULL};
+  job->source = (vh_blocks){source->storage.store, vh_map_values(source, 0),
+                            vh_tints_in(other, source), NULL};
   job->target = vh_blocks_of(grid);
-  vh_map *set = reached_blocks(call, job, census.end);
+  vh_map *set = vh_reached_keys(call, job, census.end);
   if (!set) return;
   const uint32_t count = vh_map_census(call, set).size;
   job->keys = set->storage.store.table.keys;
@@ -110,10 +118,9 @@ static void merge_map(vh_call *call, vh_grid *grid, const vh_map *source, vh_mer
   const uint32_t fresh = find_fresh(call, job, set, count, &keys);
   allocate_blocks(call, grid, keys, fresh);
   job->target = vh_blocks_of(grid);
-  vh_call_launch(call, VH_PASS_merge_add, job,
-                 (vh_launch){.count = (size_t)count << call->context->backend->lane_bits,
-                             .tally = vh_halvings_of(grid),
-                             .wide_tally = true});
+  vh_run_halving(call, grid, VH_PASS_merge_add, job,
+                 (size_t)count << call->context->backend->lane_bits);
+  merge_channels(call, grid, other, source, job, count);
   vh_map_delete(call, set);
 }
 
@@ -140,6 +147,9 @@ vh_status vh_grid_merge(vh_grid *grid, const vh_grid *other, const double *grid_
              "a grid with a truncation of %g m cannot be merged into voxels of %g m, which would "
              "lose its surfaces; use voxels of at most %g m",
              other->voxel_size_m * other->options.truncation_voxels, grid->voxel_size_m, largest_m);
+  VH_REQUIRE(!grid->options.channel_count || !other->options.channel_count ||
+                 vh_channels_are_alike(&grid->options, &other->options),
+             "the two grids have different channels; create both with the same `channels`");
   const double *pose = grid_from_other ? grid_from_other : identity;
   vh_context *context = grid->map->context;
   vh_grid_stats stats = {.struct_size = sizeof stats};
@@ -158,7 +168,9 @@ vh_status vh_grid_merge(vh_grid *grid, const vh_grid *other, const double *grid_
 
   vh_merging job = {0};
   place_source(grid, other, pose, &job);
-  merge_map(&call, grid, copy ? copy : other->map, &job);
+  vh_space_merge space = vh_space_begin_merge(&call, grid, other, &job);
+  merge_map(&call, grid, other, copy ? copy : other->map, &job);
+  vh_space_end_merge(&call, grid, &space);
   add_halvings(&call, grid, stats.halvings);
   vh_map_delete(&call, copy);
   return vh_call_end(&call);

@@ -9,9 +9,16 @@
 _Static_assert(VH_AIM_ELEMENTS == VH_SLICE_WORDS * VH_MAX_TILES * VH_MAX_TILES,
                "an element of the aiming pass clears one word of the slices");
 
-static vh_status check_reading(const vh_grid *grid, int min_views, const uint8_t *colors) {
+vh_status vh_query_check(const float *points, size_t count, int min_views) {
+  VH_REQUIRE(count <= VH_MAP_MAX_COUNT, "the query's `count` is %zu; the most is %d", count,
+             VH_MAP_MAX_COUNT);
+  VH_REQUIRE(points || !count, "the query's `points` is NULL");
   VH_REQUIRE(min_views >= 0 && min_views <= (int)VH_MAX_WEIGHT, "`min_views` is %d; give 1 to %u",
              min_views, VH_MAX_WEIGHT);
+  return VH_OK;
+}
+
+static vh_status check_colors(const vh_grid *grid, const uint8_t *colors) {
   VH_REQUIRE(!colors || !grid->options.depth_only,
              "this grid is `depth_only` and has no colour; leave `colors` NULL");
   return VH_OK;
@@ -19,7 +26,7 @@ static vh_status check_reading(const vh_grid *grid, int min_views, const uint8_t
 
 static vh_field field_of(const vh_grid *grid, int min_views) {
   return (vh_field){grid->map->storage.store.table, vh_map_values(grid->map, 0),
-                    vh_map_values(grid->map, 1), (uint32_t)VH_MAX(min_views, 1), NULL};
+                    vh_tints_in(grid, grid->map), (uint32_t)VH_MAX(min_views, 1), NULL};
 }
 
 static float *float_output(vh_call *call, float *array, size_t count, const char *name) {
@@ -49,7 +56,8 @@ vh_status vh_raycast_check(const vh_grid *grid, const vh_raycast *raycast) {
              "`min_depth_m` and `max_depth_m` are %g and %g; give lengths in rising order, or zero "
              "for no limit",
              raycast->min_depth_m, raycast->max_depth_m);
-  return check_reading(grid, raycast->min_views, raycast->colors);
+  VH_TRY(vh_query_check(NULL, 0, raycast->min_views));
+  return check_colors(grid, raycast->colors);
 }
 
 static void take_camera(const vh_camera *camera, vh_casting *job) {
@@ -84,7 +92,7 @@ static float depth_in_voxels(const vh_grid *grid, double depth_m) {
   return (float)VH_MIN(depth_m / grid->voxel_size_m, 2.0 * VH_MAX_RAY_VOXELS);
 }
 
-void vh_grid_cast(vh_call *call, vh_grid *grid, const vh_raycast *raycast) {
+vh_casting vh_grid_cast(vh_call *call, vh_grid *grid, const vh_raycast *raycast) {
   const vh_store *map = &grid->map->storage.store;
   const uint32_t lane_bits = VH_MIN(call->context->backend->lane_bits, 3u);
   vh_casting job = {
@@ -108,13 +116,14 @@ void vh_grid_cast(vh_call *call, vh_grid *grid, const vh_raycast *raycast) {
   take_camera(&raycast->camera, &job);
   take_pose(call, raycast->world_from_camera, &job);
   vh_call_provide(call, &grid->casting, sizeof(vh_cast_state));
-  if (!vh_call_ok(call)) return;
+  if (!vh_call_ok(call)) return job;
   job.state = grid->casting.data;
   job.field.directory = job.state->directory;
   job.tiling.slices = job.state->slices;
   vh_call_run(call, VH_PASS_aim, &job, VH_AIM_ELEMENTS);
   vh_call_run(call, VH_PASS_splat, &job, (size_t)job.splatters << lane_bits);
   VH_STEP(call, cast, &job);
+  return job;
 }
 
 void vh_raycast_place_outputs(vh_call *call, vh_raycast *raycast) {
@@ -145,11 +154,9 @@ vh_status vh_grid_query(const vh_grid *grid, const vh_query *query) {
   VH_NOT_NULL(query);
   vh_query given;
   VH_TRY(VH_READ_STRUCT(vh_query, &given, query));
-  VH_TRY(check_reading(grid, given.min_views, given.colors));
   const size_t count = given.count;
-  VH_REQUIRE(count <= VH_MAP_MAX_COUNT, "the query's `count` is %zu; the most is %d", count,
-             VH_MAP_MAX_COUNT);
-  VH_REQUIRE(given.points || !count, "the query's `points` is NULL");
+  VH_TRY(vh_query_check(given.points, count, given.min_views));
+  VH_TRY(check_colors(grid, given.colors));
   const double voxels_per_level = grid->options.truncation_voxels / VH_DISTANCE_LEVELS;
   vh_querying job = {.field = field_of(grid, given.min_views),
                      .voxels_per_m = 1 / grid->voxel_size_m,

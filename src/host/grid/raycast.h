@@ -13,7 +13,8 @@ vh_status vh_raycast_check(const vh_grid *grid, const vh_raycast *raycast);
 void vh_raycast_place_outputs(vh_call *call, vh_raycast *raycast);
 
 /* Casts a view that would pass that check into arrays on the device. The pose may be in either
- * memory. Never waits, and allocates only the first time, for a grid that can grow. */
-void vh_grid_cast(vh_call *call, vh_grid *grid, const vh_raycast *raycast);
+ * memory. Never waits, and allocates only the first time, for a grid that can grow. Returns the
+ * job, for passes that follow its rays. */
+vh_casting vh_grid_cast(vh_call *call, vh_grid *grid, const vh_raycast *raycast);
 
 #endif

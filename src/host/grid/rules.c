@@ -6,7 +6,8 @@ static vh_grid_view view_of(const vh_grid *grid) {
                        .truncation_m =
                            (float)(grid->options.truncation_voxels * grid->voxel_size_m),
                        .changed = vh_blocks_of(grid).changed,
-                       .halvings = vh_halvings_of(grid)};
+                       .halvings = vh_halvings_of(grid),
+                       .tints = vh_blocks_of(grid).tints};
   view.levels_per_m = VH_DISTANCE_LEVELS / view.truncation_m;
   vh_map_get_view(grid->map, &view.map);
   return view;

@@ -176,6 +176,8 @@ static vh_status apply(vh_grid *grid, const vh_scan *given, bool removes) {
   job.removes = removes;
   make_patches(&call, grid, &opening, scan.count, &job);
   while (vh_call_ok(&call) && !try_splat(&call, grid, &job)) continue;
+  vh_channels_clear_new(&call, grid);
+  vh_cap_weights(&call, grid);
   vh_call_run(&call, VH_PASS_scan_tidy, &job, job.workers);
   /* A failed call has left sums in the tables. With a fixed capacity, only CUDA can have failed. */
   if (!vh_call_ok(&call) && !grid->options.fixed_capacity)

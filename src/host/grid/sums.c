@@ -80,11 +80,13 @@ static vh_status fill_grid(vh_grid *empty, const int32_t *keys, size_t count, co
   vh_carrying job = begin_batch(&call, empty, NULL, 0);
   job.sums = (void *)vh_call_input(&call, sums, count * vh_grid_block_bytes(empty), 8, "sums");
   carry_buffers(&call, VH_PASS_sums_put, empty->map, job, count);
-  uint32_t faults = 0, *tally = vh_call_temporary(&call, sizeof faults);
-  vh_call_fill(&call, tally, 0, sizeof faults);
-  vh_call_launch(&call, VH_PASS_sums_check, &job,
-                 (vh_launch){.count = count << call.context->backend->lane_bits, .tally = tally});
-  if (vh_call_copy_and_wait(&call, &faults, tally, sizeof faults) && faults)
+  const size_t lanes = count << call.context->backend->lane_bits;
+  uint32_t faults = vh_count_by_pass(&call, VH_PASS_sums_check, &job, lanes);
+  for (size_t c = 0; c < empty->options.channel_count && !faults; c++) {
+    const vh_cells cells = vh_cells_of(empty, c);
+    faults = vh_count_by_pass(&call, VH_PASS_check_cells, &cells, lanes);
+  }
+  if (faults)
     vh_call_fail(&call, VH_ERROR_INVALID_ARGUMENT,
                  "%u of the blocks have a key beyond +-%d or impossible sums; give what "
                  "vh_grid_get_blocks took from a grid with the same options",
@@ -99,7 +101,7 @@ vh_status vh_grid_add_blocks(vh_grid *grid, const int32_t *keys, size_t count, c
   vh_grid_options options = grid->options;
   options.struct_size = sizeof options;
   options.capacity = count;
-  options.fixed_capacity = false;
+  options.fixed_capacity = options.free_space = options.carve = false;
   vh_grid *added = NULL;
   VH_TRY(vh_grid_create(grid->map->context, grid->voxel_size_m, &options, &added));
   vh_status status = fill_grid(added, keys, count, sums);

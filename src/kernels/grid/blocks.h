@@ -92,8 +92,9 @@ typedef struct vh_packing {
   vh_blocks blocks;
   vh_ordered *order;
   uint64_t *records;
-  uint32_t first;   /* the place in the file of the first record */
-  bool keeps_empty; /* blocks of zeros are listed too */
+  size_t record_words; /* with the channels */
+  uint32_t first;      /* the place in the file of the first record */
+  bool keeps_empty;    /* blocks of zeros are listed too */
   int32_t *keys;
 } vh_packing;
 
@@ -122,7 +123,7 @@ VH_INLINE uint64_t vh_pass_list_keys(const vh_packing *job, size_t place) {
 /* The lanes of a record: fill it from its block. */
 VH_INLINE uint64_t vh_pass_pack(const vh_packing *job, size_t thread) {
   const size_t index = job->order[job->first + vh_item_of(thread)].index;
-  uint64_t *record = job->records + vh_item_of(thread) * vh_record_words(job->blocks.tints);
+  uint64_t *record = job->records + vh_item_of(thread) * job->record_words;
   if (!vh_lane_of(thread)) {
     const int32_t *key = vh_key_at(&job->blocks, index);
     record[0] = (uint32_t)key[0] | (uint64_t)(uint32_t)key[1] << 32;
@@ -141,7 +142,7 @@ VH_INLINE uint64_t vh_pass_pack(const vh_packing *job, size_t thread) {
 VH_INLINE uint64_t vh_pass_unpack(const vh_packing *job, size_t thread) {
   const vh_blocks *blocks = &job->blocks;
   const size_t index = job->first + vh_item_of(thread);
-  const uint64_t *record = job->records + vh_item_of(thread) * vh_record_words(blocks->tints);
+  const uint64_t *record = job->records + vh_item_of(thread) * job->record_words;
   uint32_t *key = (uint32_t *)blocks->map.table.keys + 3 * index;
   VH_FOR_SHARE(a, vh_lane_of(thread), 3) { key[a] = (uint32_t)(record[a / 2] >> a % 2 * 32); }
   if (!vh_lane_of(thread)) vh_bit_set(blocks->map.occupied, (uint32_t)index);
@@ -150,6 +151,24 @@ VH_INLINE uint64_t vh_pass_unpack(const vh_packing *job, size_t thread) {
     blocks->shapes[index * VH_BLOCK_VOXELS + i] = record[i];
     if (blocks->tints) blocks->tints[index * VH_BLOCK_VOXELS + i] = record[VH_BLOCK_VOXELS + i];
   }
+  return 0;
+}
+
+/* Any other column of a map. */
+typedef struct vh_row_packing {
+  uint32_t *column, *packed;
+  size_t words, stride;    /* of a row: in the column, and where it is packed */
+  const vh_ordered *order; /* NULL to unpack */
+  size_t first;
+} vh_row_packing;
+
+/* The lanes of a row, as for the two passes above. */
+VH_INLINE uint64_t vh_pass_pack_rows(const vh_row_packing *job, size_t thread) {
+  const size_t place = job->first + vh_item_of(thread), words = job->words;
+  uint32_t *row = job->column + (job->order ? job->order[place].index : place) * words;
+  uint32_t *packed = job->packed + vh_item_of(thread) * job->stride;
+  uint32_t *to = job->order ? packed : row, *from = job->order ? row : packed;
+  for (size_t i = vh_lane_of(thread); i < words; i += VH_LANES) to[i] = from[i];
   return 0;
 }
 
@@ -163,20 +182,25 @@ typedef struct vh_culling {
   uint32_t *doomed; /* for each index: itself, or VH_NONE */
 } vh_culling;
 
-/* One index: decides whether its block goes. */
-VH_INLINE uint64_t vh_pass_cull(const vh_culling *job, size_t index) {
-  job->doomed[index] = VH_NONE;
-  if (!vh_bit_test(job->blocks.map.occupied, (uint32_t)index)) return 0;
+VH_INLINE bool vh_is_culled(const vh_culling *job, const int32_t *key) {
   bool inside = true;
   double square = 0;
   VH_UNROLL
   for (int a = 0; a < 3; a++) {
-    const double at = (vh_key_at(&job->blocks, index)[a] + 0.5) * job->block_size_m;
+    const double at = (key[a] + 0.5) * job->block_size_m;
     inside &= at >= job->min_m[a] && at < job->max_m[a];
     square += (at - job->centre_m[a]) * (at - job->centre_m[a]);
   }
   inside &= square <= job->radius_m * job->radius_m;
-  if (inside == job->outside) return 0;
+  return inside != job->outside;
+}
+
+/* One index: decides whether its block goes. */
+VH_INLINE uint64_t vh_pass_cull(const vh_culling *job, size_t index) {
+  job->doomed[index] = VH_NONE;
+  if (!vh_bit_test(job->blocks.map.occupied, (uint32_t)index) ||
+      !vh_is_culled(job, vh_key_at(&job->blocks, index)))
+    return 0;
   job->doomed[index] = (uint32_t)index;
   vh_bit_set(job->blocks.changed, (uint32_t)index);
   return 0;

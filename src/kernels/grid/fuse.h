@@ -48,6 +48,7 @@ typedef struct vh_grid_state {
   uint32_t is_binned;     /* `binned` and `bins` are ready */
   uint64_t halvings;
   uint32_t free_listed; /* the length of `free_indices` */
+  uint32_t doomed;      /* blocks that carving or decay has emptied */
   vh_view view;         /* for a pose in device memory, with its fault */
   uint32_t pose_fault;
   uint32_t batch_visits;            /* for the groups after the first; 0 if the batch was refused */

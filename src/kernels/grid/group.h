@@ -16,8 +16,10 @@
 
 typedef struct vh_posed_shot {
   vh_shot shot;
-  const double *pose;   /* NULL once the shot has its view */
-  const uint32_t *gate; /* for a pose on the device; see vh_read_pose */
+  const double *pose;                            /* NULL once the shot has its view */
+  const uint32_t *gate;                          /* for a pose on the device; see vh_read_pose */
+  const struct vh_channel_image *channel_images; /* the caller's, on the host */
+  size_t channel_image_count;
 } vh_posed_shot;
 
 typedef struct vh_staging {

@@ -37,6 +37,10 @@ VH_INLINE double vh_transformed(const double *row, const double *point) {
   return row[0] * point[0] + row[1] * point[1] + row[2] * point[2] + row[3];
 }
 
+VH_INLINE void vh_centre_of_voxel(const int32_t *key, uint32_t voxel, double *centre) {
+  VH_EACH_AXIS(a) centre[a] = key[a] * VH_BLOCK_SIDE + (int32_t)(voxel >> 3 * a & 7) + 0.5;
+}
+
 /* One of a source block's reach^3 cells. A target voxel gains nothing unless the source voxel that
  * holds its centre is observed, so only centres within the source block count. */
 VH_INLINE uint64_t vh_pass_merge_reach(const vh_merging *job, size_t position) {
@@ -111,9 +115,7 @@ VH_INLINE vh_voxel vh_merge_gain(const vh_merging *job, vh_cursor *cursor, const
   const vh_voxel nothing = {0, 0};
   double centre[3];
   int32_t low[3], steps[3];
-  VH_UNROLL
-  for (int a = 0; a < 3; a++)
-    centre[a] = key[a] * VH_BLOCK_SIDE + (int32_t)(voxel >> 3 * a & 7) + 0.5;
+  vh_centre_of_voxel(key, voxel, centre);
   VH_UNROLL
   for (int a = 0; a < 3; a++) {
     const int64_t at =

@@ -46,7 +46,12 @@ VH_INLINE void vh_table_lay_out(vh_table *table, uint32_t capacity) {
   table->exact_steps = table->lines >> dims * table->spread_bits;
 }
 
-typedef enum vh_verdict { VH_FITS = 1, VH_DOES_NOT_FIT, VH_BAD_POSE } vh_verdict;
+typedef enum vh_verdict {
+  VH_FITS = 1,
+  VH_DOES_NOT_FIT,
+  VH_BAD_POSE,
+  VH_FREE_SPACE_DOES_NOT_FIT
+} vh_verdict;
 
 /* Words in host memory that the device can write; either may be NULL. */
 typedef struct vh_report {

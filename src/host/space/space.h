@@ -1,0 +1,78 @@
+/* What a grid keeps of free space, and the steps that its calls take for it. Each does nothing on a
+ * grid without `free_space`. */
+#ifndef VH_HOST_SPACE_H
+#define VH_HOST_SPACE_H
+
+#include <voxhash/grid.h>
+
+#include "host/map/map.h"
+
+/* Items of a pass that share a list whose length only the device knows. */
+#define VH_WORKERS 16384
+
+typedef struct vh_free_space {
+  vh_map *map;       /* see kernels/space/record.h; NULL if there is none */
+  vh_buffer outlook; /* a vh_outlook_state, depths and tiles */
+  vh_buffer keys;    /* of the regions in sight */
+} vh_free_space;
+
+/* ---- record.c ---- */
+
+/* Checks the options of occupancy.h, and fills in their defaults. */
+vh_status vh_space_complete_options(vh_grid_options *options);
+
+void vh_space_create(vh_call *call, vh_grid *grid);
+void vh_space_destroy(vh_call *call, vh_free_space *space);
+size_t vh_space_bytes(const vh_free_space *space);
+
+/* Raises a fixed capacity by the factor that the grid's is about to rise by. */
+void vh_space_reserve(vh_call *call, vh_grid *grid, size_t blocks);
+
+/* `map` may be NULL. */
+vh_regions vh_regions_of(const vh_map *map);
+
+/* Clears a part of space, if it is not NULL, and frees the regions that hold nothing. */
+void vh_space_erase(vh_call *call, vh_grid *grid, const vh_culling *part);
+
+/* ---- sweep.c. A frame or scan looks, makes room, is fused, and sweeps. ---- */
+
+/* The most that a fixed-capacity grid's outlooks can take. */
+size_t vh_outlook_most_bytes(const vh_grid_options *options);
+
+/* Builds the outlook of a shot whose images are on the device. */
+vh_surveying vh_space_look(vh_call *call, vh_grid *grid, const vh_posed_shot *posed);
+
+/* Allocates the regions in sight. If a fixed capacity is too small, the fusion that must follow is
+ * refused. A growing grid waits. */
+void vh_space_make_room(vh_call *call, vh_grid *grid, vh_surveying *job);
+
+/* Records the free space and carves, unless the fusion was refused. Never waits or allocates. */
+void vh_space_sweep(vh_call *call, vh_grid *grid, vh_surveying *job);
+
+/* ---- merge.c. The first step makes room and may fail; the second follows the blocks' merge. ----
+ */
+
+typedef struct vh_space_merge {
+  vh_region_merging job;
+  vh_map *reached, *copy;
+  size_t count;
+} vh_space_merge;
+
+vh_space_merge vh_space_begin_merge(vh_call *call, vh_grid *grid, const vh_grid *other,
+                                    const vh_merging *blocks);
+void vh_space_end_merge(vh_call *call, vh_grid *grid, vh_space_merge *merge);
+
+/* ---- fade.c ---- */
+
+vh_fading vh_fading_of(const vh_grid *grid);
+
+/* Erases the blocks that a pass has doomed. */
+void vh_free_faded(vh_call *call, vh_grid *grid, const vh_fading *job);
+
+/* The blocks that the latest group or scan reached. */
+vh_visited vh_visited_of(const vh_grid *grid);
+
+/* Applies `max_weight` to those. */
+void vh_cap_weights(vh_call *call, const vh_grid *grid);
+
+#endif
