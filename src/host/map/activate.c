@@ -42,11 +42,12 @@ static void grow_to(vh_call *call, vh_map *map, size_t capacity, vh_map **origin
 /* The count of a refused batch may be cut short, so growth goes by an estimate that is the same on
  * every run. Should that fall short, the next round doubles. */
 static void grow_for(vh_call *call, vh_map *map, const vh_source *source, vh_map **original) {
-  const size_t size = vh_map_census(call, map).size, old = map->options.capacity;
-  if (size + source->count <= 2 * old) { /* doubling is sure to do, so spare the estimate */
+  const size_t old = map->options.capacity;
+  if (map->most_size + source->count <= 2 * old) { /* doubling is sure to do, so spare the estimate */
     grow_to(call, map, vh_map_next_capacity(call, map, 0), original);
     if (!vh_call_forgive(call, VH_ERROR_OUT_OF_MEMORY)) return;
   }
+  const size_t size = vh_map_census(call, map).size;
   const size_t estimate = vh_map_estimate_new(call, map, source);
   const size_t needed = VH_MAX(size + VH_MIN(estimate, source->count), old + 1);
   if (!vh_call_ok(call)) return;
