@@ -81,6 +81,14 @@ Test(ranks, one_two_and_three_write_the_bytes_of_one_process) {
   }
 }
 
+Test(ranks, a_slice_has_the_bytes_of_one_process) {
+  write_sample(6);
+  expect_same_outputs(
+      3, SAMPLE "--slice $OUT/map.png --slice-range 0.43 --slice-at z=0.4:0.9 -o $OUT/mesh.ply");
+  expect_one_message(run_ranks(2, SAMPLE "--slice out/far.png --slice-at x=99"), 1, "far.png",
+                     "nothing was fused");
+}
+
 Test(ranks, a_rank_may_have_no_frame_and_no_block) {
   write_wall();
   expect_same_outputs(3, "in --device cpu --voxel 0.3 " ALL_OUTPUTS);
