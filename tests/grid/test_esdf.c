@@ -163,6 +163,64 @@ TEST_BOTH(esdf, is_within_a_voxel_of_two_balls_and_then_of_the_one_that_stays) {
   vh_esdf_destroy(f.esdf), vh_grid_destroy(grid);
 }
 
+static void look_at(vh_grid *grid, const scene *s) {
+  const sensor with = {.camera = centred_camera(64, 48, 60)};
+  vh_frame frame = render(s, &with, looking_at(s->centre, (vec){0.01, 0.02, -1.2}), 1);
+  OK(vh_grid_fuse(grid, &frame));
+  frame_free(&frame);
+}
+
+static void check_clearance(const field *f, vec point, double want_m, rng *r) {
+  follow(f, r);
+  const double got_m = field_at(f, point, NULL);
+  CHECK(fabs(got_m - want_m) < FIELD_VOXEL_M, "the clearance is %g m, not %g", got_m, want_m);
+}
+
+TEST_BOTH(esdf, forgets_a_ball_that_is_carved_away_or_decays) {
+  const scene wall = {.wall_normal = {0, 0, -1}, .wall_behind_m = 0.4};
+  const scene with_ball = {.radius_m = 0.15, .wall_normal = {0, 0, -1}, .wall_behind_m = 0.4};
+  const vec before = {0, 0, -0.25};
+  for (int carve = 0; carve < 2; carve++) {
+    step("carve %d", carve);
+    vh_grid *grid = empty_grid(context, (vh_grid_options){.carve = carve, .max_weight = 3});
+    const field f = field_open(grid, 24, 1);
+    rng r = {4};
+    for (int i = 0; i < 4; i++) look_at(grid, &with_ball);
+    check_clearance(&f, before, 0.1, &r);
+    for (int i = 0; i < 3; i++) {
+      if (!carve) OK(vh_grid_decay(grid, 0.5));
+      look_at(grid, &wall);
+      follow(&f, &r);
+    }
+    check_clearance(&f, before, 0.65, &r);
+    OK(vh_grid_decay(grid, 0));
+    check_clearance(&f, before, 24 * FIELD_VOXEL_M, &r);
+    vh_esdf_destroy(f.esdf), vh_grid_destroy(grid);
+  }
+}
+
+TEST_BOTH(esdf, follows_a_scan_that_is_fused_removed_and_pruned) {
+  enum { SIDE = 30 };
+  float points[SIDE * SIDE][3];
+  for (int i = 0; i < SIDE * SIDE; i++) {
+    const int column = i % SIDE, row = i / SIDE;
+    points[i][0] = 0.04f * (float)column, points[i][1] = 0.04f * (float)row, points[i][2] = -1;
+  }
+  const vh_scan scan = {sizeof scan, points, COUNT_OF(points)};
+  const vec above = {0.6, 0.6, -0.7};
+  vh_grid *grid = empty_grid(context, (vh_grid_options){0});
+  const field f = field_open(grid, 16, 1);
+  rng r = {5};
+  for (int round = 0; round < 2; round++) {
+    OK(vh_grid_fuse_scan(grid, &scan));
+    check_clearance(&f, above, 0.3, &r);
+    OK(vh_grid_remove_scan(grid, &scan));
+    if (round) OK(vh_grid_prune(grid));
+    check_clearance(&f, above, 16 * FIELD_VOXEL_M, &r);
+  }
+  vh_esdf_destroy(f.esdf), vh_grid_destroy(grid);
+}
+
 static void floor_rule(const void *unused, const int32_t *voxel, uint32_t fields[FIELDS]) {
   (void)unused;
   if (voxel[2] < -4) return;
