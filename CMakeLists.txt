@@ -10,6 +10,7 @@ set(VOXHASH_SANITIZE "" CACHE STRING "Sanitizers for the C code, such as address
 option(VOXHASH_CUDA_POOL "Use CUDA's memory pools on the devices that have them" ON)
 option(VOXHASH_INSTALL "Add the install rules" ${PROJECT_IS_TOP_LEVEL})
 option(VOXHASH_PROGRAMS "Build the programs and examples" ${PROJECT_IS_TOP_LEVEL})
+option(VOXHASH_PYTHON "Build the Python package, which needs a C++ compiler and nanobind" OFF)
 option(VOXHASH_TESTS "Build the tests, which need Criterion and the programs" OFF)
 option(VOXHASH_WERROR "Treat warnings as errors" OFF)
 
@@ -44,6 +45,10 @@ if(VOXHASH_PROGRAMS)
     message(WARNING "voxhash-fuse and voxhash-bench are left out: they need libpng, libjpeg-turbo "
                     "and json-c (Debian and Ubuntu: libpng-dev libjpeg-dev libjson-c-dev)")
   endif()
+endif()
+if(VOXHASH_PYTHON)
+  enable_language(CXX)
+  add_subdirectory(python)
 endif()
 if(VOXHASH_INSTALL)
   include(cmake/install.cmake)

@@ -1,0 +1,131 @@
+"""Which arrays pass as they are, which are converted, and which are refused."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from conftest import Kit
+
+import voxhash
+
+KEYS = np.array([[1, 2, 3], [4, 5, 6], [7, 8, 9]], "int32")
+
+
+def map_of_keys(device="cpu", **options):
+    m = voxhash.Map(device=device, **options)
+    m.activate(KEYS)
+    return m
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "uint16", "uint32", "int64", "uint64"])
+def test_other_integers_are_converted(kit, dtype):
+    assert kit.get(map_of_keys(kit.device).find(kit.put(KEYS, dtype))).tolist() == [0, 1, 2]
+
+
+def test_strided_arrays_are_converted(kit):
+    m = map_of_keys(kit.device)
+    assert kit.get(m.find(kit.put(KEYS)[::2])).tolist() == [0, 2]
+    assert kit.get(m.find(kit.put(KEYS.T.copy()).T)).tolist() == [0, 1, 2]
+    assert kit.get(m.find(kit.put(np.hstack([KEYS + 1, KEYS]))[:, 3:])).tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("value", "dtype", "key_type"),
+    [
+        (2**32 + 1, "int64", "int32"),
+        (2**31, "uint32", "int32"),
+        (2**63, "uint64", "int64"),
+        (-(2**15) - 1, "int32", "int16"),
+    ],
+)
+def test_keys_that_would_wrap_are_refused(kit, value, dtype, key_type):
+    m = voxhash.Map(1, key_type=key_type, device=kit.device)
+    with pytest.raises(ValueError, match=f"`keys` holds {dtype} values that {key_type} cannot"):
+        m.activate(kit.put([0, value], dtype))
+    assert len(m) == 0
+
+
+def test_what_would_be_lost_or_misread_is_refused(kit):
+    m = map_of_keys(kit.device, values="uint8")
+    with pytest.raises(TypeError, match="`keys` is of float32; give int32"):
+        m.find(kit.put(KEYS, "float32"))
+    with pytest.raises(TypeError, match="`indices` is of bool"):
+        m.erase_indices(kit.put([True, False]))
+    with pytest.raises(ValueError, match="uint8 cannot hold"):
+        m.assign(kit.put(KEYS), kit.put([1, -1, 1], "int8"))
+    with pytest.raises(ValueError, match=r"`keys` has the shape \(3, 2\); give \(n, 3\)"):
+        m.find(kit.put(KEYS[:, :2]))
+    with pytest.raises(ValueError, match=r"`mask` has the shape \(2,\); give \(3,\)"):
+        m.find(kit.put(KEYS), mask=kit.put([True, False]))
+
+
+def test_floats_are_narrowed_only_if_exact(kit):
+    m = voxhash.Map(1, device=kit.device)
+    assert kit.get(m.voxelize(kit.put([0.5, np.nan], "float16"), 1).indices).tolist() == [0, -1]
+    assert kit.get(m.voxelize(kit.put([1.5, np.nan], "float64"), 1).indices).tolist() == [1, -1]
+    with pytest.raises(ValueError, match="float64 values that float32 cannot"):
+        m.voxelize(kit.put([0.1], "float64"), 1)
+
+
+def test_odd_inputs_on_the_host():
+    class OnlyDLPack:
+        def __init__(self, array):
+            self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+        __dlpack__ = None
+
+    m = map_of_keys()
+    unaligned = np.frombuffer(b"\0" + KEYS.tobytes(), "int32", offset=1).reshape(3, 3)
+    read_only = np.frombuffer(KEYS.tobytes(), "int32").reshape(3, 3)
+    odd = [
+        KEYS.astype(">i4"),
+        unaligned,
+        read_only,
+        KEYS.tolist(),
+        memoryview(KEYS),
+        KEYS[..., None],
+    ]
+    for keys in (*odd, OnlyDLPack(KEYS), OnlyDLPack(KEYS.astype("int64"))):
+        assert m.find(keys).tolist() == [0, 1, 2]
+    assert m.find(KEYS[::-1]).tolist() == [2, 1, 0]
+    assert m.find(np.broadcast_to(KEYS[1], (2, 3))).tolist() == [1, 1]
+    assert m.find([[0.1, 0.2, 0.3]], voxel_size_m=0.099).tolist() == [0]
+    for nonsense in (None, "keys", [[1.0, 2, 3]], [[2**70, 0, 0]], KEYS.astype(object), {}):
+        with pytest.raises(TypeError, match="`keys`"):
+            m.find(nonsense)
+
+
+def test_keys_and_results_are_not_copied():
+    keys, m = np.zeros((100_000, 3), "int32"), map_of_keys()
+    tracemalloc.start()
+    indices = m.find(keys)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert indices.nbytes <= peak < 1.5 * indices.nbytes
+
+
+def test_arrays_chooses_the_kind_where_a_call_is_given_none(kit):
+    m = map_of_keys(kit.device, arrays=kit.name)
+    assert isinstance(m.find(KEYS), np.ndarray)
+    assert kit.get(m.active_indices()).tolist() == [0, 1, 2]
+
+
+def test_gradients_are_not_dropped_in_silence():
+    torch = Kit("torch", "cpu", "cpu").module
+    m = voxhash.Map(key_type=torch.int64, values=(torch.bfloat16, 3), device=torch.device("cpu"))
+    points = torch.ones(2, 3, requires_grad=True)
+    indices = m.voxelize(points, 1).indices
+    with pytest.raises(ValueError, match="detach"):
+        m.reduce(indices, points)
+    with torch.no_grad():
+        m.assign(points, points, voxel_size_m=1)
+    assert m.values()[0].tolist() == [1, 1, 1]
+
+
+def test_jax_is_told_what_it_lacks():
+    kit = Kit("jax", "cpu", "cpu")
+    m, indices = map_of_keys(), kit.put([0, 1], "int32")
+    with pytest.raises(TypeError, match="jax_enable_x64"):
+        m.reduce(indices, indices, outputs="sums")
+    with pytest.raises(TypeError, match="cannot be traced"):
+        kit.module.jit(m.find)(kit.put(KEYS))

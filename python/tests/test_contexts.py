@@ -1,0 +1,141 @@
+"""Devices, allocators, threads and processes."""
+
+import gc
+import os
+import pickle
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from scene import frame_at, fused, saved
+
+import voxhash
+
+
+def test_devices_agree_with_the_choice_of_one():
+    found, context = voxhash.devices(), voxhash.Context()
+    assert len(found) == voxhash.cuda_info().device_count
+    if context.device == "cpu":
+        assert context.info().why_cpu
+        with pytest.raises(voxhash.NoDeviceError) as caught:
+            voxhash.check_health()
+        assert caught.value.diagnosis not in (None, "healthy")
+    else:
+        assert context.device == voxhash.select_device()
+        assert context.info().device_name in repr(found)
+    for check in (voxhash.select_device, voxhash.check_requirements):
+        with pytest.raises(voxhash.NoDeviceError):
+            check(min_total_bytes=1 << 60)
+
+
+def test_a_limit_on_memory(device):
+    context = voxhash.Context(device, allocator="caching", memory_limit_bytes=1 << 20)
+    for each in (context, pickle.loads(pickle.dumps(context))):
+        with pytest.raises(MemoryError, match="limit"):
+            voxhash.Map(capacity=1 << 20, device=each)
+    voxhash.Map(device=context)
+    assert context.info().cached_bytes > 0
+    context.trim()
+    assert context.info().cached_bytes == 0
+
+
+def test_an_allocator_in_python():
+    held = {}
+
+    def allocate(count, stream):
+        memory = np.empty(count + 64, "uint8")
+        address = -(-memory.ctypes.data // 64) * 64
+        held[address] = memory
+        return address if count < 1 << 20 else held.pop(address) is None
+
+    context = voxhash.Context("cpu", callbacks=(allocate, lambda at, count, stream: held.pop(at)))
+    m = voxhash.Map(device=context)
+    assert m.activate([[1, 2, 3]]).indices.tolist() == [0]
+    with pytest.raises(MemoryError):
+        m.reserve(1 << 20)
+    assert held
+    del m
+    assert not held
+
+
+def test_threads_share_one_map(kit):
+    m = voxhash.Map(1, capacity=1, device=kit.device)
+
+    def work(number):
+        keys = kit.put(np.arange(3000) + 3000 * number, "int32")
+        with kit.side_stream():
+            kit.get(keys)
+            for _ in range(8):
+                m.erase(keys)
+                indices, is_new = m.activate(keys)
+                assert kit.get(is_new).all()
+                voxhash.Map(device=m.context)  # and is destroyed while others are in their calls
+            return kit.get(indices)
+
+    with ThreadPoolExecutor(4) as pool:
+        indices = np.concatenate(list(pool.map(work, range(4))))
+    assert len(m) == len(set(indices)) == 12000
+    assert m.find(np.arange(12000)).tolist() == indices.tolist()
+
+
+def test_threads_merge_two_grids_both_ways_and_fuse_into_one():
+    one, other, shared, frame = fused(), fused(), fused(capacity=1), frame_at(0)
+
+    def work(grids):
+        for _ in range(5):
+            grids[0].merge(grids[1])
+            shared.fuse(frame)
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(work, [(one, other), (other, one)]))
+    assert saved(shared) == saved(fused(*[frame] * 10))
+
+
+def test_other_threads_run_during_a_call():
+    m, keys = voxhash.Map(1, device="cpu"), np.arange(1 << 20, dtype="int32")
+    go, events = threading.Event(), []
+    thread = threading.Thread(target=lambda: (go.wait(), events.append("ran")))
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1000)  # so that only giving up the GIL lets the thread run
+    try:
+        thread.start()
+        go.set()
+        for _ in range(1000):
+            if not events:
+                m.find(keys)
+        assert events
+    finally:
+        sys.setswitchinterval(interval)
+        thread.join()
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_worker_can_use_a_map_that_has_run_on_threads():
+    script = """
+import os, signal, sys, numpy, voxhash
+m, keys = voxhash.Map(1, device=voxhash.Context("cpu", threads=2)), numpy.arange(200000)
+m.activate(keys)
+if not os.fork():
+    signal.alarm(60)
+    os._exit(int((m.find(keys) != keys).any()))
+sys.exit(os.wait()[1] != 0)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_results_and_children_outlive_their_grid(device):
+    context = voxhash.Context(device)
+    grid = fused(frame_at(0), device=context)
+    mesh, tracker, blocks = grid.extract_mesh(), voxhash.Tracker(grid), grid.map
+    expected, count = mesh.positions.copy(), grid.stats().blocks
+    del grid
+    gc.collect()
+    assert tracker.track(frame_at(0)).overlap > 0.5
+    assert len(blocks) == count
+    del tracker, blocks
+    assert (mesh.positions == expected).all()
+    del mesh
+    assert context.info().bytes_in_use == 0

@@ -1,0 +1,106 @@
+"""The Euclidean signed distance field of esdf.h."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+from . import _core
+from ._devices import filled
+from ._frameworks import Array
+from ._grid import Grid
+from ._reading import image_shape
+from ._resource import FLOAT32, Outputs, Resource, add_outputs
+
+
+class Distances(NamedTuple):
+    """What was not among the `outputs` is None."""
+
+    distances_m: Array = None
+    gradients: Array = None
+    """They point away from obstacles, and are not normalised."""
+
+
+_OUTPUTS: Outputs = {"distances_m": ("float32", ()), "gradients": ("float32", (3,))}
+
+
+class Esdf(Resource):
+    """How far each point is from a grid's nearest surface, up to `range_m`.
+
+    It starts empty, and `update` brings it up to date. Unpickling one updates it.
+    """
+
+    def __init__(self, grid: Grid, range_m: float, *, min_views: int = 1) -> None:
+        if not isinstance(grid, Grid):
+            raise TypeError(f"`grid` is a {type(grid).__name__}; give a Grid")
+        self._place_with(grid)
+        self._grid, self._range_m, self._min_views = grid, range_m, min_views
+        self._handle = _core.Handle(self._core, grid._handle)
+        with self._call():
+            options = filled(_core.EsdfOptions(), min_views=min_views)
+            _core.vh_esdf_create(grid._handle, range_m, options, self._handle)
+
+    @property
+    def grid(self) -> Grid:
+        return self._grid
+
+    def update(self) -> None:
+        """Takes in whatever has changed the grid, working only where it must. Waits."""
+        with self._call():
+            _core.vh_esdf_update(self._handle)
+
+    def query(
+        self, points: Array, *, outputs: Iterable[str] = ("distances_m", "gradients")
+    ) -> Distances:
+        """The field as of its last update, at (n, 3) points."""
+        with self._call() as call:
+            lead = call.lead(points, "points", FLOAT32, (-1, 3))
+            count, to = lead.length(0), SimpleNamespace(distances_m=None, gradients=None)
+            arrays = add_outputs(call, to, _OUTPUTS, outputs, (count,))
+            _core.vh_esdf_query(self._handle, lead, count, to.distances_m, to.gradients)
+        return Distances(**arrays)
+
+    def slice(
+        self,
+        width: int,
+        height: int,
+        origin_m: Array,
+        column_step_m: Array,
+        row_step_m: Array,
+        *,
+        layers: int = 1,
+        layer_step_m: Array = None,
+        outputs: Iterable[str] = ("distances_m",),
+    ) -> Distances:
+        """Images of a plane: pixel [v, u] is at origin_m + u * column_step_m + v * row_step_m.
+
+        For a robot with a height, each takes the least of `layers` points, `layer_step_m` apart.
+        """
+        job = _core.Slice()
+        job.width, job.height, job.layers, job.origin_m = width, height, layers, origin_m
+        job.column_step_m, job.row_step_m, job.layer_step_m = (
+            column_step_m,
+            row_step_m,
+            layer_step_m,
+        )
+        with self._call() as call:
+            arrays = add_outputs(call, job, _OUTPUTS, outputs, image_shape(width, height))
+            _core.vh_esdf_slice(self._handle, job)
+        return Distances(**arrays)
+
+    def stats(self) -> _core.EsdfStats:
+        """The field's extent and memory, and the work of the last update. Waits."""
+        stats = _core.EsdfStats()
+        with self._call():
+            _core.vh_esdf_get_stats(self._handle, stats)
+        return stats
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (self._grid, self._range_m, self._min_views)
+
+
+def _restore(grid: Grid, range_m: float, min_views: int) -> Esdf:
+    esdf = Esdf(grid, range_m, min_views=min_views)
+    esdf.update()
+    return esdf

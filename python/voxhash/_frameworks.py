@@ -1,0 +1,296 @@
+"""What differs between NumPy, PyTorch, CuPy and JAX: allocating, converting, and streams.
+
+No framework is imported before one of its arrays arrives. src/call.cpp calls these methods.
+"""
+
+from __future__ import annotations
+
+import functools
+import importlib
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from . import _core
+
+Array: TypeAlias = Any
+"""An array of NumPy, PyTorch, CuPy or JAX; as an input, also nested lists or any DLPack array."""
+
+ArrayKind: TypeAlias = Literal["numpy", "torch", "cupy", "jax"]
+Shape: TypeAlias = tuple[int, ...]
+
+
+def dtype_name(dtype: Any) -> str:
+    """The name that all the frameworks give a dtype, such as "float32"."""
+    text = str(dtype).removeprefix("torch.")
+    return text if text == "bfloat16" or text != str(dtype) else np.dtype(dtype).name
+
+
+def _family(dtype: str) -> str:
+    return next((family for family in ("int", "float", "bool") if family in dtype), "")
+
+
+def _choose_dtype(name: str, given: str, dtypes: tuple[str, ...]) -> str:
+    """Integers may stand for floats and for truth values, but neither of those for anything."""
+    family = _family(given)
+    usable = [dtype for dtype in (given, *dtypes) if dtype in dtypes and _family(dtype) == family]
+    if not usable and family != "int":
+        raise TypeError(f"`{name}` is of {given}; give {' or '.join(dtypes)}")
+    return (usable or dtypes)[0]
+
+
+def _check_shape(name: str, given: Shape, shape: Shape) -> None:
+    axes = max(len(given), len(shape))
+    padded = zip((*given, *[1] * axes)[:axes], (*shape, *[1] * axes), strict=False)
+    if any(wanted not in (-1, length) for length, wanted in padded):
+        raise ValueError(f"`{name}` has the shape {given}; give {str(shape).replace('-1', 'n')}")
+
+
+class Framework:
+    """NumPy, and the base of the others."""
+
+    name = "numpy"
+    has_streams = False  # without them, a call on device arrays waits
+    views_host, views_device = True, False  # where it can share memory that later changes
+
+    def __init__(self) -> None:
+        self.module: Any = importlib.import_module(self.name)
+        self.results: Framework = self
+
+    def export(self, array: Array, stream: int) -> object:
+        return array
+
+    def wrap(self, exported: object) -> Array:
+        return np.asarray(exported)
+
+    def empty(self, shape: Shape, dtype: str, ordinal: int) -> Array:
+        """An array to fill, on that GPU or, for -1, on the host."""
+        return np.empty(shape, dtype)
+
+    def address(self, array: Array) -> int:
+        return _core.address_of(array)
+
+    def cast(self, array: Array, dtype: str) -> Array:
+        """A packed and aligned copy."""
+        return array.astype(dtype, order="C")
+
+    def to_numpy(self, array: Array) -> Any:
+        return np.asarray(array)
+
+    def convert(self, array: Array, name: str, dtypes: tuple[str, ...], shape: Shape) -> Array:
+        """Copies an array that the library cannot take as it is, or says why that will not do."""
+        given = dtype_name(array.dtype)
+        dtype = _choose_dtype(name, given, dtypes)
+        _check_shape(name, tuple(array.shape), shape)
+        with np.errstate(all="ignore"):
+            copy = self.cast(array, dtype)
+            if given == dtype or self._is_exact(array, copy, given, dtype):
+                return copy
+        raise ValueError(
+            f"`{name}` holds {given} values that {dtype} cannot hold exactly; "
+            + ("round them to it yourself" if "float" in dtype else "keep them within its range")
+        )
+
+    def _is_exact(self, array: Array, copy: Array, given: str, dtype: str) -> bool:
+        if "float" in given and (dtype == "float64" or (dtype == "float32" and "16" in given)):
+            return True
+        if "float" not in given + dtype and np.can_cast(given, dtype):
+            return True
+        same = self.cast(copy, given) == array
+        if "float" in given:
+            same = same | (array != array)  # NaN
+        elif given.startswith("u") and dtype.startswith("i"):  # a wrap would be undone above
+            same = same & (copy >= 0)
+        elif given.startswith("i") and dtype.startswith("u"):
+            same = same & (array >= 0)
+        return bool(same.all())
+
+
+class Lists(Framework):
+    """Nested lists, and whatever else NumPy can read. Python's floats are rounded as literals."""
+
+    def __init__(self) -> None:
+        self.results = named("numpy")
+
+    def export(self, array: Array, stream: int) -> object:
+        return array if isinstance(array, np.ndarray) else None
+
+    def convert(self, array: Array, name: str, dtypes: tuple[str, ...], shape: Shape) -> Array:
+        read = np.asarray(array)
+        if isinstance(array, list | tuple | range | float):
+            if read.shape == (0,):
+                read = np.empty([0, *(max(length, 1) for length in shape[1:])], dtypes[0])
+            elif read.dtype.kind == "f":
+                read = read.astype(_choose_dtype(name, "float64", dtypes))
+        return super().convert(read, name, dtypes, shape)
+
+
+class Foreign(Lists):
+    """Any other array that has DLPack. It is converted only if it is on the host."""
+
+    def export(self, array: Array, stream: int) -> object:
+        if isinstance(array, np.ndarray) or array.__dlpack_device__()[0] == 1:
+            return array
+        return array.__dlpack__(stream=stream or 1)  # DLPack's number for the default stream
+
+    def to_numpy(self, array: Array) -> Any:
+        return np.from_dlpack(array)
+
+    def convert(self, array: Array, name: str, dtypes: tuple[str, ...], shape: Shape) -> Array:
+        if array.__dlpack_device__()[0] != 1:
+            raise TypeError(f"`{name}` must be packed, of {dtypes[0]}, and of the shape {shape}")
+        return super().convert(np.from_dlpack(array), name, dtypes, shape)
+
+
+class Torch(Framework):
+    name = "torch"
+    has_streams = views_device = True
+
+    def __init__(self) -> None:
+        super().__init__()
+        torch = self.module
+        # The public forms of these two are written in Python, and take ten times as long.
+        self._to_dlpack = torch.utils.dlpack.to_dlpack
+        self.stream_handle = getattr(torch._C, "_cuda_getCurrentRawStream", None)
+        self.stream = torch.cuda.current_stream
+        self.address = torch.Tensor.data_ptr  # type: ignore[method-assign]
+        self._devices = functools.cache(lambda at: torch.device("cpu" if at < 0 else f"cuda:{at}"))
+
+    def export(self, array: Array, stream: int) -> object:
+        return self._to_dlpack(array)
+
+    def wrap(self, exported: Any) -> Array:
+        # PyTorch has no read-only tensors, and only the latest form of DLPack can describe one.
+        return self.module.from_dlpack(exported.__dlpack__())
+
+    def empty(self, shape: Shape, dtype: str, ordinal: int) -> Array:
+        torch = self.module
+        return torch.empty(shape, dtype=getattr(torch, dtype), device=self._devices(ordinal))
+
+    def cast(self, array: Array, dtype: str) -> Array:
+        torch = self.module
+        packed = torch.contiguous_format
+        return array.detach().to(getattr(torch, dtype), memory_format=packed, copy=True)
+
+    def to_numpy(self, array: Array) -> Any:
+        return array.detach().cpu().numpy()
+
+    def hold(self, arrays: list[Array], stream: Any, pending: list[Any]) -> None:
+        """Keeps the memory of inputs from being reused before the stream has read it."""
+        for array in arrays:
+            array.record_stream(stream)
+
+
+class CuPy(Framework):
+    name = "cupy"
+    has_streams = views_device = True
+    views_host = False
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.stream = self.module.cuda.get_current_stream
+
+    def stream_handle(self, ordinal: int) -> int:
+        return int(self.stream(ordinal).ptr)
+
+    def export(self, array: Array, stream: int) -> object:
+        return array.__dlpack__(stream=-1)  # the work goes on CuPy's own stream
+
+    def wrap(self, exported: object) -> Array:
+        return self.module.from_dlpack(exported)
+
+    def empty(self, shape: Shape, dtype: str, ordinal: int) -> Array:
+        cupy = self.module
+        if cupy.cuda.runtime.getDevice() == ordinal:
+            return cupy.ndarray(shape, dtype)
+        with cupy.cuda.Device(ordinal):
+            return cupy.ndarray(shape, dtype)
+
+    def address(self, array: Array) -> int:
+        return int(array.data.ptr)
+
+    def to_numpy(self, array: Array) -> Any:
+        return array.get()
+
+    def hold(self, arrays: list[Array], stream: Any, pending: list[Any]) -> None:
+        """CuPy's pool knows only the stream that made an array, so the arrays are kept here."""
+        if stream.is_capturing():
+            return
+        while pending and pending[0][0].done:
+            del pending[0]
+        event = self.module.cuda.Event(disable_timing=True)
+        event.record(stream)
+        pending.append((event, arrays))
+
+
+class Jax(Framework):
+    """JAX shows no stream, so calls wait on both sides. Its arrays never change, so no views."""
+
+    name = "jax"
+    views_host = False
+
+    def export(self, array: Array, stream: int) -> object:
+        return array if isinstance(array, np.ndarray) else array.block_until_ready().__dlpack__()
+
+    def empty(self, shape: Shape, dtype: str, ordinal: int) -> Array:
+        jax = self.module
+        on = jax.local_devices(backend="cpu" if ordinal < 0 else "cuda")
+        device = next(d for d in on if ordinal in (-1, d.local_hardware_id))
+        return jax.numpy.zeros(shape, self._checked(dtype), device=device).block_until_ready()
+
+    def address(self, array: Array) -> int:
+        return int(array.unsafe_buffer_pointer()) if array.size else 0
+
+    def cast(self, array: Array, dtype: str) -> Array:
+        if self._has(dtype):
+            return array.astype(dtype)
+        return np.asarray(array).astype(dtype)  # a pose, say, where JAX has no float64
+
+    def _has(self, dtype: str) -> bool:
+        return bool(self.module.dtypes.canonicalize_dtype(dtype) == dtype)
+
+    def _checked(self, dtype: str) -> str:
+        if not self._has(dtype):
+            raise TypeError(f"this result is of {dtype}, for which JAX needs `jax_enable_x64`")
+        return dtype
+
+
+@functools.cache
+def named(name: str) -> Framework:
+    for framework in (Framework, Torch, CuPy, Jax):
+        if framework.name == name:
+            return framework()
+    raise ValueError(f"`arrays` is {name!r}; give 'numpy', 'torch', 'cupy' or 'jax'")
+
+
+class _ByType(dict[type, Framework]):
+    def __missing__(self, kind: type) -> Framework:
+        bases = {f"{base.__module__.partition('.')[0]}.{base.__name__}" for base in kind.__mro__}
+        names = {
+            "numpy.ndarray": "numpy",
+            "torch.Tensor": "torch",
+            "cupy.ndarray": "cupy",
+            "jaxlib.ArrayImpl": "jax",
+        }
+        if known := bases & names.keys():
+            self[kind] = named(names[known.pop()])
+        elif "jax.Tracer" in bases:
+            raise TypeError("voxhash cannot be traced; call it outside jax.jit, grad and vmap")
+        else:
+            self[kind] = Foreign() if hasattr(kind, "__dlpack__") else Lists()
+        return self[kind]
+
+
+_by_type = _ByType()
+_core.set_frameworks(_by_type)
+
+
+def to_numpy(array: Array) -> Any:
+    """For the small arrays that the library reads on the host."""
+    return _by_type[type(array)].to_numpy(array)
+
+
+def refuse_gradient(array: Array, name: str) -> None:
+    """For inputs whose results would have a gradient, were it not dropped."""
+    if getattr(array, "requires_grad", False) and named("torch").module.is_grad_enabled():
+        raise ValueError(f"`{name}` requires a gradient, and none flows here; detach it")

@@ -1,0 +1,464 @@
+"""The hash map of map.h."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Iterable
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from . import _core, _values
+from ._devices import Context, Device, context_for, filled
+from ._frameworks import Array, ArrayKind, Shape, dtype_name, refuse_gradient
+from ._resource import FLOAT32, INT32, File, Resource, add_outputs, fields_of, saved_bytes
+from ._values import Buffer, Values
+
+
+class Activation(NamedTuple):
+    indices: Array
+    """Each key's buffer index, as int32; -1 for an entry that was left out."""
+    is_new: Array
+    """True at a new key's first appearance."""
+
+
+class Listing(NamedTuple):
+    """The answer of a call that was given a `max_count`, so that it need not wait."""
+
+    indices: Array
+    """`max_count` entries, of which the first `live_count` mean something."""
+    live_count: Array
+    """One int32: how many there are, which may pass `max_count`."""
+
+
+class Reduction(NamedTuple):
+    """A row for each index. What was not among the `outputs` is None."""
+
+    counts: Array = None
+    means: Array = None
+    sums: Array = None
+    mins: Array = None
+    maxs: Array = None
+
+
+class Bounds(NamedTuple):
+    """The box around all keys, ends included."""
+
+    min: tuple[int, ...]
+    max: tuple[int, ...]
+
+
+class ReadOnlyMap(Resource):
+    """The calls that leave a map's keys as they are. `Grid.map` has only these.
+
+    A call that takes `keys` takes an (n, dims) array of integers or, with `voxel_size_m`, of
+    float32 points, whose keys are floor(point / voxel_size_m). False in `mask` leaves an entry
+    out, and so does a position from `live_count` on, which may be an array on the device.
+    """
+
+    def _describe(self, buffers: tuple[Buffer, ...]) -> None:
+        options = self._options()
+        self._keys_shape, self._key_types = (-1, options.dims), (options.key_type,)
+        self._buffers = buffers
+        self._is_on_device = self.device != "cpu"
+
+    def _options(self) -> _core.MapOptions:
+        options = _core.MapOptions()
+        with self._call():
+            _core.vh_map_get_options(self._handle, options)
+        return options
+
+    @property
+    def dims(self) -> int:
+        return self._keys_shape[1]
+
+    @property
+    def key_type(self) -> str:
+        return self._key_types[0]
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        """The name, dtype and element's shape of each value buffer."""
+        return self._buffers
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The arguments that would create a map like this one."""
+        options = fields_of(self._options())
+        del options["value_bytes"]
+        return options | {"values": self._buffers}
+
+    @property
+    def capacity(self) -> int:
+        """Every index is below this."""
+        with self._call():
+            return _core.vh_map_capacity(self._handle)
+
+    @property
+    def rows(self) -> int:
+        """The highest index in use, plus one. It is len() unless keys were erased. Waits."""
+        with self._call():
+            return _core.vh_map_rows(self._handle)
+
+    def __len__(self) -> int:
+        """The number of keys. Waits."""
+        with self._call():
+            return _core.vh_map_size(self._handle)
+
+    def _batch(
+        self, call: _core.Call, keys: Array, voxel_size_m: float | None, mask: Array, live: Array
+    ) -> tuple[_core.Batch, int]:
+        batch = _core.Batch()
+        if voxel_size_m is None:
+            batch.keys = lead = call.lead(keys, "keys", self._key_types, self._keys_shape)
+        else:
+            batch.points = lead = call.lead(keys, "points", FLOAT32, self._keys_shape)
+            batch.voxel_size_m = voxel_size_m
+        batch.count = count = lead.length(0)
+        if mask is not None or live is not None:
+            _leave_out(call, batch, mask, live)
+        return batch, count
+
+    def _locate(
+        self, operation: str, keys: Array, voxel_size_m: float | None, mask: Array, live: Array
+    ) -> Array:
+        with self._call() as call:
+            batch, count = self._batch(call, keys, voxel_size_m, mask, live)
+            batch.indices = indices = call.output((count,), "int32")
+            _core.vh_map_apply(self._handle, operation, batch)
+        return indices.object
+
+    def find(
+        self,
+        keys: Array,
+        *,
+        voxel_size_m: float | None = None,
+        mask: Array = None,
+        live_count: Array = None,
+    ) -> Array:
+        """Each key's index, or -1."""
+        return self._locate("find", keys, voxel_size_m, mask, live_count)
+
+    def find_neighbors(
+        self,
+        keys: Array,
+        offsets: int | Array = 27,
+        *,
+        voxel_size_m: float | None = None,
+        mask: Array = None,
+        live_count: Array = None,
+    ) -> Array:
+        """The index of each key plus each offset, or -1, in an (n, offsets) array.
+
+        `offsets` is an array of `dims` columns, or 27, 26 or 6 for the standard neighbours along
+        the last three coordinates, with x fastest.
+        """
+        with self._call() as call:
+            batch, count = self._batch(call, keys, voxel_size_m, mask, live_count)
+            if isinstance(offsets, int | np.integer):
+                batch.offset_count = offsets
+            elif given := call.input(offsets, "offsets", INT32, self._keys_shape):
+                batch.offsets, batch.offset_count = given, given.length(0)
+            batch.indices = indices = call.output((count, batch.offset_count), "int32")
+            _core.vh_map_apply(self._handle, "find_neighbors", batch)
+        return indices.object
+
+    def active_indices(self, max_count: int | None = None) -> Array:
+        """The indices in use, ascending. With `max_count` it returns a Listing, without waiting."""
+        with self._call() as call:
+            count = _core.vh_map_size(self._handle) if max_count is None else max_count
+            indices, in_use = call.output((count,), "int32"), call.output((1,), "int32")
+            _core.vh_map_active_indices(self._handle, indices, count, in_use)
+        return indices.object if max_count is None else Listing(indices.object, in_use.object)
+
+    def _view(self, address_in: Any, shape: Shape, dtype: str, writable: bool) -> Array:
+        with self._call() as call:
+            handle = self._handle
+            pin = _core.Handle(self._core, handle)
+            _core.vh_map_pin(handle, pin)
+            shape = (_core.vh_map_capacity(handle), *shape)
+            on_device = self._is_on_device
+            view = self._share(
+                call, address_in(handle), shape, dtype, pin, on_device=on_device, writable=writable
+            )
+        if on_device and isinstance(view, np.ndarray):
+            view.flags.writeable = False  # a write to this copy would be lost
+        return view
+
+    def keys(self) -> Array:
+        """A view of the key at each index of the capacity. Never write to it.
+
+        Rows at free indices mean nothing. While a view lives, a call that would move or renumber
+        the storage raises BufferError. JAX gets a copy instead, as NumPy does from a GPU.
+        """
+        return self._view(_core.vh_map_keys, (self.dims,), self.key_type, False)
+
+    def values(self, buffer: str | int = 0) -> Array:
+        """A view, as `keys` gives, of a value buffer by name or number. It may be written."""
+        number = _values.number_of(self._buffers, buffer)
+        _, dtype, shape = self._buffers[number]
+        return self._view(lambda handle: _core.vh_map_values(handle, number), shape, dtype, True)
+
+    def bounds(self) -> Bounds | None:
+        """The box around all keys, or None if there is none. Waits."""
+        ends = np.empty((2, self.dims), np.int64)
+        with self._call():
+            _core.vh_map_bounds(self._handle, *map(_core.address_of, ends))
+        low, high = map(tuple, ends.tolist())
+        return Bounds(low, high) if low <= high else None
+
+    def stats(self) -> _core.MapStats:
+        """The map's size, memory and probe lengths. Waits."""
+        stats = _core.MapStats()
+        with self._call():
+            _core.vh_map_get_stats(self._handle, stats)
+        return stats
+
+    def clone(self, device: Device = None) -> Map:
+        """A copy with the same indices and options, here or on another device."""
+        fixed = self._options().fixed_capacity
+        context = self._context if device is None else context_for(device, fixed_capacity=fixed)
+        clone = Map.__new__(Map)
+        clone._place(
+            context, None if self._arrays == "cupy" and context.device == "cpu" else self._arrays
+        )
+        clone._handle = _core.Handle(clone._core)
+        with self._call_with(clone):
+            _core.vh_map_clone(self._handle, clone._core, clone._handle)
+        clone._describe(self._buffers)
+        return clone
+
+    def save(self, file: File) -> None:
+        """Writes keys, values and indices. A path's old file is replaced only by a whole one."""
+        self._save(file, _core.vh_map_save, _core.vh_map_serialize)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        with self._call():
+            return _restore, (saved_bytes(self.save), self._context, self._arrays, self.options)
+
+    def __repr__(self) -> str:
+        return (
+            f"<voxhash.{type(self).__name__} of {self.dims} x {self.key_type} keys and "
+            f"{len(self._buffers)} value buffers, capacity {self.capacity}, on {self.device}>"
+        )
+
+
+def _leave_out(call: _core.Call, batch: _core.Batch, mask: Array, live_count: Array) -> None:
+    batch.mask = call.input(mask, "mask", ("bool",), (batch.count,))
+    batch.live_count = call.input(live_count, "live_count", INT32, ())
+
+
+class Map(ReadOnlyMap):
+    """A hash map from keys of `dims` integers to buffer indices.
+
+    Every key is legal, and the same calls give the same indices on every device. An index holds
+    until its key is erased or the map is compacted. A call that fails changes nothing.
+
+    `values` lists the value buffers: "float32", ("uint8", 3), a list of such, or a dict of them by
+    name. With `fixed_capacity`, batch calls never wait; a batch that does not fit gets -1 for
+    every index, and the next `wait` raises FullError. Results are of the kind of array that a
+    call is given. Calls that are given none use `arrays` or, without it, the kind given last.
+    """
+
+    def __init__(
+        self,
+        dims: int = 3,
+        *,
+        key_type: Literal["int16", "int32", "int64"] | Any = "int32",
+        values: Values = None,
+        capacity: int | None = None,
+        fixed_capacity: bool = False,
+        max_batch: int | None = None,
+        max_channels: int | None = None,
+        device: Device = "auto",
+        arrays: ArrayKind | None = None,
+    ) -> None:
+        if dims == 0:  # which to the library means its default
+            raise ValueError("`dims` is 0; give 1 to 6")
+        buffers = _values.parse(values)
+        options = filled(
+            _core.MapOptions(),
+            dims=dims,
+            key_type=dtype_name(key_type),
+            value_bytes=[buffer.bytes for buffer in buffers],
+            capacity=capacity,
+            fixed_capacity=fixed_capacity,
+            max_batch=max_batch,
+            max_channels=max_channels,
+        )
+        self._place(context_for(device, fixed_capacity=fixed_capacity), arrays)
+        self._handle = _core.Handle(self._core)
+        with self._call():
+            _core.vh_map_create(self._core, options, self._handle)
+        self._describe(buffers)
+
+    @classmethod
+    def load(
+        cls,
+        file: File,
+        *,
+        values: Values = None,
+        device: Device = "auto",
+        arrays: ArrayKind | None = None,
+        **options: Any,
+    ) -> Map:
+        """Reads a saved map, with the constructor's options.
+
+        A file has the sizes of the values but not their types. Without `values` they are uint8.
+        """
+        buffers = _values.parse(values)
+        if "key_type" in options:
+            options["key_type"] = dtype_name(options["key_type"])
+        given = filled(_core.MapOptions(), value_bytes=[b.bytes for b in buffers], **options)
+        loaded = cls.__new__(cls)
+        loaded._place(context_for(device, fixed_capacity=given.fixed_capacity), arrays)
+        loaded._load(file, given, _core.vh_map_load, _core.vh_map_deserialize)
+        sizes = loaded._options().value_bytes
+        loaded._describe(buffers or _values.parse([("uint8", size) for size in sizes if size]))
+        return loaded
+
+    def _add(
+        self,
+        operation: str,
+        keys: Array,
+        values: Any,
+        voxel_size_m: float | None,
+        mask: Array,
+        live: Array,
+    ) -> Activation:
+        with self._call() as call:
+            batch, count = self._batch(call, keys, voxel_size_m, mask, live)
+            if operation != "activate":
+                batch.values = _values.pack(call, self._buffers, values, count)
+            batch.indices = indices = call.output((count,), "int32")
+            batch.is_new = is_new = call.output((count,), "bool")
+            _core.vh_map_apply(self._handle, operation, batch)
+        return Activation(indices.object, is_new.object)
+
+    def activate(
+        self,
+        keys: Array,
+        *,
+        voxel_size_m: float | None = None,
+        mask: Array = None,
+        live_count: Array = None,
+    ) -> Activation:
+        """Gives each key an index, adding those that are absent.
+
+        New keys take the lowest free indices in order of first appearance, with values of zero.
+        """
+        return self._add("activate", keys, None, voxel_size_m, mask, live_count)
+
+    def voxelize(
+        self, points: Array, voxel_size_m: float, *, mask: Array = None, live_count: Array = None
+    ) -> Activation:
+        """Activates the voxel of each point. One that is not finite, or out of range, gets -1."""
+        return self._add("activate", points, None, voxel_size_m, mask, live_count)
+
+    def insert(
+        self,
+        keys: Array,
+        values: Any = None,
+        *,
+        voxel_size_m: float | None = None,
+        mask: Array = None,
+        live_count: Array = None,
+    ) -> Activation:
+        """Activates, and gives each new key the values at its first appearance.
+
+        `values` is an array, a list with an array or None for each buffer, or a dict of some.
+        """
+        return self._add("insert", keys, values, voxel_size_m, mask, live_count)
+
+    def assign(
+        self,
+        keys: Array,
+        values: Any,
+        *,
+        voxel_size_m: float | None = None,
+        mask: Array = None,
+        live_count: Array = None,
+    ) -> Activation:
+        """As `insert`, but old keys too take the values at their first appearance."""
+        return self._add("assign", keys, values, voxel_size_m, mask, live_count)
+
+    def erase(
+        self,
+        keys: Array,
+        *,
+        voxel_size_m: float | None = None,
+        mask: Array = None,
+        live_count: Array = None,
+    ) -> Array:
+        """Removes the keys that are present. Returns the index that each had, or -1."""
+        return self._locate("erase", keys, voxel_size_m, mask, live_count)
+
+    def erase_indices(
+        self, indices: Array, *, mask: Array = None, live_count: Array = None
+    ) -> None:
+        """Removes the keys at these indices. Those that hold no key are passed over."""
+        with self._call() as call:
+            batch = _core.Batch()
+            batch.keys = given = call.lead(indices, "indices", INT32, (-1,))
+            batch.count = given.length(0)
+            _leave_out(call, batch, mask, live_count)
+            _core.vh_map_apply(self._handle, "erase_indices", batch)
+
+    def reduce(
+        self,
+        indices: Array,
+        values: Array = None,
+        *,
+        outputs: Iterable[str] | None = None,
+        rows: int | None = None,
+    ) -> Reduction:
+        """Gathers (n,) or (n, channels) values by index. No bit depends on their order.
+
+        `outputs` names fields of Reduction, by default the counts and means. Each has `rows` rows,
+        by default `self.rows`, for which it waits. Other indices, such as -1, are left out.
+        """
+        refuse_gradient(values, "values")
+        with self._call() as call:
+            job = _core.Reduction()
+            job.indices = lead = call.lead(indices, "indices", INT32, (-1,))
+            job.count = count = lead.length(0)
+            job.rows = _core.vh_map_rows(self._handle) if rows is None else rows
+            known: dict[str, tuple[str, Shape]] = {"counts": ("int32", ())}
+            if given := call.input(values, "values", ("float32", "int32", "uint8"), (count, -1)):
+                dtype, entry = given.dtype, tuple(given.object.shape[1:])
+                if 0 in entry:
+                    raise ValueError("`values` has no channel")
+                job.values, job.type, job.channels = given, dtype, given.length(1)
+                known["means"] = ("float32", entry)
+                known["sums"] = ("float32" if dtype == "float32" else "int64", entry)
+                known["mins"] = known["maxs"] = (dtype, entry)
+            wanted = list(known)[:2] if outputs is None else outputs
+            arrays = add_outputs(call, job, known, wanted, (job.rows,))
+            _core.vh_map_reduce(self._handle, job)
+        return Reduction(**arrays)
+
+    def clear(self) -> None:
+        """Removes every key, keeping the capacity."""
+        with self._call():
+            _core.vh_map_clear(self._handle)
+
+    def reserve(self, capacity: int) -> None:
+        """Raises the capacity if it is lower, also a fixed one. Indices stay."""
+        with self._call():
+            _core.vh_map_reserve(self._handle, capacity)
+
+    def compact(self) -> Array:
+        """Renumbers the keys from 0, in order. Returns each old index's new one, or -1."""
+        with self._call() as call:
+            new_from_old = call.output((_core.vh_map_capacity(self._handle),), "int32")
+            _core.vh_map_compact(self._handle, new_from_old)
+        return new_from_old.object
+
+    def shrink(self) -> None:
+        """Lowers the capacity to `rows`. Indices stay, so compact first to free the most."""
+        with self._call():
+            _core.vh_map_shrink(self._handle)
+
+
+def _restore(data: bytes, context: Context, arrays: ArrayKind | None, options: Any) -> Map:
+    return Map.load(io.BytesIO(data), device=context, arrays=arrays, **options)

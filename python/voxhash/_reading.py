@@ -1,0 +1,185 @@
+"""Reading a grid at points and from cameras: raycast.h, occupancy.h and channel.h."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from . import _core
+from ._frames import Camera, Channel, pose_input
+from ._frameworks import Array, Shape
+from ._resource import FLOAT32, Outputs, Resource, add_outputs
+
+
+class Occupancy(enum.IntEnum):
+    UNKNOWN = 0
+    FREE = 1
+    OCCUPIED = 2
+
+
+class ChannelValues(NamedTuple):
+    """A channel at each point, pixel or vertex. What was not among the `outputs` is None."""
+
+    labels: Array = None
+    """The class with the most votes, or -1."""
+    confidences: Array = None
+    features: Array = None
+    """The mean vector, or every class's share of the votes."""
+    weights: Array = None
+
+
+class Raycast(NamedTuple):
+    """Images that are zero where a ray hit nothing. What was not among the `outputs` is None."""
+
+    depth_m: Array = None
+    vertices: Array = None
+    normals: Array = None
+    colors: Array = None
+    voxels: Array = None
+    """The eight around each hit, as 512 * index in `Grid.map` + place in the block, or -1."""
+    voxel_weights: Array = None
+    channel: ChannelValues | None = None
+
+
+class Query(NamedTuple):
+    """The grid at each point. What was not among the `outputs` is None."""
+
+    observed: Array = None
+    distances_m: Array = None
+    gradients: Array = None
+    weights: Array = None
+    colors: Array = None
+    voxels: Array = None
+    """As for a Raycast."""
+    voxel_weights: Array = None
+
+
+_SCALAR, _VECTOR = ("float32", ()), ("float32", (3,))
+_SURFACE = {
+    "colors": ("uint8", (3,)),
+    "voxels": ("int64", (8,)),
+    "voxel_weights": ("float32", (8,)),
+}
+_RAYCAST: Outputs = {"depth_m": _SCALAR, "vertices": _VECTOR, "normals": _VECTOR, **_SURFACE}
+_QUERY: Outputs = {
+    "observed": ("bool", ()),
+    "distances_m": _SCALAR,
+    "gradients": _VECTOR,
+    "weights": _SCALAR,
+    **_SURFACE,
+}
+
+
+def raycast_job(
+    call: _core.Call,
+    camera: Camera,
+    outputs: Iterable[str] = ("depth_m", "normals"),
+    min_depth_m: float | None = None,
+    max_depth_m: float | None = None,
+    min_views: int = 1,
+    in_camera_frame: bool = False,
+) -> tuple[_core.Raycast, dict[str, Array]]:
+    job = _core.Raycast()
+    job.camera, job.min_depth_m, job.max_depth_m = camera, min_depth_m, max_depth_m
+    job.min_views, job.in_camera_frame = min_views, in_camera_frame
+    return job, add_outputs(call, job, _RAYCAST, outputs, image_shape(camera[0], camera[1]))
+
+
+def image_shape(width: int, height: int) -> Shape:
+    """Nothing is allocated for a size that the library is about to refuse."""
+    fits = 0 < width <= _core.MAX_IMAGE_SIDE and 0 < height <= _core.MAX_IMAGE_SIDE
+    return (height, width) if fits else (0, 0)
+
+
+class Reading(Resource):
+    _channels: tuple[Channel, ...]
+
+    def _channel_job(
+        self, call: _core.Call, channel: int, outputs: Iterable[str] | None, shape: Shape
+    ) -> tuple[_core.ChannelValues, ChannelValues]:
+        if not 0 <= channel < len(self._channels):
+            raise ValueError(f"`channel` is {channel}, and the grid has {len(self._channels)}")
+        kind, size = self._channels[channel][:2]
+        known = {
+            "labels": ("int32", ()),
+            "confidences": _SCALAR,
+            "features": ("float32", (size,)),
+            "weights": _SCALAR,
+        }
+        if outputs is None:
+            outputs = ("labels", "confidences") if kind == "labels" else ("features",)
+        job = _core.ChannelValues()
+        job.channel = channel
+        return job, ChannelValues(**add_outputs(call, job, known, outputs, shape))
+
+    def raycast(
+        self,
+        camera: Camera,
+        world_from_camera: Array,
+        *,
+        outputs: Iterable[str] = ("depth_m", "normals"),
+        min_depth_m: float | None = None,
+        max_depth_m: float | None = None,
+        min_views: int = 1,
+        in_camera_frame: bool = False,
+        channel: int | None = None,
+        channel_outputs: Iterable[str] | None = None,
+    ) -> Raycast:
+        """The surface as a camera sees it. `outputs` names the fields of Raycast to fill.
+
+        With `channel`, the result also has that channel at each hit, as `query_channel` gives it.
+        """
+        with self._call() as call:
+            job, images = raycast_job(
+                call, camera, outputs, min_depth_m, max_depth_m, min_views, in_camera_frame
+            )
+            job.world_from_camera = pose_input(call, world_from_camera, "world_from_camera")
+            if channel is None:
+                _core.vh_grid_raycast(self._handle, job)
+            else:
+                shape = image_shape(camera[0], camera[1])
+                values, images["channel"] = self._channel_job(call, channel, channel_outputs, shape)
+                _core.vh_grid_raycast_channel(self._handle, job, values)
+        return Raycast(**images)
+
+    def query(
+        self,
+        points: Array,
+        *,
+        outputs: Iterable[str] = ("observed", "distances_m"),
+        min_views: int = 1,
+    ) -> Query:
+        """Interpolates at (n, 3) points. `outputs` names the fields of Query to fill.
+
+        The distances are those that were fused, up to the truncation. `Esdf` has Euclidean ones.
+        """
+        with self._call() as call:
+            job = _core.Query()
+            job.points = lead = call.lead(points, "points", FLOAT32, (-1, 3))
+            job.count = count = lead.length(0)
+            job.min_views = min_views
+            arrays = add_outputs(call, job, _QUERY, outputs, (count,))
+            _core.vh_grid_query(self._handle, job)
+        return Query(**arrays)
+
+    def query_occupancy(self, points: Array, *, min_views: int = 1) -> Array:
+        """An Occupancy for each point, as uint8. Open space is known only with `free_space`."""
+        with self._call() as call:
+            job = _core.OccupancyQuery()
+            job.points = lead = call.lead(points, "points", FLOAT32, (-1, 3))
+            job.count = count = lead.length(0)
+            job.min_views = min_views
+            job.states = states = call.output((count,), "uint8")
+            _core.vh_grid_query_occupancy(self._handle, job)
+        return states.object
+
+    def query_channel(
+        self, points: Array, channel: int = 0, *, outputs: Iterable[str] | None = None
+    ) -> ChannelValues:
+        """A channel at (n, 3) points: by default labels and confidences, or else features."""
+        with self._call() as call:
+            lead = call.lead(points, "points", FLOAT32, (-1, 3))
+            job, values = self._channel_job(call, channel, outputs, (lead.length(0),))
+            _core.vh_grid_query_channel(self._handle, lead, lead.length(0), job)
+        return values

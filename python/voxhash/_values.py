@@ -1,0 +1,84 @@
+"""The names, dtypes and shapes of a map's value buffers, of which the library knows only sizes."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+from . import _core
+from ._frameworks import Array, Shape, dtype_name, refuse_gradient
+
+Values: TypeAlias = Any
+"""One buffer as a dtype or as (dtype, shape); several in a list, or by name in a dict."""
+
+
+class Buffer(NamedTuple):
+    """One of a map's value buffers."""
+
+    name: str | int
+    dtype: str
+    shape: Shape
+    """Of one key's element."""
+
+    @property
+    def bytes(self) -> int:
+        return _core.dtype_bytes(self.dtype) * math.prod(self.shape)
+
+
+def _buffer(name: str | int, spec: Any) -> Buffer:
+    if isinstance(spec, Buffer):
+        return spec
+    dtype, shape = spec if isinstance(spec, tuple) else getattr(spec, "subdtype", ()) or (spec, ())
+    if isinstance(shape, str):
+        raise TypeError(f"a buffer is (dtype, shape), not {spec}; give several in a list")
+    lengths = tuple(map(operator.index, shape if hasattr(shape, "__len__") else [shape]))
+    if min(lengths, default=1) < 1:
+        raise ValueError(f"value buffer {name!r} has the shape {lengths}, which holds nothing")
+    return Buffer(name, dtype_name(dtype), lengths)
+
+
+def parse(values: Values) -> tuple[Buffer, ...]:
+    if isinstance(values, Mapping):
+        return tuple(_buffer(name, spec) for name, spec in values.items())
+    if isinstance(values, tuple) and all(isinstance(spec, Buffer) for spec in values):
+        values = list(values)
+    specs = [] if values is None else values if isinstance(values, list) else [values]
+    return tuple(_buffer(number, spec) for number, spec in enumerate(specs))
+
+
+def number_of(buffers: tuple[Buffer, ...], name: str | int) -> int:
+    for number, buffer in enumerate(buffers):
+        if name in (number, buffer.name):
+            return number
+    raise KeyError(f"there is no value buffer {name!r}; the map has {[b.name for b in buffers]}")
+
+
+def _one_for_each(buffers: tuple[Buffer, ...], values: Any) -> list[Array]:
+    if isinstance(values, dict):
+        arrays = [None] * len(buffers)
+        for name, array in values.items():
+            arrays[number_of(buffers, name)] = array
+        return arrays
+    if values is None:
+        return [None] * len(buffers)
+    # With one buffer, a list is that buffer's numbers, unless it holds just the array.
+    is_list = isinstance(values, list | tuple) and (
+        len(buffers) != 1
+        or (len(values) == 1 and getattr(values[0], "ndim", 0) > len(buffers[0].shape))
+    )
+    arrays = list(values) if is_list else [values]
+    if len(arrays) != len(buffers):
+        raise ValueError(f"`values` has {len(arrays)} arrays for {len(buffers)} value buffers")
+    return arrays
+
+
+def pack(call: _core.Call, buffers: tuple[Buffer, ...], values: Any, count: int) -> _core.Array:
+    """The list of arrays that vh_batch takes."""
+    inputs = []
+    for (name, dtype, shape), array in zip(buffers, _one_for_each(buffers, values), strict=True):
+        label = f"values[{name!r}]"
+        refuse_gradient(array, label)
+        inputs.append(call.input(array, label, (dtype,), (count, *shape)))
+    return call.pack(inputs)
