@@ -109,6 +109,7 @@ static bool start_grid(fuse_job *job, failure *why) {
   if (!open_grid(job, &job->grid, why) ||
       !succeeded(vh_grid_get_stats(job->grid, &stats), "query the grid", why))
     return false;
+  if (!check_rank_grid(job, why)) return false;
   job->halvings = stats.halvings;
   job->summary.voxel_size_m = vh_grid_voxel_size(job->grid);
   const bool ok = job->summary.is_tracked

@@ -1,5 +1,5 @@
 /* A parcel is 64-bit words: a count, the blocks' codes, and their sums without the words that are
- * zero. A parcel of no words ends the series. */
+ * zero. A rank that has failed sends parcels of no words. */
 #include "exchange.h"
 
 #include "job.h"
@@ -42,7 +42,6 @@ static size_t words_of(const courier *post, size_t blocks) {
 
 /* Returns the parcel's bytes. */
 static size_t pack(courier *post, block_list blocks, uint64_t *sums, uint64_t *parcel) {
-  if (!blocks.count) return 0;
   post->ok = post->ok && get_blocks(post->source, blocks, sums, post->why) &&
              (!post->erases || erase_blocks(post->source, blocks, post->why));
   if (!post->ok) return 0;
@@ -62,32 +61,73 @@ static void unpack(courier *post, uint64_t *parcel, uint64_t *sums) {
   free(keys);
 }
 
-void trade_blocks(courier *post, block_list sent, int to, int from) {
-  const size_t most = blocks_in_batch(post->source, PARCEL_BYTES), words = words_of(post, most);
-  const size_t room = most + words + words / RUN + 3;
+/* What a rank has yet to send: all for one rank, and then all for the next. */
+typedef struct outbox {
+  block_list blocks;
+  const vh_block_box *boxes;
+  size_t most; /* blocks in a parcel */
+  int round;
+  block_list addressed; /* to the rank of this round */
+  size_t done;
+} outbox;
+
+static size_t parcels_to_expect(const outbox *mail) {
+  int64_t *parcels = must_allocate(rank_count(), sizeof *parcels);
+  for (int rank = 0; rank < rank_count(); rank++) {
+    size_t count = 0;
+    for (size_t i = 0; i < mail->blocks.count; i++)
+      count += box_holds(&mail->boxes[rank], mail->blocks.codes[i]);
+    parcels[rank] = (int64_t)((count + mail->most - 1) / mail->most);
+  }
+  sum_over_ranks(parcels, rank_count());
+  const size_t own = (size_t)parcels[own_rank()];
+  free(parcels);
+  return own;
+}
+
+/* Returns false if nothing is left. */
+static bool send_next(courier *post, outbox *mail, uint64_t *sums, uint64_t *parcel) {
+  while (mail->done == mail->addressed.count) {
+    if (mail->round == rank_count()) return false;
+    free(mail->addressed.codes);
+    mail->addressed = blocks_in_box(mail->blocks, &mail->boxes[rank_ahead(++mail->round)]);
+    mail->done = 0;
+  }
+  const block_list batch = batch_of(mail->addressed, mail->done, mail->most);
+  mail->done += batch.count;
+  send_parcel(rank_ahead(mail->round), parcel, pack(post, batch, sums, parcel));
+  return true;
+}
+
+/* Parcels are taken in whatever order they come, so no pair of ranks waits for another pair. The
+ * count of them is a meeting of all ranks, which keeps one exchange's from the next one's. */
+void send_blocks(courier *post, block_list blocks, const vh_block_box *boxes) {
+  outbox mail = {blocks, boxes, blocks_in_batch(post->source, PARCEL_BYTES)};
+  const size_t words = words_of(post, mail.most), room = mail.most + words + words / RUN + 3;
   uint64_t *sums = must_allocate(words + 2 * room, sizeof *sums);
   uint64_t *outgoing = sums + words, *incoming = outgoing + room;
-  for (size_t done = 0; to != NOBODY || from != NOBODY;) {
-    const block_list batch = batch_of(sent, done, most);
-    const size_t bytes = to == NOBODY ? 0 : pack(post, batch, sums, outgoing);
-    if (trade(to, outgoing, bytes, from, incoming, room * sizeof *incoming))
-      unpack(post, incoming, sums);
-    else
-      from = NOBODY;
-    if (!bytes) to = NOBODY;
-    done += batch.count;
+  size_t expected = parcels_to_expect(&mail);
+  if (expected) expect_parcel(incoming, room * sizeof *incoming);
+  for (bool sending = send_next(post, &mail, sums, outgoing); sending || expected;) {
+    const int bytes = await_parcel();
+    if (bytes == PARCEL_SENT) {
+      sending = send_next(post, &mail, sums, outgoing);
+    } else {
+      if (bytes) unpack(post, incoming, sums);
+      if (--expected) expect_parcel(incoming, room * sizeof *incoming);
+    }
   }
-  free(sums);
+  free(mail.addressed.codes), free(sums);
 }
 
 void scatter_blocks(courier *post, block_list blocks, const vh_block_box *regions, bool with_halo) {
-  for (int round = 1; round < rank_count(); round++) {
-    const vh_block_box region = regions[rank_ahead(round)];
-    const vh_block_box box = with_halo ? box_grown(region, VH_HALO_BEFORE, VH_HALO_AFTER) : region;
-    const block_list sent = blocks_in_box(blocks, &box);
-    trade_blocks(post, sent, rank_ahead(round), rank_behind(round));
-    free(sent.codes);
-  }
+  vh_block_box *boxes = must_allocate(rank_count(), sizeof *boxes);
+  for (int rank = 0; rank < rank_count(); rank++)
+    if (rank != own_rank())
+      boxes[rank] =
+          with_halo ? box_grown(regions[rank], VH_HALO_BEFORE, VH_HALO_AFTER) : regions[rank];
+  send_blocks(post, blocks, boxes);
+  free(boxes);
 }
 
 size_t count_region_blocks(block_list held, const vh_block_box *regions) {

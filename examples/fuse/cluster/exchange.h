@@ -13,8 +13,9 @@ typedef struct courier {
   failure *why;
 } courier;
 
-/** Sends the blocks to one rank while it adds those of another. Either may be NOBODY. */
-void trade_blocks(courier *post, block_list sent, int to, int from);
+/** Together: sends each rank, this one too, those of the blocks that are in its box, and adds what
+ *  comes in. */
+void send_blocks(courier *post, block_list blocks, const vh_block_box *boxes);
 
 /** Together: sends each other rank those of the blocks that are in its region, or in the region's
  *  halo. */

@@ -32,6 +32,10 @@ static inline vh_block_box box_grown(vh_block_box box, int before, int after) {
   return box;
 }
 
+static inline vh_block_box all_of_space(void) {
+  return box_grown((vh_block_box){0}, KEY_LIMIT, KEY_LIMIT);
+}
+
 /** For qsort and bsearch, of anything that begins with a code. */
 int compare_codes(const void *one, const void *other);
 

@@ -54,33 +54,32 @@ static block_list keep_only(courier *post, block_list full) {
   return kept;
 }
 
-static void pass_on(courier *post, block_list full, int from, int to) {
-  if (own_rank() == to) trade_blocks(post, (block_list){0}, NOBODY, from);
-  if (own_rank() != from) return;
-  const block_list kept = keep_only(post, full);
-  trade_blocks(post, kept, to, NOBODY);
-  free(kept.codes);
+/* Together: the ranks that are `giving` move their full blocks to one rank. */
+static void hand_over(courier *post, block_list full, bool giving, int to) {
+  const block_list kept = giving ? keep_only(post, full) : (block_list){0};
+  vh_block_box *boxes = must_allocate(rank_count(), sizeof *boxes);
+  boxes[to] = all_of_space();
+  send_blocks(post, kept, boxes);
+  free(boxes), free(kept.codes);
 }
 
 /* `relay` starts as this rank's grid did. The full blocks begin on rank 0, as they were loaded. */
 static bool fuse_in_turn(fuse_job *job, vh_grid *relay, block_list full, block_list held,
                          failure *why) {
   courier post = {relay, relay, .erases = true, .ok = true, why};
-  for (int rank = 1; rank < rank_count(); rank++) pass_on(&post, full, rank, 0);
+  hand_over(&post, full, own_rank() != 0, 0);
   const block_list seen = compare_blocks(held, full, true);
   for (int rank = 0; rank < rank_count(); rank++) {
     if (rank == own_rank() && seen.count) post.ok = post.ok && fuse_again(job, relay, why);
-    if (rank + 1 < rank_count()) pass_on(&post, full, rank, rank + 1);
+    if (rank + 1 < rank_count()) hand_over(&post, full, rank == own_rank(), rank + 1);
   }
   free(seen.codes);
 
   const block_list mended = keep_only(&post, full); /* empty but on the last rank */
-  const block_list own = blocks_in_box(mended, &job->regions[own_rank()]);
   post.target = job->grid;
   post.ok = post.ok && erase_blocks(job->grid, full, why);
-  scatter_blocks(&post, mended, job->regions, false);
-  trade_blocks(&post, own, own_rank(), own_rank());
-  free(mended.codes), free(own.codes);
+  send_blocks(&post, mended, job->regions);
+  free(mended.codes);
   return all_succeeded(post.ok, why);
 }
 

@@ -131,9 +131,17 @@ void greatest_over_ranks(double *values, int count) {
 }
 
 size_t trade(int to, const void *sent, size_t bytes, int from, void *received, size_t room) {
-  if (to != NOBODY && to != job.rank) job.bytes_sent += bytes;
+  if (to != NOBODY) job.bytes_sent += bytes;
   return (size_t)job.mpi->trade(to, sent, (int)bytes, from, received, (int)room);
 }
+
+void send_parcel(int to, const void *sent, size_t bytes) {
+  if (to != job.rank) job.bytes_sent += bytes;
+  job.mpi->send_parcel(to, sent, (int)bytes);
+}
+
+void expect_parcel(void *received, size_t room) { job.mpi->expect_parcel(received, (int)room); }
+int await_parcel(void) { return job.mpi->await_parcel(); }
 
 static size_t next_message(size_t bytes, size_t done) {
   return bytes - done < MAX_MESSAGE_BYTES ? bytes - done : MAX_MESSAGE_BYTES;

@@ -55,6 +55,11 @@ size_t trade(int to, const void *sent, size_t bytes, int from, void *received, s
 /** The same for arrays of any length. Returns what was received, for the caller to free. */
 void *trade_arrays(int to, const void *sent, size_t bytes, int from, size_t *received_bytes);
 
+/** As those of the transport, for less than 2 GiB. */
+void send_parcel(int to, const void *sent, size_t bytes);
+void expect_parcel(void *received, size_t room);
+int await_parcel(void);
+
 /** What this rank has sent through these calls. */
 uint64_t bytes_sent(void);
 

@@ -101,9 +101,8 @@ vh_block_box *choose_regions(block_list held) {
   for (size_t i = 0; i < count; i++) distinct.codes[i] = sample[i].code;
   sort_blocks(&distinct);
 
-  const vh_block_box space = box_grown((vh_block_box){0}, KEY_LIMIT, KEY_LIMIT);
   vh_block_box *boxes = must_allocate(rank_count(), sizeof *boxes);
-  bisect(distinct, space, rank_count(), boxes);
+  bisect(distinct, all_of_space(), rank_count(), boxes);
   vh_block_box *regions = deal_boxes(boxes, sample, count);
   free(boxes), free(distinct.codes), free(sample);
   return regions;

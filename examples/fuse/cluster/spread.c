@@ -19,6 +19,22 @@ bool check_rank_options(const fuse_options *options, failure *why) {
               refused);
 }
 
+bool check_rank_grid(const fuse_job *job, failure *why) {
+  vh_grid_options kept = {.struct_size = sizeof kept};
+  if (rank_count() == 1 || !job->source) return true;
+  if (!succeeded(vh_grid_get_options(job->grid, &kept), "query the grid", why)) return false;
+  if (kept.carve || kept.max_weight < 65535)
+    return FAIL(why,
+                "--load %s: the grid carves or caps its weights, which depends on the order of "
+                "frames, so ranks cannot share them; run one process",
+                job->options->load);
+  return !kept.free_space || !job->options->save ||
+         FAIL(why,
+              "--load %s: the grid records free space, which ranks do not exchange; leave "
+              "--save out, or run one process",
+              job->options->load);
+}
+
 bool take_frames(fuse_job *job, failure *why) {
   const size_t count = recording_frame_count(job->source);
   job->first_frame = count * own_rank() / rank_count();

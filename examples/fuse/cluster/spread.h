@@ -1,5 +1,5 @@
 /* The steps that a job of several ranks has beyond those of one process. See docs/cluster.md.
- * All but the first three are taken together. They change nothing in a lone process. */
+ * All but the first four are taken together. They change nothing in a lone process. */
 #ifndef FUSE_CLUSTER_SPREAD_H
 #define FUSE_CLUSTER_SPREAD_H
 
@@ -7,6 +7,9 @@
 
 /** Refuses what depends on the order of frames. */
 bool check_rank_options(const fuse_options *options, failure *why);
+
+/** The same for the settings of a loaded grid. */
+bool check_rank_grid(const fuse_job *job, failure *why);
 
 /** Gives this rank its run of the recording's frames. */
 bool take_frames(fuse_job *job, failure *why);

@@ -8,6 +8,7 @@
 #include <stdint.h>
 
 #define NOBODY (-1)
+#define PARCEL_SENT (-1)
 
 typedef struct transport {
   void (*start)(int *rank, int *count);
@@ -18,6 +19,11 @@ typedef struct transport {
   /** Sends and receives at once, and returns the bytes received. Either rank may be NOBODY. It ends
    *  only once `to` has begun to receive, so messages never pile up. */
   int (*trade)(int to, const void *sent, int bytes, int from, void *received, int room);
+  /** Parcels, which never mix with traded messages. One can be on its way out while one is awaited
+   *  from any rank. `await_parcel` returns the bytes of that one, or PARCEL_SENT. */
+  void (*send_parcel)(int to, const void *sent, int bytes);
+  void (*expect_parcel)(void *received, int room);
+  int (*await_parcel)(void);
   /** Sums over all ranks in place, while the caller goes on. One sum runs at a time. */
   void (*start_sum)(int64_t *values, int count);
   bool (*sum_is_done)(void);

@@ -11,13 +11,17 @@
 #define LEAK_CHECK(step) (void)0
 #endif
 
-static MPI_Request running_sum;
+enum { TRADE_TAG, PARCEL_TAG };
+enum { OUTGOING, INCOMING };
+
+static MPI_Request running_sum, parcels[2];
 
 static void start(int *rank, int *count) {
   int provided = 0;
   LEAK_CHECK(disable);
   MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided);
   LEAK_CHECK(enable);
+  parcels[OUTGOING] = parcels[INCOMING] = MPI_REQUEST_NULL;
   MPI_Comm_rank(MPI_COMM_WORLD, rank);
   MPI_Comm_size(MPI_COMM_WORLD, count);
 }
@@ -38,10 +42,27 @@ static int peer(int rank) { return rank == NOBODY ? MPI_PROC_NULL : rank; }
 static int trade(int to, const void *sent, int bytes, int from, void *received, int room) {
   MPI_Request sending;
   MPI_Status status;
-  MPI_Issend(sent, bytes, MPI_BYTE, peer(to), 0, MPI_COMM_WORLD, &sending);
-  MPI_Recv(received, room, MPI_BYTE, peer(from), 0, MPI_COMM_WORLD, &status);
+  MPI_Issend(sent, bytes, MPI_BYTE, peer(to), TRADE_TAG, MPI_COMM_WORLD, &sending);
+  MPI_Recv(received, room, MPI_BYTE, peer(from), TRADE_TAG, MPI_COMM_WORLD, &status);
   MPI_Wait(&sending, MPI_STATUS_IGNORE);
   MPI_Get_count(&status, MPI_BYTE, &bytes);
+  return bytes;
+}
+
+static void send_parcel(int to, const void *sent, int bytes) {
+  MPI_Issend(sent, bytes, MPI_BYTE, to, PARCEL_TAG, MPI_COMM_WORLD, &parcels[OUTGOING]);
+}
+
+static void expect_parcel(void *received, int room) {
+  MPI_Irecv(received, room, MPI_BYTE, MPI_ANY_SOURCE, PARCEL_TAG, MPI_COMM_WORLD,
+            &parcels[INCOMING]);
+}
+
+static int await_parcel(void) {
+  int which = 0, bytes = PARCEL_SENT;
+  MPI_Status status;
+  MPI_Waitany(2, parcels, &which, &status);
+  if (which == INCOMING) MPI_Get_count(&status, MPI_BYTE, &bytes);
   return bytes;
 }
 
@@ -55,5 +76,6 @@ static bool sum_is_done(void) {
   return done;
 }
 
-const transport voxhash_fuse_transport = {start, finish,    abort_job,  gather,
-                                          trade, start_sum, sum_is_done};
+const transport voxhash_fuse_transport = {start,     finish,      abort_job,     gather,
+                                          trade,     send_parcel, expect_parcel, await_parcel,
+                                          start_sum, sum_is_done};

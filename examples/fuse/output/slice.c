@@ -124,14 +124,14 @@ static bool collect_strip(const fuse_job *job, const picture *p, block_list bloc
   const bool made = succeeded(vh_grid_create(job->context, p->voxel_m, &options, strip),
                               "create a grid for the slice", why);
   courier post = {.source = job->grid, .target = *strip, .ok = made, .why = why};
-  for (int round = 0; round < rank_count(); round++) {
-    vh_block_box box = p->slab;
-    box.min[p->up] = p->top + 1 - first_band(p, rank_ahead(round) + 1) - p->reach;
-    box.max[p->up] = p->top + 1 - first_band(p, rank_ahead(round)) + p->reach;
-    const block_list sent = blocks_in_box(blocks, &box);
-    trade_blocks(&post, sent, rank_ahead(round), rank_behind(round));
-    free(sent.codes);
+  vh_block_box *boxes = must_allocate(rank_count(), sizeof *boxes);
+  for (int rank = 0; rank < rank_count(); rank++) {
+    boxes[rank] = p->slab;
+    boxes[rank].min[p->up] = p->top + 1 - first_band(p, rank + 1) - p->reach;
+    boxes[rank].max[p->up] = p->top + 1 - first_band(p, rank) + p->reach;
   }
+  send_blocks(&post, blocks, boxes);
+  free(boxes);
   return post.ok;
 }
 

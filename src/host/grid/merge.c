@@ -168,6 +168,8 @@ vh_status vh_grid_merge(vh_grid *grid, const vh_grid *other, const double *grid_
 
   vh_merging job = {0};
   place_source(grid, other, pose, &job);
+  job.in_place =
+      !grid_from_other && other->voxel_size_m == grid->voxel_size_m && job.level_scale == 1;
   vh_space_merge space = vh_space_begin_merge(&call, grid, other, &job);
   merge_map(&call, grid, other, copy ? copy : other->map, &job);
   vh_space_end_merge(&call, grid, &space);

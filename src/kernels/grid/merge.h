@@ -27,6 +27,7 @@ typedef struct vh_merging {
   double half_extent[3];                /* of a source block, in target voxels */
   uint32_t reach;                       /* target blocks that it can span along an axis */
   float level_scale;                    /* the source's truncation over the target's */
+  bool in_place;      /* each target voxel gains just the same voxel of the source */
   int32_t *keys;      /* reach^3 for each source index; later, the distinct ones */
   bool *mask;         /* which of those are real */
   uint32_t *is_fresh; /* a bit for each distinct key */
@@ -140,14 +141,26 @@ VH_INLINE vh_voxel vh_merge_gain(const vh_merging *job, vh_cursor *cursor, const
   return vh_voxel_of_mixture(&mixture, job->level_scale);
 }
 
+/* The source's block that a target block gains whole, or -1 if its gains must be looked up. */
+VH_INLINE int32_t vh_twin_block(const vh_merging *job, const int32_t *key) {
+  return job->in_place ? vh_block_index(&job->source, key) : -1;
+}
+
+VH_INLINE vh_voxel vh_gain_of(const vh_merging *job, vh_cursor *cursor, const int32_t *key,
+                              int32_t twin, uint32_t voxel) {
+  return twin < 0 ? vh_merge_gain(job, cursor, key, voxel)
+                  : vh_voxel_of(&job->source, (size_t)twin, voxel);
+}
+
 /* The lanes of a distinct key: mark it if it is absent and would gain something. */
 VH_INLINE uint64_t vh_pass_merge_probe(const vh_merging *job, size_t thread) {
   const int32_t *key = job->keys + 3 * vh_item_of(thread);
   if (vh_block_index(&job->target, key) >= 0) return 0;
   vh_cursor cursor = vh_cursor_start();
+  const int32_t twin = vh_twin_block(job, key);
   bool gains = false;
   for (uint32_t i = vh_lane_of(thread); i < VH_BLOCK_VOXELS && !gains; i += VH_LANES)
-    gains = vh_lanes_any(vh_merge_gain(job, &cursor, key, i).shape != 0);
+    gains = vh_lanes_any(vh_gain_of(job, &cursor, key, twin, i).shape != 0);
   if (!gains || vh_lane_of(thread)) return 0;
   vh_bit_set(job->is_fresh, (uint32_t)vh_item_of(thread));
   if (!vh_key_is_legal(key)) vh_atomic_store(&job->counts->too_far, 1);
@@ -173,10 +186,11 @@ VH_INLINE uint64_t vh_pass_merge_add(const vh_merging *job, size_t thread) {
   const int32_t index = vh_block_index(target, key);
   if (index < 0) return 0;
   vh_cursor cursor = vh_cursor_start();
+  const int32_t twin = vh_twin_block(job, key);
   uint64_t halvings = 0;
   bool changed = false;
   VH_FOR_SHARE(i, vh_lane_of(thread), VH_BLOCK_VOXELS) {
-    vh_voxel gain = vh_merge_gain(job, &cursor, key, i);
+    vh_voxel gain = vh_gain_of(job, &cursor, key, twin, i);
     if (!gain.shape) continue;
     if (!target->tints)
       gain = vh_voxel_pack(vh_distance_sum(gain.shape), vh_weight(gain.shape), 0, 0, 0, 0);

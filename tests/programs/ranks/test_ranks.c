@@ -32,6 +32,8 @@ static void confine_mpi(void) {
   /* Two launchers that make their common session folder at the same moment can trip each other. */
   make_folder("session");
   setenv("OMPI_MCA_orte_tmpdir_base", realpath("session", (char[4096]){0}), 1);
+  write_text("leaks.txt", "leak:libpmix\n"); /* a thread of the launcher's library leaks */
+  setenv("LSAN_OPTIONS", "suppressions=leaks.txt:print_suppressions=0", 1);
   make_folder("out");
 }
 
@@ -87,6 +89,13 @@ Test(ranks, a_slice_has_the_bytes_of_one_process) {
       3, SAMPLE "--slice $OUT/map.png --slice-range 0.43 --slice-at z=0.4:0.9 -o $OUT/mesh.ply");
   expect_one_message(run_ranks(2, SAMPLE "--slice out/far.png --slice-at x=99"), 1, "far.png",
                      "nothing was fused");
+}
+
+Test(ranks, so_do_the_other_formats) {
+  write_sample(6);
+  expect_same_outputs(3, SAMPLE "-o $OUT/mesh.obj");
+  expect_same_outputs(3, SAMPLE "-o $OUT/mesh.glb");
+  expect_same_outputs(2, SAMPLE "-o $OUT/cloud.ply --points");
 }
 
 Test(ranks, a_rank_may_have_no_frame_and_no_block) {
@@ -200,6 +209,19 @@ Test(ranks, what_ranks_cannot_do_together_is_refused) {
   for (int i = 0; i < 2; i++) remove_file(frame_path("in", i, "pose.txt"));
   expect_one_message(run_ranks(2, SAMPLE "-o out/mesh.ply"), 1, "no poses", "order");
   cr_expect_eq(count_entries("out"), 0);
+}
+
+Test(ranks, a_loaded_grid_that_depends_on_frame_order_is_refused) {
+  vh_context *context = NULL;
+  vh_grid *grid = NULL;
+  const vh_context_options cpu = {sizeof cpu, VH_DEVICE_CPU, .threads = 1};
+  const vh_grid_options capped = {sizeof capped, .max_weight = 8};
+  cr_assert(!vh_context_create(&cpu, &context) && !vh_grid_create(context, 0.04, &capped, &grid) &&
+            !vh_grid_save(grid, "capped.vhg"));
+  vh_grid_destroy(grid), vh_context_destroy(context);
+  write_sample(2);
+  expect_one_message(run_ranks(2, SAMPLE "--load capped.vhg -o out/mesh.ply"), 1, "capped.vhg",
+                     "order");
 }
 
 /* A copy of the program has no MPI module beside it. */
