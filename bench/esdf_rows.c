@@ -85,8 +85,8 @@ static void update(const row *r) {
     if (run_is_checked()) expect_rebuilt(field, grid);
   }
   const vh_esdf_stats stats = field_stats(field);
-  fprintf(stderr, "%s: %zu tiles in %.0f MB, of which a frame updates %zu\n", r->name, stats.tiles,
-          (double)stats.bytes / 1e6, updated / work.input.frame_count);
+  fprintf(stderr, "%s: %zu tiles in %.0f MB, of which a frame updates %.0f\n", r->name, stats.tiles,
+          (double)stats.bytes / 1e6, (double)updated / (double)work.input.frame_count);
   vh_esdf_destroy(field), vh_grid_destroy(grid);
   grid_sample_destroy(work.sample);
 }

@@ -34,7 +34,7 @@ uint64_t field_digest(const field *f) {
     const size_t cell[3] = {i % sides[0], i / sides[0] % sides[1], i / sides[0] / sides[1]};
     for (int a = 0; a < 3; a++)
       points[3 * i + a] =
-          (float)(stats.min_m[a] + (2 * cell[a] + 0.8 + a / 6.0) * stats.voxel_size_m);
+          (float)(stats.min_m[a] + (2 * (double)cell[a] + 0.8 + a / 6.0) * stats.voxel_size_m);
   }
   OK(vh_esdf_query(f->esdf, points, count, results, results + count));
   uint64_t digest = stats.tiles;

@@ -4,7 +4,7 @@
 
 namespace {
 
-__global__ RESIDENT(BLOCK, 5) void sweep(const vh_sweeping job) {
+__global__ RESIDENT(BLOCK, 4) void sweep(const vh_sweeping job) {
   await_earlier_kernels();
   const uint32_t item = blockIdx.x * WARPS + threadIdx.x / 32;
   if (item < *job.to.queue.count) vh_sweep_tile(&job, job.to.queue.tiles[item], lane_id());
