@@ -246,6 +246,27 @@ TEST_BOTH(esdf, has_no_second_surface_where_observed_space_ends) {
   vh_esdf_destroy(deep.esdf), vh_esdf_destroy(shallow.esdf), vh_grid_destroy(grid);
 }
 
+static void floor_and_ceiling_rule(const void *unused, const int32_t *voxel,
+                                   uint32_t fields[FIELDS]) {
+  (void)unused;
+  const int32_t height = VH_MIN(voxel[2], 29 - voxel[2]);
+  if (height == 0 || height == 1) fields[SAMPLES] = 1, fields[DISTANCE_SUM] = height ? 160 : 120;
+}
+
+/* In the tile from 8 to 15, the ceiling decides only voxels that are as far as any other. */
+TEST_BOTH(esdf, updates_a_tile_that_a_change_only_just_reaches) {
+  vh_grid *grid = crafted_grid(
+      context, &(recipe){FIELD_VOXEL_M, 4, true, {0, 0, 0}, {0, 0, 3}, floor_and_ceiling_rule});
+  const field f = field_open(grid, 20, 1);
+  const vec middle = {4.5 * FIELD_VOXEL_M, 4.5 * FIELD_VOXEL_M, 15.5 * FIELD_VOXEL_M};
+  OK(vh_esdf_update(f.esdf));
+  CHECK_TRUE(field_at(&f, middle, NULL) == 14 * FIELD_VOXEL_M);
+  OK(vh_grid_erase_blocks(grid, (int32_t[]){0, 0, 3}, 1));
+  OK(vh_esdf_update(f.esdf));
+  CHECK_TRUE(field_at(&f, middle, NULL) == 15 * FIELD_VOXEL_M);
+  vh_esdf_destroy(f.esdf), vh_grid_destroy(grid);
+}
+
 /* ---- Work and memory ---- */
 
 TEST_BOTH(esdf, work_follows_the_change_and_memory_the_surfaces) {
