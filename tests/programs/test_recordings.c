@@ -96,6 +96,9 @@ Test(recordings, a_realsense_tells_its_depth_scale_either_way) {
     const outcome run = fuse(SAMPLE "-o out.ply --json --frames 0");
     cr_expect_eq(json_number(&run, "depth_scale"), 4000);
   }
+  write_text("in/intrinsic.json",
+             "{\"scale\": \"4000\", \"fx\": 72, \"fy\": 72, \"cx\": 47, \"cy\": 35}");
+  expect_refusal(SAMPLE "-o out.ply", 1, "intrinsic.json", "depth scale");
 }
 
 Test(recordings, replica) {

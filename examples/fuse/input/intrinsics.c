@@ -49,9 +49,14 @@ static double number_of(const json_object *value) {
   return type == json_type_int || type == json_type_double ? json_object_get_double(value) : NAN;
 }
 
-static double number_at(const json_object *object, const char *key, const char *other_key) {
+static const json_object *value_at(const json_object *object, const char *key,
+                                   const char *other_key) {
   const json_object *value = json_object_object_get(object, key);
-  return number_of(value ? value : json_object_object_get(object, other_key));
+  return value ? value : json_object_object_get(object, other_key);
+}
+
+static double number_at(const json_object *object, const char *key, const char *other_key) {
+  return number_of(value_at(object, key, other_key));
 }
 
 static bool from_json_matrix(const json_object *array, vh_camera *camera) {
@@ -80,9 +85,11 @@ static bool from_json(const json_object *root, const char *path, sensor *into, f
   if (width >= 1 && height >= 1) camera->width = (int)width, camera->height = (int)height;
 
   const double scale = number_at(root, "depth_scale", "scale");
-  if (scale <= 0 || isinf(scale)) return FAIL(why, "%s: the depth scale is %g", path, scale);
+  if (!value_at(root, "depth_scale", "scale")) return true;
+  if (!isfinite(scale) || scale <= 0)
+    return FAIL(why, "%s: the depth scale is not a positive number", path);
   /* Open3D gives units in a metre, and librealsense metres in a unit. */
-  if (!isnan(scale)) into->depth_units_per_m = scale < 1 ? 1 / scale : scale;
+  into->depth_units_per_m = scale < 1 ? 1 / scale : scale;
   return true;
 }
 
