@@ -32,7 +32,8 @@ typedef struct row {
 #define KITCHEN(mm) .voxel_mm = (mm), .needs_kitchen = true
 
 extern const row batch_rows[], churn_rows[], whole_map_rows[], point_rows[], grid_rows[],
-    view_rows[], slam_rows[], mesh_rows[], submap_rows[], import_rows[], device_rows[], esdf_rows[];
+    view_rows[], slam_rows[], mesh_rows[], submap_rows[], import_rows[], device_rows[], esdf_rows[],
+    scale_rows[];
 
 typedef struct timing {
   double median_us, min_us, max_us;

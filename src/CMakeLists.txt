@@ -13,6 +13,8 @@ add_library(voxhash_objects OBJECT
   host/grid/annex.c host/grid/extras.c
   host/channel/define.c host/channel/fuse.c host/channel/read.c
   host/space/fade.c host/space/merge.c host/space/record.c host/space/sweep.c
+  host/paging/budget.c host/paging/faults.c host/paging/fitting.c host/paging/host.c
+  host/paging/paging.c host/paging/roster.c host/paging/traffic.c host/crew.c
   host/track/plan.c host/track/tracker.c host/cpu/align.c
   host/map/activate.c host/map/batch.c host/map/erase.c host/map/file.c host/map/map.c
   host/map/reduce.c host/map/scratch.c host/map/storage.c host/map/survey.c)
@@ -35,7 +37,7 @@ target_compile_options(voxhash_objects PRIVATE "$<$<COMPILE_LANGUAGE:C>:${openmp
 if(VOXHASH_HAS_CUDA)
   target_sources(voxhash_objects PRIVATE
     host/cuda/allocator.c host/cuda/backend.c host/cuda/diagnosis.c host/cuda/open.c
-    host/cuda/queries.c host/cuda/crew.c host/cuda/transfer.c
+    host/cuda/queries.c host/cuda/side.c host/cuda/transfer.c
     kernels/cuda/align.cu kernels/cuda/esdf.cu
     kernels/cuda/activate.cu kernels/cuda/find.cu kernels/cuda/fuse.cu kernels/cuda/mark.cu
     kernels/cuda/passes.cu kernels/cuda/primitives.cu kernels/cuda/raycast.cu

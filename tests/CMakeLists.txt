@@ -13,7 +13,7 @@ if(VOXHASH_HAS_CUDA)
 endif()
 # These cases use the room and the street of voxhash-fuse, which need no image library.
 set(room ${PROJECT_SOURCE_DIR}/examples/fuse)
-file(GLOB track_sources CONFIGURE_DEPENDS track/*.c scan/*.c)
+file(GLOB track_sources CONFIGURE_DEPENDS track/*.c scan/*.c paging/*.c)
 file(GLOB room_sources CONFIGURE_DEPENDS ${room}/room/*.c)
 target_sources(voxhash-tests PRIVATE ${track_sources} ${room_sources})
 set_source_files_properties(${track_sources} PROPERTIES INCLUDE_DIRECTORIES ${room})

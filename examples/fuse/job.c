@@ -7,6 +7,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 void lap(fuse_job *job, run_stage stage) {
   const double now = seconds_now();
@@ -16,13 +17,25 @@ void lap(fuse_job *job, run_stage stage) {
 
 bool succeeded(vh_status status, const char *task, failure *why) {
   const bool too_large = status == VH_ERROR_OUT_OF_MEMORY || status == VH_ERROR_FULL;
-  return status == VH_OK || FAIL(why, "cannot %s: %s%s", task, vh_last_error(),
-                                 too_large ? " (a larger --voxel needs less memory)" : "");
+  if (status == VH_OK) return true;
+  const char *cure =
+      strstr(vh_last_error(), "memory budget") ? " (raise --memory or --voxel)"
+      : too_large ? " (a larger --voxel needs less memory, and --memory moves blocks to the host)"
+                  : "";
+  return FAIL(why, "cannot %s: %s%s", task, vh_last_error(), cure);
+}
+
+vh_context_info memory_of(const fuse_job *job) {
+  vh_context_info info = {.struct_size = sizeof info};
+  vh_context_get_info(job->context, &info);
+  return info;
 }
 
 static bool load_grid(const fuse_job *job, vh_grid **grid, failure *why) {
   const fuse_options *options = job->options;
-  if (vh_grid_load_part(job->context, options->load, own_rank(), rank_count(), NULL, grid) != VH_OK)
+  const vh_grid_options wanted = {sizeof wanted, .memory_budget_bytes = options->memory_bytes};
+  if (vh_grid_load_part(job->context, options->load, own_rank(), rank_count(), &wanted, grid) !=
+      VH_OK)
     return FAIL(why, "--load: %s", vh_last_error());
   const double voxel_size_m = vh_grid_voxel_size(*grid);
   return options->voxel_size_m == 0 || options->voxel_size_m == voxel_size_m ||
@@ -32,7 +45,8 @@ static bool load_grid(const fuse_job *job, vh_grid **grid, failure *why) {
 
 static bool create_grid(const fuse_job *job, vh_grid **grid, failure *why) {
   const vh_grid_options options = {.struct_size = sizeof options,
-                                   .depth_only = !recording_has_color(job->source)};
+                                   .depth_only = !recording_has_color(job->source),
+                                   .memory_budget_bytes = job->options->memory_bytes};
   return succeeded(vh_grid_create(job->context, job->summary.voxel_size_m, &options, grid),
                    "create the grid", why);
 }
@@ -170,6 +184,8 @@ bool fuse_frames(fuse_job *job, failure *why) {
   if (!all_succeeded(succeeded(vh_grid_get_stats(job->grid, &stats), "fuse", why), why))
     return false;
   summary->blocks = summary->largest_region_blocks = stats.blocks;
+  summary->blocks_paged_out = stats.blocks_paged_out;
+  summary->peak_grid_bytes = memory_of(job).peak_bytes - job->tracker_bytes;
   summary->fused_frames = job->path.count;
   summary->trajectory_error_m = job->tracker ? trajectory_error_m(&job->path) : NAN;
   lap(job, STAGE_FUSE);

@@ -18,6 +18,7 @@ typedef struct fuse_job {
   vh_context *context;
   vh_grid *grid;
   vh_tracker *tracker;   /**< NULL unless the recording is tracked */
+  size_t tracker_bytes;  /**< the context's memory that is not the grid's */
   vh_block_box *regions; /**< of each rank, once blocks are with their owners; else NULL */
   uint64_t halvings;     /**< of this rank's grid as it began, and then of all the regions */
   joined_mesh mesh;
@@ -31,6 +32,9 @@ void lap(fuse_job *job, run_stage stage);
 
 /** `task` completes "cannot". */
 bool succeeded(vh_status status, const char *task, failure *why);
+
+/** The context's accounts as they are now. */
+vh_context_info memory_of(const fuse_job *job);
 
 /** The grid that this rank starts from: an empty one, or its share of --load's. */
 bool open_grid(const fuse_job *job, vh_grid **grid, failure *why);

@@ -112,9 +112,11 @@ static bool start_grid(fuse_job *job, failure *why) {
   if (!check_rank_grid(job, why)) return false;
   job->halvings = stats.halvings;
   job->summary.voxel_size_m = vh_grid_voxel_size(job->grid);
+  const size_t grid_bytes = memory_of(job).bytes_in_use;
   const bool ok = job->summary.is_tracked
                       ? succeeded(vh_tracker_create(job->grid, NULL, &job->tracker), "track", why)
                       : check_poses(job, why);
+  job->tracker_bytes = memory_of(job).bytes_in_use - grid_bytes;
   lap(job, STAGE_START);
   return ok;
 }

@@ -79,6 +79,11 @@ static const option table[] = {
     {"Running"},
     {"--device", "D", "auto, cpu, cuda or cuda:N (default auto: a GPU if\none works)",
      FIELD(device), parse_device, "auto, cpu, cuda or cuda:N"},
+    {"--memory", "SIZE",
+     "the most that the grid holds on its device, such as\n48M or 6G; the rest moves to host "
+     "memory",
+     FIELD(memory_bytes), parse_byte_count,
+     "a number of bytes, with K, M, G or T, such as 48M or 1.5G"},
     {"--json", NULL, "print the summary as JSON", FIELD(json)},
     {"--quiet", NULL, "print only errors, and --json if it is given", FIELD(quiet), .alias = "-q"},
     {"--help", NULL, "print this text", FIELD(help), .alias = "-h"},

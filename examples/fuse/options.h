@@ -29,6 +29,7 @@ typedef struct fuse_options {
   const char *output, *trajectory, *save, *load, *preview; /**< files; NULL if not asked for */
   double voxel_size_m, max_depth_m; /**< 0 if not given; the summary has those in force */
   int min_views;
+  size_t memory_bytes; /**< 0 for no budget */
   slice_options slice;
   device_choice device;
   bool points, json, quiet, help, version;

@@ -35,6 +35,19 @@ bool parse_voxel_size(const char *text, void *field) {
   return parse_positive(text, field) && *(double *)field >= 1e-6 && *(double *)field <= 1e3;
 }
 
+/* K, M, G and T are powers of 1024, in either case, and may be followed by B or iB. */
+bool parse_byte_count(const char *text, void *field) {
+  static const char units[] = "KMGT";
+  char *end = NULL;
+  double bytes = strtod(text, &end);
+  const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
+  if (unit) bytes = ldexp(bytes, 10 * (int)(unit - units + 1)), end += end[1] == 'i' ? 2 : 1;
+  if (toupper((unsigned char)*end) == 'B') end++;
+  if (*end || !(bytes >= 1 && bytes < (double)SIZE_MAX)) return false;
+  *(size_t *)field = (size_t)bytes;
+  return true;
+}
+
 static bool parse_count(const char *text, int least, int most, int *count) {
   char *end = NULL;
   const long long value = strtoll(text, &end, 10);

@@ -11,6 +11,7 @@ value_parser parse_path, parse_mesh_path, parse_png_path; /* const char * */
 value_parser parse_positive, parse_voxel_size;            /* double */
 value_parser parse_sample_count;                          /* int, from 1 to 65535 */
 value_parser parse_room_count;                            /* int */
+value_parser parse_byte_count;                            /* size_t, not 0 */
 value_parser parse_camera;                                /* const char * */
 value_parser parse_frame_range;                           /* frame_range */
 value_parser parse_slice_path;                            /* slice_options */

@@ -153,6 +153,10 @@ typedef struct vh_grid_stats {
    *  order of frames matters for those voxels. */
   uint64_t halvings;
   size_t free_space_regions; /**< see occupancy.h */
+  /* With a budget, `blocks` and `capacity` are of the whole scene, and `bytes` of the device. */
+  size_t resident_blocks;                     /**< those on the device; without a budget, all */
+  size_t host_bytes;                          /**< what a budget keeps in host memory */
+  uint64_t blocks_paged_out, blocks_paged_in; /**< times that a block left the device, came back */
 } vh_grid_stats;
 
 /** Waits. */
@@ -167,7 +171,11 @@ VH_API vh_status vh_grid_get_stats(const vh_grid *grid, vh_grid_stats *stats);
  *
  *  A distance sample is 127 + round(127 * distance / truncation), positive in front of a surface.
  *  Each channel has a buffer after these, laid out as in docs/formats.md.
- *  A block of zeros stands for the same as an absent one. */
+ *  A block of zeros stands for the same as an absent one.
+ *
+ *  With a memory budget it is the whole scene's, in host memory, and its calls take arrays in either
+ *  memory. This call then waits and sends every block there, or gives NULL if it cannot. The pointer
+ *  stays the same, but call again after each frame or scan before reading or writing through it. */
 VH_API const vh_map *vh_grid_map(const vh_grid *grid);
 
 /* ---- Rules of your own. For kernels, see grid_device.cuh. ---- */

@@ -9,7 +9,17 @@
 typedef struct vh_call vh_call;
 typedef struct vh_allocator vh_allocator;
 
-typedef enum vh_place { VH_ON_DEVICE, VH_ON_HOST, VH_ON_OTHER_DEVICE } vh_place;
+typedef enum vh_place {
+  VH_ON_DEVICE,
+  VH_ON_HOST,
+  VH_ON_OTHER_DEVICE,
+  VH_ON_SERVED_DEVICE /* see vh_context.served */
+} vh_place;
+
+/* For copies that run beside the stream's later work. */
+typedef struct vh_side_stream {
+  void *stream, *ready; /* cudaStream_t, cudaEvent_t */
+} vh_side_stream;
 
 /* Calls that take a vh_call report failure through it, and are ordered on the context's stream. */
 typedef struct vh_backend {
@@ -29,6 +39,14 @@ typedef struct vh_backend {
   vh_place (*locate)(const vh_call *call, const void *pointer);
   void (*copy)(vh_call *call, void *to, const void *from, size_t bytes);
   void (*fill)(vh_call *call, void *to, int byte, size_t bytes);
+
+  /* Paging's. Shared memory is the host's, and the device can reach it. */
+  void *(*allocate_shared)(vh_call *call, size_t bytes); /* NULL if there is too little */
+  void (*release_shared)(vh_call *call, void *memory);
+  void (*open_side)(vh_call *call, vh_side_stream *side);
+  void (*close_side)(vh_call *call, vh_side_stream *side);
+  void (*copy_aside)(vh_call *call, vh_side_stream *side, void *to, const void *from, size_t bytes);
+  void (*await_side)(vh_call *call, vh_side_stream *side);
 
   /* Primitives */
   void (*run)(vh_call *call, vh_pass pass, const void *job, vh_launch launch);

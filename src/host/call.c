@@ -2,6 +2,7 @@
 
 bool vh_call_begin(vh_call *call, vh_context *context) {
   call->context = context;
+  call->budget = NULL;
   call->status = VH_OK;
   call->capturing = call->staged = false;
   call->temporary_count = 0;
@@ -16,8 +17,7 @@ vh_status vh_call_end(vh_call *call) {
     if (output) vh_call_copy(call, output, buffer->data, buffer->bytes);
   }
   if (call->staged) call->context->backend->wait(call); /* after a failure too */
-  for (int i = 0; i < call->temporary_count; i++)
-    vh_call_release(call, &call->temporaries[i].buffer);
+  vh_call_drop_inputs(call, 0);
   call->context->backend->leave(call);
   return call->status;
 }
@@ -70,6 +70,11 @@ void *vh_call_temporary(vh_call *call, size_t bytes) {
   return buffer.data;
 }
 
+void vh_call_drop_inputs(vh_call *call, int kept) {
+  while (call->temporary_count > kept)
+    vh_call_release(call, &call->temporaries[--call->temporary_count].buffer);
+}
+
 void *vh_layout_take(vh_layout *layout, size_t count, size_t element_bytes) {
   void *array = layout->base && count ? layout->base + layout->bytes : NULL;
   layout->bytes += VH_DIV_UP(count * element_bytes, 256) * 256;
@@ -82,6 +87,12 @@ bool vh_call_is_host(const vh_call *call, const void *pointer) {
   return call->context->backend->locate(call, pointer) == VH_ON_HOST;
 }
 
+bool vh_call_is_remote(const vh_call *call, const void *pointer) {
+  const vh_place place = call->context->backend->locate(call, pointer);
+  return call->context->device == VH_DEVICE_CPU ? place == VH_ON_SERVED_DEVICE
+                                                : place != VH_ON_HOST;
+}
+
 bool vh_call_must_stage(vh_call *call, const void *array, size_t alignment, const char *name) {
   if (!array || !vh_call_ok(call)) return false;
   vh_place place = call->context->backend->locate(call, array);
@@ -92,7 +103,7 @@ bool vh_call_must_stage(vh_call *call, const void *array, size_t alignment, cons
     vh_call_fail(call, VH_ERROR_INVALID_ARGUMENT,
                  "`%s` is on another GPU than the context's, cuda:%d; copy it over first", name,
                  call->context->ordinal);
-  if (place != VH_ON_HOST) return false;
+  if (place != VH_ON_HOST && place != VH_ON_SERVED_DEVICE) return false;
   if (call->capturing)
     vh_call_fail(
         call, VH_ERROR_CAPTURE,

@@ -15,6 +15,7 @@ extern "C" {
 
 struct vh_call {
   vh_context *context;
+  vh_budget *budget; /* may be NULL */
   vh_status status;
   int caller_device; /* to restore */
   bool capturing;
@@ -41,10 +42,15 @@ bool vh_call_refuse_capture(vh_call *call, const char *what);
 
 /* ---- Memory ---- */
 
-/* The first two are in memory/accounts.c. */
+/* The first three are in memory/accounts.c. */
 vh_buffer vh_call_allocate(vh_call *call, size_t bytes);
 void vh_call_release(vh_call *call, vh_buffer *buffer); /* also after a failure */
+/* With an allocator that can `extend`: enlarges a buffer without a copy. It may move. */
+void vh_call_stretch(vh_call *call, vh_buffer *buffer, size_t bytes);
 void *vh_call_temporary(vh_call *call, size_t bytes);
+
+/* Frees all but the first `kept` temporaries. Outputs among them are not copied back. */
+void vh_call_drop_inputs(vh_call *call, int kept);
 
 /* Makes a scratch buffer at least this large, dropping its contents if it must. */
 void vh_call_provide(vh_call *call, vh_buffer *buffer, size_t bytes);
@@ -62,7 +68,8 @@ void *vh_layout_take(vh_layout *layout, size_t count, size_t element_bytes);
 
 /* ---- The caller's arrays ---- */
 
-bool vh_call_is_host(const vh_call *call, const void *pointer); /* never, on the CPU */
+bool vh_call_is_host(const vh_call *call, const void *pointer);   /* never, on the CPU */
+bool vh_call_is_remote(const vh_call *call, const void *pointer); /* the host cannot read it */
 
 /* Checks an array, and returns whether it must go through a temporary. */
 bool vh_call_must_stage(vh_call *call, const void *array, size_t alignment, const char *name);

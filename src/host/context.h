@@ -32,6 +32,7 @@ struct vh_context {
   vh_device_kind device;
   int ordinal, threads;
   vh_cuda_device cuda;
+  vh_context *served; /* held. If set, this is a CPU context that keeps that one's paged blocks */
   vh_mailbox *mailbox;
   uint32_t answers_taken; /* a bit for each */
   uint32_t holders;
@@ -39,6 +40,16 @@ struct vh_context {
   vh_memory memory;
   char name[256], why_cpu[VH_MESSAGE_BYTES];
 };
+
+/* Those that may work for it on the host. */
+static inline int vh_context_host_threads(const vh_context *context) {
+  return context->device == VH_DEVICE_CPU ? context->threads : context->cuda.copying_threads;
+}
+
+/* Whether its passes can read the other's objects. */
+static inline bool vh_context_reaches(const vh_context *context, const vh_context *other) {
+  return context == other || (context->device == VH_DEVICE_CPU && other->device == VH_DEVICE_CPU);
+}
 
 /* Adds a hold, which vh_context_destroy gives up. */
 vh_context *vh_context_hold(vh_context *context);

@@ -1,4 +1,4 @@
-#define _DEFAULT_SOURCE /* NOLINT(*-reserved-identifier,cert-dcl*): for madvise */
+#define _GNU_SOURCE /* NOLINT(*-reserved-identifier,cert-dcl*): for madvise and mremap */
 #include "platform.h"
 
 #include <stdlib.h>
@@ -47,6 +47,49 @@ void vh_host_release(void *memory) { free(memory); }
 
 static void yield(void) { sched_yield(); }
 #endif
+
+#ifdef __linux__
+/* Whole huge pages, which the kernel then aligns; or 0 for what is left to the heap. */
+static size_t mapped_bytes(size_t bytes) {
+  const size_t huge_page = (size_t)2 << 20;
+  return bytes < huge_page / 2 ? 0 : VH_DIV_UP(bytes, huge_page) * huge_page;
+}
+
+static void *map_pages(void *memory, size_t bytes, size_t new_bytes) {
+  void *pages =
+      memory ? mremap(memory, bytes, new_bytes, MREMAP_MAYMOVE)
+             : mmap(NULL, new_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (pages == MAP_FAILED) return NULL;
+  madvise(pages, new_bytes, MADV_HUGEPAGE);
+  return pages;
+}
+
+static void unmap_pages(void *memory, size_t bytes) { munmap(memory, bytes); }
+#else
+static size_t mapped_bytes(size_t bytes) { return (void)bytes, 0; }
+static void *map_pages(void *memory, size_t bytes, size_t new_bytes) {
+  return (void)memory, (void)bytes, (void)new_bytes, NULL;
+}
+static void unmap_pages(void *memory, size_t bytes) { (void)memory, (void)bytes; }
+#endif
+
+void *vh_pages_extend(void *memory, size_t bytes, size_t new_bytes) {
+  const size_t mapped = mapped_bytes(new_bytes);
+  if (mapped_bytes(bytes)) return map_pages(memory, mapped_bytes(bytes), mapped);
+  char *larger = mapped ? map_pages(NULL, 0, mapped) : vh_host_allocate(new_bytes);
+  if (!larger) return NULL;
+  if (bytes) memcpy(larger, memory, bytes);
+  if (!mapped) memset(larger + bytes, 0, new_bytes - bytes);
+  vh_host_release(memory);
+  return larger;
+}
+
+void vh_pages_release(void *memory, size_t bytes) {
+  if (mapped_bytes(bytes))
+    unmap_pages(memory, mapped_bytes(bytes));
+  else
+    vh_host_release(memory);
+}
 
 void vh_lock(uint32_t *lock) {
   while (vh_atomic_cas(lock, 0, 1)) yield();

@@ -14,6 +14,7 @@
 #include "grid/group.h"
 #include "grid/merge.h"
 #include "grid/mesh.h"
+#include "grid/paging.h"
 #include "grid/pieces.h"
 #include "grid/query.h"
 #include "grid/raycast.h"
@@ -92,6 +93,9 @@
   X(scan_moments, vh_scanning, 2048)                                                               \
   X(scan_mark, vh_splatting, 2048)                                                                 \
   X(scan_tidy, vh_scanning, 8192)                                                                  \
+  X(screen, vh_screening, 1)                                                                       \
+  X(take_stock, vh_stocktaking, 16384)                                                             \
+  X(unload, vh_unloading, 256)                                                                     \
   X(track_intake, vh_intake, 4096)                                                                 \
   X(track_halve, vh_halving, 16384)                                                                \
   X(track_facets, vh_pyramids, 8192)                                                               \

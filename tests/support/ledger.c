@@ -9,7 +9,8 @@ static void *take(void *user, size_t bytes, void *stream) {
   l->stream = stream;
   if (request >= l->first_refused && request <= l->last_refused) return NULL;
   if (vh_buffer_create(l->source, bytes, &buffer) != VH_OK) return NULL;
-  l->bytes += bytes;
+  const size_t held = l->bytes += bytes;
+  if (held > l->peak_bytes) l->peak_bytes = held;
   return (char *)buffer.data + l->shift;
 }
 

@@ -163,13 +163,19 @@ bool fetch_halo(fuse_job *job, failure *why) {
 
 void total_summary(fuse_job *job) {
   run_summary *summary = &job->summary;
-  int64_t sums[] = {(int64_t)summary->fused_frames, (int64_t)summary->color_frames,
-                    (int64_t)summary->grid_bytes_sent, (int64_t)summary->halo_bytes_sent,
-                    (int64_t)bytes_sent()};
+  int64_t sums[] = {(int64_t)summary->fused_frames,
+                    (int64_t)summary->color_frames,
+                    (int64_t)summary->grid_bytes_sent,
+                    (int64_t)summary->halo_bytes_sent,
+                    (int64_t)bytes_sent(),
+                    (int64_t)summary->blocks_paged_out};
   sum_over_ranks(sums, sizeof sums / sizeof *sums);
   summary->fused_frames = (size_t)sums[0], summary->color_frames = (size_t)sums[1];
   summary->grid_bytes_sent = (uint64_t)sums[2], summary->halo_bytes_sent = (uint64_t)sums[3];
-  summary->bytes_sent = (uint64_t)sums[4];
+  summary->bytes_sent = (uint64_t)sums[4], summary->blocks_paged_out = (uint64_t)sums[5];
+  double peak = (double)summary->peak_grid_bytes;
+  greatest_over_ranks(&peak, 1);
+  summary->peak_grid_bytes = (size_t)peak;
   summary->ranks = rank_count();
   summary->unusable_cores = own_share().unusable;
 }

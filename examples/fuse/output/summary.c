@@ -88,6 +88,10 @@ static void print_text(FILE *to, const fuse_options *options, const run_summary 
   if (summary->frames) print_frames(to, options, summary);
   fprintf(to, "Grid    %zu blocks of %g mm voxels\n", summary->blocks,
           1000 * summary->voxel_size_m);
+  if (options->memory_bytes)
+    fprintf(to, "        at most %.1fM on the device; %llu blocks were paged out\n",
+            (double)summary->peak_grid_bytes / (1 << 20),
+            (unsigned long long)summary->blocks_paged_out);
   if (options->load) fprintf(to, "        loaded from %s\n", options->load);
   if (options->save) fprintf(to, "        saved in %s\n", options->save);
   if (options->points)
@@ -147,6 +151,8 @@ static void print_json(FILE *to, const fuse_options *options, const run_summary 
   put_count(json, "blocks", summary->blocks);
   put_count(json, "vertices", summary->vertices);
   put_count(json, "triangles", summary->triangles);
+  put_count(json, "peak_grid_bytes", summary->peak_grid_bytes);
+  put_count(json, "blocks_paged_out", summary->blocks_paged_out);
   put_count(json, "ranks", summary->ranks);
   put_count(json, "largest_region_blocks", summary->largest_region_blocks);
   put_count(json, "bytes_exchanged", summary->bytes_sent);

@@ -29,6 +29,8 @@ typedef struct run_summary {
   double trajectory_error_m; /**< NaN if there is none to tell */
   bool interrupted;
   size_t blocks, vertices, triangles;
+  size_t peak_grid_bytes;    /**< on the device, until the last frame; the most of any rank */
+  uint64_t blocks_paged_out; /**< by then, in all */
   int ranks, unusable_cores; /**< the latter of rank 0's machine */
   size_t largest_region_blocks;
   uint64_t bytes_sent, grid_bytes_sent, halo_bytes_sent; /**< between ranks: in all, and of those */

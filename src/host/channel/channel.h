@@ -33,6 +33,7 @@ vh_status vh_channel_images_check(const vh_grid *grid, const vh_channel_image *i
 /* Takes one temporary for the host's channel images of all the shots. */
 vh_layout vh_channel_images_stage(vh_call *call, const vh_grid *grid, const vh_posed_shot *shots,
                                   size_t count);
+size_t vh_channel_image_bytes(vh_call *call, const vh_grid *grid, const vh_posed_shot *shots, size_t count); /* that it takes */
 
 /* Must follow a group or a scan, whose new blocks have only their voxels cleared. */
 void vh_channels_clear_new(vh_call *call, const vh_grid *grid);

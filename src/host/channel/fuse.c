@@ -79,14 +79,19 @@ static bool has_image(const vh_posed_shot *posed, size_t channel) {
   return posed->shot.action != VH_ACTION_TOUCH && posed->channel_images[channel].data;
 }
 
-vh_layout vh_channel_images_stage(vh_call *call, const vh_grid *grid, const vh_posed_shot *shots,
+size_t vh_channel_image_bytes(vh_call *call, const vh_grid *grid, const vh_posed_shot *shots,
                                   size_t count) {
   vh_layout sizing = {0};
   for (size_t i = 0; i < count; i++)
     for (size_t c = 0; c < shots[i].channel_image_count; c++)
       if (has_image(&shots[i], c))
         bring(call, &sizing, &grid->channels[c], &shots[i].channel_images[c]);
-  const vh_layout staging = {vh_call_temporary(call, sizing.bytes), 0};
+  return sizing.bytes;
+}
+
+vh_layout vh_channel_images_stage(vh_call *call, const vh_grid *grid, const vh_posed_shot *shots,
+                                  size_t count) {
+  const vh_layout staging = {vh_call_temporary(call, vh_channel_image_bytes(call, grid, shots, count)), 0};
   call->staged |= staging.base != NULL;
   return staging;
 }

@@ -43,6 +43,7 @@ vh_status vh_grid_query_channel(const vh_grid *grid, const float *points, size_t
   vh_channel_values given;
   VH_TRY(check_values(grid, values, &given));
   VH_TRY(vh_query_check(points, count, 1));
+  VH_USE_WHOLE(grid, VH_READS);
   vh_call call;
   vh_map_begin_batch(&call, grid->map);
   vh_channel_reading job = begin_reading(&call, grid, given, count);
@@ -72,15 +73,16 @@ vh_status vh_grid_raycast_channel(vh_grid *grid, const vh_raycast *raycast,
              "a view of %zu pixels is larger than this fixed-capacity grid's `max_pixels`, %zu; "
              "give it a `depth_m`",
              pixels, grid->options.max_pixels);
+  VH_USE_WHOLE(grid, VH_READS);
   vh_call call;
   vh_map_begin_batch(&call, grid->map);
-  vh_raycast_place_outputs(&call, &view);
+  vh_raycast_place_outputs(&call, grid, &view);
   vh_channel_reading job = begin_reading(&call, grid, given, pixels);
   if (!view.depth_m) {
     vh_call_provide(&call, &grid->pixels, pixels * sizeof(float));
     view.depth_m = grid->pixels.data;
   }
-  const vh_casting cast = vh_grid_cast(&call, grid, &view);
+  const vh_casting cast = vh_grid_cast_here(&call, grid, &view);
   job.depths_m = view.depth_m;
   job.view = cast.view, job.lens = cast.lens, job.width = (uint32_t)cast.width;
   job.view_on_device = cast.pose && cast.state ? &cast.state->view : NULL;

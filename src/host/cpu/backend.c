@@ -90,6 +90,14 @@ static void fill(vh_call *call, void *to, int byte, size_t bytes) {
   vh_cpu_for(call, transfer_range, &(transfer){to, NULL, byte}, bytes, TRANSFER_GRAIN);
 }
 
+static void no_side(vh_call *call, vh_side_stream *side) { (void)call, (void)side; }
+
+static void copy_at_once(vh_call *call, vh_side_stream *side, void *to, const void *from,
+                         size_t bytes) {
+  (void)side;
+  copy(call, to, from, bytes);
+}
+
 static int compare_codes(const void *a, const void *b) {
   uint64_t p = ((const vh_ordered *)a)->code, q = ((const vh_ordered *)b)->code;
   return (p > q) - (p < q);
@@ -123,6 +131,12 @@ const vh_backend vh_cpu_backend = {
     .locate = locate,
     .copy = copy,
     .fill = fill,
+    .allocate_shared = allocate,
+    .release_shared = release,
+    .open_side = no_side,
+    .close_side = no_side,
+    .copy_aside = copy_at_once,
+    .await_side = no_side,
     .run = vh_cpu_run,
     .list = vh_cpu_list,
     .sort = sort,

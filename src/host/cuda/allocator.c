@@ -15,6 +15,16 @@ void *vh_cuda_allocate(vh_call *call, size_t bytes) {
   return allocated(call, error, memory);
 }
 
+void *vh_cuda_allocate_shared(vh_call *call, size_t bytes) {
+  void *memory = NULL;
+  const cudaError_t error = cudaHostAlloc(&memory, bytes, cudaHostAllocMapped);
+  return allocated(call, error, memory);
+}
+
+void vh_cuda_release_shared(vh_call *call, void *memory) {
+  vh_cuda_check(call, cudaFreeHost(memory), "freeing pinned memory");
+}
+
 void vh_cuda_release(vh_call *call, void *memory) {
   call->context->backend->wait(call); /* cudaFree may wait for pending work, but need not */
   vh_cuda_check(call, cudaFree(memory), "freeing memory");

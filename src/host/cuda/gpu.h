@@ -9,6 +9,8 @@
 
 void *vh_cuda_allocate(vh_call *call, size_t bytes);
 void vh_cuda_release(vh_call *call, void *memory);
+void *vh_cuda_allocate_shared(vh_call *call, size_t bytes);
+void vh_cuda_release_shared(vh_call *call, void *memory);
 vh_memory_offer vh_cuda_memory_offer(const vh_device_info *device);
 
 /* ---- diagnosis.c. These set the thread's message to the cause and the cure. ---- */
@@ -22,6 +24,14 @@ vh_diagnosis vh_cuda_explain_failure(cudaError_t error, int ordinal, const vh_de
 /* ---- open.c ---- */
 
 void vh_cuda_close(vh_call *call);
+
+/* ---- side.c ---- */
+
+void vh_cuda_open_side(vh_call *call, vh_side_stream *side);
+void vh_cuda_close_side(vh_call *call, vh_side_stream *side);
+void vh_cuda_copy_aside(vh_call *call, vh_side_stream *side, void *to, const void *from,
+                        size_t bytes);
+void vh_cuda_await_side(vh_call *call, vh_side_stream *side);
 
 /* ---- transfer.c ---- */
 

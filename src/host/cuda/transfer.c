@@ -2,8 +2,8 @@
  * the bus's speed, so long copies go through pinned slabs that several threads fill or empty. */
 #include <stdlib.h>
 
-#include "crew.h"
 #include "gpu.h"
+#include "host/crew.h"
 
 #define SLABS 4
 #define SLAB_BYTES ((size_t)2 << 20)

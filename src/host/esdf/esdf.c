@@ -40,7 +40,7 @@ vh_status vh_esdf_create(vh_grid *grid, double range_m, const vh_esdf_options *o
 
   vh_esdf *made = malloc(sizeof *made);
   if (!made) return vh_fail(VH_ERROR_OUT_OF_MEMORY, "no host memory for a distance field");
-  *made = (vh_esdf){.context = grid->map->context,
+  *made = (vh_esdf){.context = vh_whole_of(grid)->map->context,
                     .grid = grid,
                     .voxel_size_m = size,
                     .range_m = range_m,

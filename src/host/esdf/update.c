@@ -110,7 +110,7 @@ static void open_queues(vh_call *call, vh_esdf *esdf, bool thorough) {
 /* ---- The stages. Each returns at least the number of tiles that it computed. ---- */
 
 static size_t find_surface(vh_call *call, vh_esdf *esdf, uint64_t fresh_from, vh_surfacing *job) {
-  vh_grid *grid = esdf->grid;
+  vh_grid *grid = vh_whole_of(esdf->grid);
   vh_grid_stamp_changes(call, grid);
   *job = (vh_surfacing){.likenesses = vh_likenesses_of(esdf),
                         .blocks = vh_blocks_of(grid),
@@ -154,11 +154,12 @@ static void update(vh_call *call, vh_esdf *esdf) {
   for (int stage = 1; stage < VH_ESDF_STAGES; stage++)
     computed = sweep(call, esdf, stage, computed, !fresh_from);
   vh_call_run(call, VH_PASS_esdf_sign, &surfacing, surface_tiles * VH_TILE_ROWS);
-  if (vh_call_ok(call)) esdf->fresh_from = esdf->grid->log.now + 1;
+  if (vh_call_ok(call)) esdf->fresh_from = vh_whole_of(esdf->grid)->log.now + 1;
 }
 
 vh_status vh_esdf_update(vh_esdf *esdf) {
   VH_NOT_NULL(esdf);
+  if (esdf->grid->pager) VH_TRY(vh_pager_settle(esdf->grid->pager, VH_READS));
   vh_call call;
   vh_call_begin(&call, esdf->context);
   if (vh_call_refuse_capture(&call, "the update of a distance field")) update(&call, esdf);

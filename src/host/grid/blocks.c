@@ -46,6 +46,7 @@ uint32_t vh_order_blocks(vh_call *call, const vh_grid *grid, vh_packing *job) {
 
 static vh_status erase(vh_grid *grid, vh_culling *job, vh_side side) {
   VH_REQUIRE((unsigned)side <= VH_OUTSIDE, "`side` is %d; give VH_INSIDE or VH_OUTSIDE", side);
+  if (grid->pager) VH_TRY(vh_pager_settle(grid->pager, VH_KEYS));
   vh_fusion idle; /* its list of free indices is made anew below */
   vh_grid_attach(grid, &idle);
   job->doomed = idle.free_indices;
@@ -59,7 +60,10 @@ static vh_status erase(vh_grid *grid, vh_culling *job, vh_side side) {
   vh_map_remove(&call, grid->map, &doomed);
   vh_grid_list_holes(&call, grid);
   vh_space_erase(&call, grid, job);
-  return vh_call_end(&call);
+  VH_TRY(vh_call_end(&call));
+  if (!grid->pager) return VH_OK;
+  VH_USE_WHOLE(grid, VH_KEYS);
+  return erase(grid, job, side);
 }
 
 vh_status vh_grid_erase_box(vh_grid *grid, const double min_m[3], const double max_m[3],

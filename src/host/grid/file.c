@@ -121,6 +121,7 @@ static void write_grid(vh_archive *archive, const vh_grid *grid) {
 
 static vh_status save(const vh_grid *grid, vh_medium medium) {
   VH_NOT_NULL(grid);
+  VH_USE_WHOLE(grid, VH_READS);
   vh_call call;
   vh_archive archive;
   vh_call_begin(&call, grid->map->context);
@@ -267,6 +268,15 @@ static vh_status load(vh_context *context, vh_medium medium, int part, int parts
   VH_REQUIRE(medium.path || medium.bytes, "the `path` or `bytes` to load from is NULL");
   vh_grid_options given;
   VH_TRY(VH_READ_STRUCT(vh_grid_options, &given, options));
+  if (given.memory_budget_bytes) {
+    const size_t budget_bytes = given.memory_budget_bytes;
+    vh_context *host = NULL;
+    vh_grid *whole = NULL;
+    VH_TRY(vh_pager_open_host(context, &given, &host));
+    const vh_status status = load(host, medium, part, parts, &given, &whole);
+    vh_context_destroy(host);
+    return status == VH_OK ? vh_pager_wrap(whole, budget_bytes, grid) : status;
+  }
   vh_call call;
   vh_archive archive;
   vh_call_begin(&call, context);

@@ -198,11 +198,22 @@ static void bring_images(vh_call *call, vh_layout *layout, vh_images *images) {
                                 image_bytes(width, height, 1, images->mask_stride), 1, "mask");
 }
 
+static size_t host_image_bytes(vh_call *call, const vh_posed_shot *shots, size_t count) {
+  vh_layout sizing = {0};
+  for (size_t i = 0; i < count; i++) {
+    vh_images images = shots[i].shot.images;
+    if (!i || !shots[i].shot.shares_pixels) bring_images(call, &sizing, &images);
+  }
+  return sizing.bytes;
+}
+
+size_t vh_shots_staged_bytes(vh_call *call, const vh_grid *grid, const vh_posed_shot *shots,
+                             size_t count) {
+  return host_image_bytes(call, shots, count) + vh_channel_image_bytes(call, grid, shots, count);
+}
+
 void vh_shots_bring(vh_call *call, vh_posed_shot *shots, size_t count) {
-  vh_layout layout = {0};
-  for (size_t i = 0; i < count; i++)
-    if (!shots[i].shot.shares_pixels) bring_images(call, &layout, &shots[i].shot.images);
-  layout = (vh_layout){vh_call_temporary(call, layout.bytes), 0};
+  vh_layout layout = {vh_call_temporary(call, host_image_bytes(call, shots, count)), 0};
   if (!layout.base) return;
   call->staged = true;
   for (size_t i = 0; i < count; i++)

@@ -8,8 +8,7 @@
 
 _Static_assert(sizeof(vh_staging) + sizeof(vh_launch) <= 4096, "a kernel's arguments must fit");
 
-/* Turns the latest failure's message into one about a frame of a batch. */
-static vh_status blame_frame(vh_status status, size_t number) {
+vh_status vh_blame_frame(vh_status status, size_t number) {
   char cause[VH_MESSAGE_BYTES];
   snprintf(cause, sizeof cause, "%s", vh_last_error());
   return vh_fail(status, "frame %zu of the batch: %s", number, cause);
@@ -18,8 +17,8 @@ static vh_status blame_frame(vh_status status, size_t number) {
 /* Makes the view, unless only the device can read the pose. */
 static void take_pose(vh_call *call, vh_posed_shot *posed) {
   const vh_optics optics = posed->shot.optics;
-  const bool is_gpu = call->context->device != VH_DEVICE_CPU;
-  if (posed->gate || (is_gpu && !vh_call_is_host(call, posed->pose))) {
+  if (posed->gate || vh_call_is_remote(call, posed->pose)) {
+    posed->gate = vh_call_input(call, posed->gate, sizeof *posed->gate, 4, "the tracker's verdict");
     posed->pose = vh_call_input(call, posed->pose, 16 * sizeof(double), 8, "world_from_camera");
     return;
   }
@@ -112,16 +111,19 @@ bool vh_grid_integrate(vh_call *call, vh_grid *grid, vh_fusion *job) {
   const bool fixed = grid->options.fixed_capacity;
   job->report = fixed ? (vh_report){NULL, &call->context->mailbox->latch}
                       : (vh_report){vh_call_ask(call), NULL};
+  if (grid->pager) vh_pager_screen(call, grid->pager, job);
   VH_STEP(call, integrate, job);
   if (fixed) return true;
   const uint64_t answer = vh_call_await(call, job->report.answer);
   if (answer >> 32 == VH_FITS) grid->map->most_size = (uint32_t)answer;
+  if (grid->pager && !vh_pager_heed(call, grid->pager, answer >> 32, (uint32_t)answer))
+    return false;
   if (answer >> 32 == VH_BAD_POSE) {
     uint32_t fault = VH_POSE_GOOD;
     vh_call_copy_and_wait(call, &fault, &job->state->pose_fault, sizeof fault);
     vh_pose_explain(call, (vh_pose_fault)fault, grid->voxel_size_m);
   }
-  if (answer >> 32 == VH_DOES_NOT_FIT) grow_for(call, grid, (uint32_t)answer);
+  if (answer >> 32 == VH_DOES_NOT_FIT && !grid->pager) grow_for(call, grid, (uint32_t)answer);
   if (answer >> 32 == VH_DOES_NOT_FIT && vh_call_ok(call)) return false;
   vh_grid_end_growth(call, grid);
   return true;
@@ -141,18 +143,26 @@ static bool try_apply(vh_call *call, vh_grid *grid, const vh_posed_shot *shots, 
 
 void vh_grid_apply_shots(vh_call *call, vh_grid *grid, vh_posed_shot *shots, size_t count) {
   vh_call_provide(call, &grid->pixels, form_groups(grid, shots, count) * sizeof(vh_pixel));
+  vh_pager_prepare(call, grid->pager, shots->shot.action == VH_ACTION_REMOVE);
   while (vh_call_ok(call) && !try_apply(call, grid, shots, count)) continue;
 }
 
-void vh_grid_apply(vh_call *call, vh_grid *grid, vh_posed_shot *shots, size_t count) {
+void vh_grid_apply_here(vh_call *call, vh_grid *grid, vh_posed_shot *shots, size_t count) {
   for (size_t i = 0; i < count && vh_call_ok(call); i++) {
     take_pose(call, &shots[i]);
     if (!vh_call_ok(call) && count > 1 && !shots[1].shot.shares_pixels)
-      blame_frame(call->status, i);
+      vh_blame_frame(call->status, i);
   }
   vh_shots_bring(call, shots, count);
   (vh_has_extras(&grid->options) ? vh_grid_apply_extras : vh_grid_apply_shots)(call, grid, shots,
                                                                                count);
+}
+
+void vh_grid_apply(vh_call *call, vh_grid *grid, vh_posed_shot *shots, size_t count) {
+  if (grid->pager)
+    vh_pager_apply(call, grid->pager, shots, count);
+  else
+    vh_grid_apply_here(call, grid, shots, count);
 }
 
 static vh_status apply(vh_grid *grid, vh_posed_shot *shots, size_t count) {
@@ -211,7 +221,7 @@ static vh_status read_batch(const vh_grid *grid, const vh_frame *frames, size_t 
                "frame %zu of the batch has a `struct_size` of %zu, and the first of %zu", i,
                frame->struct_size, frames->struct_size);
     const vh_status status = vh_shot_of(grid, frame, VH_ACTION_FUSE, &shots[i]);
-    if (status != VH_OK) return blame_frame(status, i);
+    if (status != VH_OK) return vh_blame_frame(status, i);
   }
   return VH_OK;
 }

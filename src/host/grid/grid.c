@@ -24,21 +24,50 @@ static void lay_out_lists(vh_layout *layout, size_t capacity, vh_fusion *job) {
   job->touched = vh_layout_take(layout, vh_word_count((uint32_t)capacity), sizeof(uint32_t));
 }
 
-static vh_buffer create_lists(vh_call *call, size_t capacity) {
+static size_t list_bytes(size_t capacity) {
   vh_fusion unused;
   vh_layout sizing = {0};
   lay_out_lists(&sizing, capacity, &unused);
-  vh_buffer lists = vh_call_allocate(call, sizing.bytes);
-  vh_call_fill(call, lists.data, 0, lists.bytes);
+  return sizing.bytes;
+}
+
+static size_t changed_bytes(size_t capacity) {
+  return vh_word_count((uint32_t)capacity) * sizeof(uint32_t);
+}
+
+static vh_buffer create_lists(vh_call *call, size_t capacity) {
+  vh_buffer lists = vh_call_allocate(call, list_bytes(capacity));
+  if (!call->context->memory.allocator->extend) vh_call_fill(call, lists.data, 0, lists.bytes);
   return lists;
 }
 
 /* A record of changed blocks that starts as `old` does. */
 static vh_buffer create_changed(vh_call *call, size_t capacity, vh_buffer old) {
-  vh_buffer changed = vh_call_allocate(call, vh_word_count((uint32_t)capacity) * sizeof(uint32_t));
+  vh_buffer changed = vh_call_allocate(call, changed_bytes(capacity));
   vh_call_fill(call, changed.data, 0, changed.bytes);
   vh_call_copy(call, changed.data, old.data, VH_MIN(old.bytes, changed.bytes));
   return changed;
+}
+
+size_t vh_grid_storage_bytes(const vh_grid *grid, size_t capacity) {
+  vh_map_options options = grid->map->options;
+  options.capacity = capacity;
+  return vh_storage_bytes(&options) + list_bytes(capacity) + changed_bytes(capacity);
+}
+
+size_t vh_grid_scratch_bytes(const vh_grid *grid) {
+  return grid->pixels.bytes + grid->casting.bytes + vh_scan_scratch_bytes(&grid->scans);
+}
+
+void vh_grid_release_scratch(vh_call *call, vh_grid *grid) {
+  vh_call_release(call, &grid->pixels);
+  vh_call_release(call, &grid->casting);
+  vh_scan_scratch_destroy(call, &grid->scans);
+}
+
+size_t vh_grid_bytes(const vh_grid *grid) {
+  return vh_map_bytes(grid->map) + grid->state.bytes + grid->lists.bytes + grid->changed.bytes +
+         grid->log.stamps.bytes + grid->pieces.buffer.bytes + vh_space_bytes(&grid->space) + vh_grid_scratch_bytes(grid);
 }
 
 void vh_grid_attach(const vh_grid *grid, vh_fusion *job) {
@@ -50,6 +79,7 @@ void vh_grid_attach(const vh_grid *grid, vh_fusion *job) {
   job->state = grid->state.data;
   job->changed = grid->changed.data;
   job->pixels = grid->pixels.data;
+  job->lists_absent = vh_pager_lists_absent(grid->pager);
   lay_out_lists(&(vh_layout){grid->lists.data, 0}, job->map.capacity, job);
 }
 
@@ -128,17 +158,27 @@ vh_status vh_grid_complete_options(double voxel_size_m, vh_grid_options *options
 }
 
 static void delete_grid(vh_call *call, vh_grid *grid) {
+  vh_pager_destroy(call, grid->pager);
   vh_call_release(call, &grid->state);
   vh_call_release(call, &grid->lists);
-  vh_call_release(call, &grid->pixels);
-  vh_call_release(call, &grid->casting);
+  vh_grid_release_scratch(call, grid);
   vh_call_release(call, &grid->changed);
   vh_call_release(call, &grid->log.stamps);
   vh_call_release(call, &grid->pieces.buffer);
-  vh_scan_scratch_destroy(call, &grid->scans);
   vh_space_destroy(call, &grid->space);
   vh_map_delete(call, grid->map);
   free(grid);
+}
+
+static vh_status create_with_budget(vh_context *context, double voxel_size_m,
+                                    vh_grid_options options, vh_grid **grid) {
+  const size_t budget_bytes = options.memory_budget_bytes;
+  vh_context *host = NULL;
+  vh_grid *whole = NULL;
+  VH_TRY(vh_pager_open_host(context, &options, &host));
+  const vh_status status = vh_grid_create(host, voxel_size_m, &options, &whole);
+  vh_context_destroy(host);
+  return status == VH_OK ? vh_pager_wrap(whole, budget_bytes, grid) : status;
 }
 
 vh_status vh_grid_create(vh_context *context, double voxel_size_m, const vh_grid_options *options,
@@ -148,6 +188,7 @@ vh_status vh_grid_create(vh_context *context, double voxel_size_m, const vh_grid
   VH_NOT_NULL(context);
   vh_grid_options given;
   VH_TRY(VH_READ_STRUCT(vh_grid_options, &given, options));
+  if (given.memory_budget_bytes) return create_with_budget(context, voxel_size_m, given, grid);
   VH_TRY(vh_grid_complete_options(voxel_size_m, &given));
   const size_t block_bytes = VH_BLOCK_VOXELS * sizeof(uint64_t);
   vh_map_options blocks = {.struct_size = sizeof blocks,
@@ -202,13 +243,17 @@ vh_status vh_grid_clear(vh_grid *grid) {
   vh_call_begin(&call, grid->map->context);
   vh_call_fill(&call, grid->state.data, 0, grid->state.bytes);
   vh_mark_all_changed(&call, grid);
-  return vh_call_end(&call);
+  VH_TRY(vh_call_end(&call));
+  if (!grid->pager) return VH_OK;
+  VH_USE_WHOLE(grid, VH_KEYS);
+  return vh_grid_clear(grid);
 }
 
 vh_status vh_grid_reserve(vh_grid *grid, size_t blocks) {
   VH_NOT_NULL(grid);
   VH_REQUIRE(blocks <= VH_MAP_MAX_COUNT, "cannot reserve %zu blocks; the most is %d", blocks,
              VH_MAP_MAX_COUNT);
+  VH_USE_WHOLE(grid, VH_KEYS);
   if (blocks <= vh_map_capacity(grid->map)) return VH_OK;
   vh_call call;
   vh_call_begin(&call, grid->map->context);
@@ -220,28 +265,30 @@ vh_status vh_grid_reserve(vh_grid *grid, size_t blocks) {
 vh_status vh_grid_get_stats(const vh_grid *grid, vh_grid_stats *stats) {
   VH_NOT_NULL(grid);
   const vh_grid_state *state = grid->state.data;
-  vh_grid_stats ours = {.capacity = vh_map_capacity(grid->map),
-                        .bytes = vh_map_bytes(grid->map) + grid->state.bytes + grid->lists.bytes +
-                                 grid->pixels.bytes + grid->casting.bytes + grid->changed.bytes +
-                                 grid->log.stamps.bytes + grid->pieces.buffer.bytes +
-                                 vh_scan_scratch_bytes(&grid->scans)};
+  vh_grid_stats ours = {.capacity = vh_map_capacity(grid->map), .bytes = vh_grid_bytes(grid)};
   vh_call call;
   vh_call_begin(&call, grid->map->context);
-  ours.bytes += vh_space_bytes(&grid->space);
   if (grid->space.map) ours.free_space_regions = vh_map_census(&call, grid->space.map).size;
-  ours.blocks = vh_map_census(&call, grid->map).size;
+  ours.blocks = ours.resident_blocks = vh_map_census(&call, grid->map).size;
   vh_call_copy_and_wait(&call, &ours.halvings, &state->halvings, sizeof ours.halvings);
   VH_TRY(vh_call_end(&call));
+  if (grid->pager) VH_TRY(vh_pager_complete_stats(grid->pager, &ours));
   return VH_WRITE_STRUCT(vh_grid_stats, stats, &ours);
 }
 
-const vh_map *vh_grid_map(const vh_grid *grid) { return grid ? grid->map : NULL; }
+const vh_map *vh_grid_map(const vh_grid *grid) {
+  if (!grid || !grid->pager) return grid ? grid->map : NULL;
+  return vh_pager_settle(grid->pager, VH_WRITES) == VH_OK ? vh_pager_whole(grid->pager)->map : NULL;
+}
 
 double vh_grid_voxel_size(const vh_grid *grid) { return grid ? grid->voxel_size_m : 0; }
 
 vh_status vh_grid_get_options(const vh_grid *grid, vh_grid_options *options) {
   VH_NOT_NULL(grid);
+  const size_t budget_bytes = grid->options.memory_budget_bytes;
+  if (grid->pager) grid = vh_pager_whole(grid->pager);
   vh_grid_options ours = grid->options;
+  ours.memory_budget_bytes = budget_bytes;
   ours.capacity = vh_map_capacity(grid->map);
   ours.free_space_capacity = vh_map_capacity(grid->space.map);
   return VH_WRITE_STRUCT(vh_grid_options, options, &ours);

@@ -6,6 +6,7 @@
 
 #include "host/channel/channel.h"
 #include "host/map/map.h"
+#include "host/paging/paging.h"
 #include "host/space/space.h"
 #include "scan.h"
 
@@ -41,6 +42,7 @@ struct vh_grid {
   vh_scan_scratch scans;
   vh_buffer casting; /* a vh_cast_state */
   vh_former_storage former;
+  vh_pager *pager; /* with a budget; `map` is then a cache */
   vh_free_space space;
   vh_channel channels[VH_MAX_CHANNELS]; /* the options point here */
 };
@@ -63,8 +65,19 @@ static inline float vh_levels_per_voxel(const vh_grid *grid) {
   return VH_DISTANCE_LEVELS / (float)grid->options.truncation_voxels;
 }
 
+/* The grid that has all the blocks. It may not be up to date; see VH_USE_WHOLE. */
+static inline vh_grid *vh_whole_of(vh_grid *grid) {
+  return grid->pager ? vh_pager_whole(grid->pager) : grid;
+}
+
 /* Checks options and fills in their defaults. */
 vh_status vh_grid_complete_options(double voxel_size_m, vh_grid_options *options);
+
+/* All that it holds; the part of that which a capacity takes; the scratch that calls have left. */
+size_t vh_grid_bytes(const vh_grid *grid);
+size_t vh_grid_storage_bytes(const vh_grid *grid, size_t capacity);
+size_t vh_grid_scratch_bytes(const vh_grid *grid);
+void vh_grid_release_scratch(vh_call *call, vh_grid *grid);
 
 /* Points the job at the grid's map, state and lists. */
 void vh_grid_attach(const vh_grid *grid, vh_fusion *job);
@@ -103,6 +116,13 @@ vh_status vh_query_check(const float *points, size_t count, int min_views);
 /* Brings the host images of any number of shots to the device, in one temporary. */
 void vh_shots_bring(vh_call *call, vh_posed_shot *shots, size_t count);
 
+/* All the temporaries that applying the shots takes. */
+size_t vh_shots_staged_bytes(vh_call *call, const vh_grid *grid, const vh_posed_shot *shots,
+                             size_t count);
+
+/* Turns the latest failure's message into one about a frame of a batch. */
+vh_status vh_blame_frame(vh_status status, size_t number);
+
 /* Integrates the blocks that the job has marked. A growing grid waits for the verdict, and returns
  * false if it had to make room: then attach the job and mark again. */
 bool vh_grid_integrate(vh_call *call, vh_grid *grid, vh_fusion *job);
@@ -110,6 +130,9 @@ bool vh_grid_integrate(vh_call *call, vh_grid *grid, vh_fusion *job);
 /* Applies checked shots, in order and whole or not at all, within a call that vh_map_begin_batch
  * began. It changes the array. */
 void vh_grid_apply(vh_call *call, vh_grid *grid, vh_posed_shot *shots, size_t count);
+
+/* The same, in the grid's own map, also if that is a cache. */
+void vh_grid_apply_here(vh_call *call, vh_grid *grid, vh_posed_shot *shots, size_t count);
 
 /* Its later steps, for shots that are on the device: those for the voxels, and those with them for
  * a grid that has extras. */

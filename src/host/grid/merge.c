@@ -102,7 +102,7 @@ static void merge_channels(vh_call *call, const vh_grid *grid, const vh_grid *ot
   }
 }
 
-/* `source` is the other grid's map or a copy: on the grid's context, and not the grid's own. */
+/* `source` is the other grid's map or a copy: where the grid's context can read it, and not the grid's own. */
 static void merge_map(vh_call *call, vh_grid *grid, const vh_grid *other, const vh_map *source,
                       vh_merging *job) {
   const vh_census census = vh_map_census(call, source);
@@ -150,6 +150,8 @@ vh_status vh_grid_merge(vh_grid *grid, const vh_grid *other, const double *grid_
   VH_REQUIRE(!grid->options.channel_count || !other->options.channel_count ||
                  vh_channels_are_alike(&grid->options, &other->options),
              "the two grids have different channels; create both with the same `channels`");
+  VH_USE_WHOLE(other, VH_READS);
+  VH_USE_WHOLE(grid, VH_WRITES);
   const double *pose = grid_from_other ? grid_from_other : identity;
   vh_context *context = grid->map->context;
   vh_grid_stats stats = {.struct_size = sizeof stats};
@@ -157,12 +159,12 @@ vh_status vh_grid_merge(vh_grid *grid, const vh_grid *other, const double *grid_
   vh_call call;
   vh_call_begin(&call, context);
   vh_call_refuse_capture(&call, "a merge");
-  if (context->device != VH_DEVICE_CPU && !vh_call_is_host(&call, pose))
+  if (vh_call_is_remote(&call, pose))
     vh_call_fail(&call, VH_ERROR_INVALID_ARGUMENT, "`grid_from_other` must be in host memory");
   if (vh_call_ok(&call))
     vh_pose_explain(&call, vh_pose_check(pose, grid->voxel_size_m), grid->voxel_size_m);
   if (vh_call_ok(&call)) call.status = vh_grid_get_stats(other, &stats);
-  if (vh_call_ok(&call) && (other == grid || other->map->context != context))
+  if (vh_call_ok(&call) && (other == grid || !vh_context_reaches(context, other->map->context)))
     call.status = vh_map_copy(other->map, context, true, &copy);
   if (!vh_call_ok(&call)) return vh_call_end(&call);
 

@@ -63,6 +63,21 @@ static void download(vh_call *call, vh_mesh *mesh, vh_mesh_memory *memory) {
   vh_call_release(call, &memory->on_device);
 }
 
+/* A grid with a budget meshes on the host. The copy is the caller's, and outside that budget. */
+static void upload(vh_call *call, vh_mesh *mesh, vh_mesh_memory *memory) {
+  vh_call there;
+  vh_call_begin(&there, call->context->served);
+  vh_buffer copy = vh_call_allocate(&there, memory->on_device.bytes);
+  if (!vh_call_copy_and_wait(&there, copy.data, memory->on_device.data, copy.bytes))
+    vh_call_release(&there, &copy);
+  call->status = vh_call_end(&there);
+  if (!copy.data) return;
+  vh_call_release(call, &memory->on_device);
+  *memory = (vh_mesh_memory){vh_context_hold(there.context), copy};
+  vh_context_destroy(call->context); /* the grid still holds it */
+  lay_out_mesh(&(vh_layout){copy.data, 0}, mesh->colors, mesh);
+}
+
 void vh_mesher_write(vh_call *call, bool pieces, const vh_mesh_options *options, vh_mesher *job,
                      vh_mesh_memory *memory) {
   vh_mesh *mesh = &job->mesh;
@@ -85,6 +100,9 @@ void vh_mesher_write(vh_call *call, bool pieces, const vh_mesh_options *options,
                     (size_t)job->count * (job->vertex_shares + (mesh->triangles != NULL)));
   if (vh_call_ok(call) && !options->on_device && call->context->device != VH_DEVICE_CPU)
     download(call, mesh, memory);
+  const vh_context *served = call->context->served;
+  if (vh_call_ok(call) && options->on_device && served && served->device != VH_DEVICE_CPU)
+    upload(call, mesh, memory);
 }
 
 /* ---- The whole mesh ---- */
@@ -144,6 +162,7 @@ static void tabulate(vh_call *call, const vh_mesher *job, vh_piece_table *table)
 
 vh_status vh_mesh_extract(vh_grid *grid, const vh_mesh_options *options, vh_piece_table *table,
                           vh_mesh **mesh) {
+  VH_USE_WHOLE(grid, VH_READS);
   vh_mesh_options given;
   vh_mesher job;
   VH_TRY(vh_mesher_start(grid, options, &given, &job));

@@ -152,6 +152,7 @@ vh_status vh_grid_update_mesh(vh_grid *grid, const vh_mesh_options *options,
   VH_NOT_NULL(update);
   *update = NULL;
   VH_NOT_NULL(grid);
+  VH_USE_WHOLE(grid, VH_READS);
   vh_mesh_options given;
   vh_updating job = {0};
   VH_TRY(vh_mesher_start(grid, options, &given, &job.mesher));
@@ -185,6 +186,7 @@ vh_status vh_grid_mark_changed(vh_grid *grid, const int32_t *indices, size_t cou
   VH_REQUIRE(indices || !count, "`indices` is NULL, but `count` is %zu", count);
   VH_REQUIRE(count <= VH_MAP_MAX_COUNT, "a batch of %zu is too long; the most is %d", count,
              VH_MAP_MAX_COUNT);
+  VH_USE_WHOLE(grid, VH_KEYS);
   vh_call call;
   vh_map_begin_batch(&call, grid->map);
   const vh_marking job = {vh_blocks_of(grid),
@@ -195,6 +197,7 @@ vh_status vh_grid_mark_changed(vh_grid *grid, const int32_t *indices, size_t cou
 
 vh_status vh_grid_mark_all_changed(vh_grid *grid) {
   VH_NOT_NULL(grid);
+  VH_USE_WHOLE(grid, VH_KEYS);
   vh_call call;
   vh_map_begin_batch(&call, grid->map);
   vh_mark_all_changed(&call, grid);

@@ -80,7 +80,7 @@ static void take_camera(const vh_camera *camera, vh_casting *job) {
 }
 
 static void take_pose(vh_call *call, const double *pose, vh_casting *job) {
-  if (call->context->device != VH_DEVICE_CPU && !vh_call_is_host(call, pose)) {
+  if (vh_call_is_remote(call, pose)) {
     job->pose = vh_call_input(call, pose, 16 * sizeof *pose, 8, "world_from_camera");
     return;
   }
@@ -92,7 +92,7 @@ static float depth_in_voxels(const vh_grid *grid, double depth_m) {
   return (float)VH_MIN(depth_m / grid->voxel_size_m, 2.0 * VH_MAX_RAY_VOXELS);
 }
 
-vh_casting vh_grid_cast(vh_call *call, vh_grid *grid, const vh_raycast *raycast) {
+vh_casting vh_grid_cast_here(vh_call *call, vh_grid *grid, const vh_raycast *raycast) {
   const vh_store *map = &grid->map->storage.store;
   const uint32_t lane_bits = VH_MIN(call->context->backend->lane_bits, 3u);
   vh_casting job = {
@@ -126,12 +126,29 @@ vh_casting vh_grid_cast(vh_call *call, vh_grid *grid, const vh_raycast *raycast)
   return job;
 }
 
-void vh_raycast_place_outputs(vh_call *call, vh_raycast *raycast) {
+void vh_raycast_place_outputs(vh_call *call, const vh_grid *grid, vh_raycast *raycast) {
+  if (grid->pager) return; /* it may cast on the host */
   const size_t pixels = (size_t)raycast->camera.width * (size_t)raycast->camera.height;
   raycast->depth_m = float_output(call, raycast->depth_m, pixels, "depth_m");
   raycast->vertices = float_output(call, raycast->vertices, 3 * pixels, "vertices");
   raycast->normals = float_output(call, raycast->normals, 3 * pixels, "normals");
   place_cell_outputs(call, pixels, &raycast->colors, &raycast->voxels, &raycast->voxel_weights);
+}
+
+static vh_status cast_whole(vh_grid *grid, vh_raycast raycast) {
+  VH_USE_WHOLE(grid, VH_READS);
+  raycast.struct_size = sizeof raycast;
+  return vh_grid_raycast(grid, &raycast);
+}
+
+void vh_grid_cast(vh_call *call, vh_grid *grid, const vh_raycast *raycast) {
+  const void *const arrays[] = {raycast->depth_m, raycast->vertices, raycast->normals,
+                                raycast->colors, raycast->voxel_weights};
+  if (!grid->pager || (!raycast->voxels && vh_pager_serves(call, grid->pager, arrays,
+                                                           sizeof arrays / sizeof *arrays, true)))
+    vh_grid_cast_here(call, grid, raycast);
+  else if (vh_call_ok(call))
+    call->status = cast_whole(grid, *raycast);
 }
 
 vh_status vh_grid_raycast(vh_grid *grid, const vh_raycast *raycast) {
@@ -142,12 +159,24 @@ vh_status vh_grid_raycast(vh_grid *grid, const vh_raycast *raycast) {
   VH_TRY(vh_raycast_check(grid, &given));
   vh_call call;
   vh_map_begin_batch(&call, grid->map);
-  vh_raycast_place_outputs(&call, &given);
+  vh_raycast_place_outputs(&call, grid, &given);
   vh_grid_cast(&call, grid, &given);
   return vh_call_end(&call);
 }
 
 /* ---- Queries ---- */
+
+/* Whether a grid with a budget can answer on its device. */
+static vh_status can_query_here(const vh_grid *grid, const vh_query *query, bool *can) {
+  const void *const arrays[] = {query->points,       query->observed, query->distances_m,
+                                query->gradients,    query->weights,  query->colors,
+                                query->voxel_weights};
+  vh_call call;
+  vh_map_begin_batch(&call, grid->map);
+  *can = !query->voxels &&
+         vh_pager_serves(&call, grid->pager, arrays, sizeof arrays / sizeof *arrays, false);
+  return vh_call_end(&call);
+}
 
 vh_status vh_grid_query(const vh_grid *grid, const vh_query *query) {
   VH_NOT_NULL(grid);
@@ -157,6 +186,9 @@ vh_status vh_grid_query(const vh_grid *grid, const vh_query *query) {
   const size_t count = given.count;
   VH_TRY(vh_query_check(given.points, count, given.min_views));
   VH_TRY(check_colors(grid, given.colors));
+  bool is_here = !grid->pager;
+  if (!is_here) VH_TRY(can_query_here(grid, &given, &is_here));
+  if (!is_here) VH_USE_WHOLE(grid, VH_READS);
   const double voxels_per_level = grid->options.truncation_voxels / VH_DISTANCE_LEVELS;
   vh_querying job = {.field = field_of(grid, given.min_views),
                      .voxels_per_m = 1 / grid->voxel_size_m,

@@ -9,12 +9,16 @@
 /* Checks all but the pose's numbers and the arrays' places. */
 vh_status vh_raycast_check(const vh_grid *grid, const vh_raycast *raycast);
 
-/* Swaps the arrays that are in host memory for temporaries on the device. */
-void vh_raycast_place_outputs(vh_call *call, vh_raycast *raycast);
+/* Swaps the arrays that are in host memory for temporaries on the device. A grid with a budget
+ * leaves that to the cast. */
+void vh_raycast_place_outputs(vh_call *call, const vh_grid *grid, vh_raycast *raycast);
 
 /* Casts a view that would pass that check into arrays on the device. The pose may be in either
- * memory. Never waits, and allocates only the first time, for a grid that can grow. Returns the
- * job, for passes that follow its rays. */
-vh_casting vh_grid_cast(vh_call *call, vh_grid *grid, const vh_raycast *raycast);
+ * memory. Without a budget it never waits, and allocates only the first time, if the grid can grow.
+ */
+void vh_grid_cast(vh_call *call, vh_grid *grid, const vh_raycast *raycast);
+
+/* The same in the grid's own map. Returns the job, for passes that follow its rays. */
+vh_casting vh_grid_cast_here(vh_call *call, vh_grid *grid, const vh_raycast *raycast);
 
 #endif

@@ -16,6 +16,10 @@ static vh_grid_view view_of(const vh_grid *grid) {
 vh_status vh_grid_get_view(vh_grid *grid, vh_grid_view *view) {
   VH_NOT_NULL(grid);
   VH_NOT_NULL(view);
+  VH_REQUIRE(!grid->pager || grid->map->context->device == VH_DEVICE_CPU,
+             "a grid with a memory budget keeps its blocks in host memory, where kernels cannot "
+             "reach them; write them from the host through vh_grid_map, or leave the budget out");
+  VH_USE_WHOLE(grid, VH_WRITES);
   *view = view_of(grid);
   return VH_OK;
 }
@@ -32,6 +36,7 @@ vh_status vh_grid_touch(vh_grid *grid, const vh_frame *frame, int32_t *indices, 
   VH_NOT_NULL(grid);
   VH_NOT_NULL(frame);
   VH_TRY(check_list(indices, max_count));
+  VH_USE_WHOLE(grid, VH_WRITES);
   vh_posed_shot posed;
   VH_TRY(vh_shot_of(grid, frame, VH_ACTION_TOUCH, &posed));
   posed.shot.images.color = NULL, posed.shot.images.color_is_apart = false;
@@ -57,6 +62,7 @@ vh_status vh_grid_voxel_centres(const vh_grid *grid, const int32_t *indices, siz
   VH_NOT_NULL(grid);
   VH_TRY(check_list(indices, count));
   VH_REQUIRE(centres_m || !count, "`centres_m` is NULL, but `count` is %zu", count);
+  VH_USE_WHOLE(grid, VH_KEYS);
   const size_t coordinates = count * VH_BLOCK_VOXELS * 3;
   vh_call call;
   vh_map_begin_batch(&call, grid->map);

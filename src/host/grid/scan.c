@@ -111,7 +111,7 @@ static vh_scan_opening take_pose(vh_call *call, const vh_grid *grid, const vh_sc
   const double *pose = scan->world_from_scan;
   vh_scan_opening job = {.voxel_size_m = grid->voxel_size_m};
   memcpy(job.origin_m, scan->origin_m, sizeof job.origin_m);
-  if (pose && call->context->device != VH_DEVICE_CPU && !vh_call_is_host(call, pose))
+  if (pose && vh_call_is_remote(call, pose))
     job.pose = vh_call_input(call, pose, sizeof identity, 8, "world_from_scan");
   else
     vh_pose_explain(call, vh_place_sensor(&job, pose ? pose : identity, &job.sensor),
@@ -119,8 +119,21 @@ static vh_scan_opening take_pose(vh_call *call, const vh_grid *grid, const vh_sc
   return job;
 }
 
+/* The bytes of the arrays of a scan that has points. */
+static size_t point_span(const vh_scan *scan) {
+  return (scan->count - 1) * scan->point_stride_bytes + 3 * coordinate_bytes(scan);
+}
+
+static size_t color_span(const vh_scan *scan) {
+  return (scan->count - 1) * scan->color_stride_bytes + 3;
+}
+
+static size_t staged_bytes(const vh_call *call, const vh_scan *scan) {
+  return (vh_call_is_host(call, scan->points) ? point_span(scan) : 0) +
+         (scan->color && vh_call_is_host(call, scan->color) ? color_span(scan) : 0);
+}
+
 static vh_scanning take_points(vh_call *call, const vh_grid *grid, const vh_scan *scan) {
-  const size_t last = scan->count - 1, step = coordinate_bytes(scan);
   const float band = (float)grid->options.truncation_voxels;
   vh_scanning job = {
       .point_stride = scan->point_stride_bytes,
@@ -133,9 +146,8 @@ static vh_scanning take_points(vh_call *call, const vh_grid *grid, const vh_scan
       .workers = (uint32_t)VH_MIN(VH_MAX(scan->count, 1024), MOST_WORKERS),
       .voxel_slots = (uint32_t)voxel_slots(scan->count)};
   memcpy(job.origin_m, scan->origin_m, sizeof job.origin_m);
-  job.points =
-      vh_call_input(call, scan->points, last * job.point_stride + 3 * step, step, "points");
-  job.colors = vh_call_input(call, scan->color, last * job.color_stride + 3, 1, "color");
+  job.points = vh_call_input(call, scan->points, point_span(scan), coordinate_bytes(scan), "points");
+  job.colors = vh_call_input(call, scan->color, color_span(scan), 1, "color");
   return job;
 }
 
@@ -163,25 +175,41 @@ static bool try_splat(vh_call *call, vh_grid *grid, const vh_scanning *scan) {
   return true;
 }
 
-static vh_status apply(vh_grid *grid, const vh_scan *given, bool removes) {
+typedef struct request {
   vh_scan scan;
-  VH_TRY(VH_READ_STRUCT(vh_scan, &scan, given));
-  VH_TRY(check_scan(grid, &scan));
+  bool removes;
+} request;
+
+/* As a vh_work runs. */
+static void take_scan(vh_call *call, vh_grid *grid, const void *input, bool as_new) {
+  const vh_scan *scan = &((const request *)input)->scan;
+  vh_scan_opening opening = take_pose(call, grid, scan);
+  if (!scan->count) return;
+  vh_scanning job = take_points(call, grid, scan);
+  if (!vh_call_ok(call)) return;
+  job.removes = ((const request *)input)->removes && !as_new;
+  make_patches(call, grid, &opening, scan->count, &job);
+  vh_pager_prepare(call, grid->pager, job.removes);
+  while (vh_call_ok(call) && !try_splat(call, grid, &job)) continue;
+  vh_channels_clear_new(call, grid);
+  vh_cap_weights(call, grid);
+  vh_call_run(call, VH_PASS_scan_tidy, &job, job.workers);
+  /* A failed call has left sums in the tables. With a fixed capacity, only CUDA can have failed. */
+  if (!vh_call_ok(call) && !grid->options.fixed_capacity)
+    vh_scan_scratch_destroy(call, &grid->scans);
+}
+
+static vh_status apply(vh_grid *grid, const vh_scan *given, bool removes) {
+  request asked = {.removes = removes};
+  VH_TRY(VH_READ_STRUCT(vh_scan, &asked.scan, given));
+  VH_TRY(check_scan(grid, &asked.scan));
   vh_call call;
   vh_map_begin_batch(&call, grid->map);
-  vh_scan_opening opening = take_pose(&call, grid, &scan);
-  if (!scan.count) return vh_call_end(&call);
-  vh_scanning job = take_points(&call, grid, &scan);
-  if (!vh_call_ok(&call)) return vh_call_end(&call);
-  job.removes = removes;
-  make_patches(&call, grid, &opening, scan.count, &job);
-  while (vh_call_ok(&call) && !try_splat(&call, grid, &job)) continue;
-  vh_channels_clear_new(&call, grid);
-  vh_cap_weights(&call, grid);
-  vh_call_run(&call, VH_PASS_scan_tidy, &job, job.workers);
-  /* A failed call has left sums in the tables. With a fixed capacity, only CUDA can have failed. */
-  if (!vh_call_ok(&call) && !grid->options.fixed_capacity)
-    vh_scan_scratch_destroy(&call, &grid->scans);
+  if (grid->pager && asked.scan.count)
+    vh_pager_run(&call, grid->pager,
+                 &(vh_work){take_scan, &asked, staged_bytes(&call, &asked.scan), "scan"});
+  else
+    take_scan(&call, grid, &asked, false);
   return vh_call_end(&call);
 }
 

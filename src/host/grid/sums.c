@@ -12,6 +12,7 @@ vh_status vh_grid_list_blocks(const vh_grid *grid, vh_block_choice choice, int32
   VH_NOT_NULL(count);
   VH_REQUIRE(keys || !max_count, "`keys` is NULL, but `max_count` is %zu", max_count);
   VH_REQUIRE((unsigned)choice <= VH_BLOCKS_OBSERVED, "%d is no vh_block_choice", choice);
+  VH_USE_WHOLE(grid, VH_READS);
   vh_call call;
   vh_call_begin(&call, grid->map->context);
   vh_call_refuse_capture(&call, "listing blocks");
@@ -61,6 +62,7 @@ vh_status vh_grid_get_blocks(const vh_grid *grid, const int32_t *keys, size_t co
   VH_TRY(check_batch(grid, keys, count));
   if (!count) return VH_OK;
   VH_NOT_NULL(sums);
+  VH_USE_WHOLE(grid, VH_READS);
   vh_call call;
   vh_carrying job = begin_batch(&call, grid, keys, count);
   job.sums = vh_call_output(&call, sums, count * vh_grid_block_bytes(grid), 8, "sums");
@@ -98,6 +100,7 @@ vh_status vh_grid_add_blocks(vh_grid *grid, const int32_t *keys, size_t count, c
   VH_TRY(check_batch(grid, keys, count));
   if (!count) return VH_OK;
   VH_NOT_NULL(sums);
+  VH_USE_WHOLE(grid, VH_WRITES);
   vh_grid_options options = grid->options;
   options.struct_size = sizeof options;
   options.capacity = count;
@@ -113,6 +116,7 @@ vh_status vh_grid_add_blocks(vh_grid *grid, const int32_t *keys, size_t count, c
 vh_status vh_grid_erase_blocks(vh_grid *grid, const int32_t *keys, size_t count) {
   VH_TRY(check_batch(grid, keys, count));
   if (!count) return VH_OK;
+  VH_USE_WHOLE(grid, VH_WRITES);
   vh_call call;
   vh_carrying job = begin_batch(&call, grid, keys, count);
   job.doomed = vh_call_temporary(&call, count * sizeof *job.doomed);

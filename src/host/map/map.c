@@ -79,6 +79,7 @@ void vh_map_destroy(vh_map *map) {
 
 bool vh_map_begin_batch(vh_call *call, const vh_map *map) {
   vh_call_begin(call, map->context);
+  call->budget = map->budget;
   if (!map->options.fixed_capacity)
     vh_call_refuse_capture(call, "a map or grid that can grow; create it with `fixed_capacity`");
   return vh_call_ok(call);

@@ -33,6 +33,7 @@ struct vh_map {
    * a graph may replay its calls unseen. */
   uint64_t most_size, most_tombstones;
   bool may_have_holes;
+  vh_budget *budget; /* of the grid that it serves, for its per-batch calls; may be NULL */
   size_t pins;
 };
 
@@ -69,6 +70,7 @@ size_t vh_map_bytes(const vh_map *map);
 /* ---- storage.c ---- */
 
 void vh_storage_create(vh_call *call, const vh_map_options *options, vh_storage *storage);
+size_t vh_storage_bytes(const vh_map_options *options);
 void vh_storage_destroy(vh_call *call, vh_storage *storage);
 void vh_storage_clear(vh_call *call, const vh_storage *storage);
 
@@ -105,6 +107,9 @@ vh_rows vh_rows_of(const vh_call *call, void *to, const void *from, size_t bytes
 void vh_scratch_for_batch(vh_call *call, vh_map *map, uint32_t count, vh_activation *job);
 void *vh_scratch_for_sorting(vh_call *call, vh_map *map, uint32_t count);
 void vh_scratch_for_reducing(vh_call *call, vh_map *map, vh_reducer *job);
+
+/* What the first of those takes for a map that has none. */
+size_t vh_scratch_batch_bytes(size_t count);
 
 /* Takes all the scratch that a fixed-capacity map of these options can need. */
 void vh_scratch_create(vh_call *call, const vh_map_options *options, const vh_table *table,

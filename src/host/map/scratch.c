@@ -12,12 +12,16 @@ static void lay_out_batch(vh_layout *layout, size_t positions, vh_activation *jo
   job->indices = vh_layout_take(layout, positions, sizeof(uint32_t));
 }
 
+size_t vh_scratch_batch_bytes(size_t count) {
+  vh_layout sizing = {0};
+  lay_out_batch(&sizing, count, &(vh_activation){0});
+  return sizing.bytes;
+}
+
 static void provide_batch(vh_call *call, vh_scratch *scratch, uint32_t positions) {
   if (!vh_call_ok(call)) return;
   vh_activation job;
-  vh_layout sizing = {0};
-  lay_out_batch(&sizing, positions, &job);
-  vh_call_provide(call, &scratch->batch, sizing.bytes);
+  vh_call_provide(call, &scratch->batch, vh_scratch_batch_bytes(positions));
   lay_out_batch(&(vh_layout){scratch->batch.data, 0}, positions, &job);
   /* `lost` must start as zero. The two arrays after it are read ahead, needed or not. */
   vh_call_fill(call, job.lost, 0, (size_t)((char *)job.links - (char *)job.lost));

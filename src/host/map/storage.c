@@ -8,18 +8,34 @@ static void lay_out_books(vh_layout *layout, vh_storage *storage) {
       vh_layout_take(layout, vh_word_count(storage->store.capacity), sizeof(uint32_t));
 }
 
-void vh_storage_create(vh_call *call, const vh_map_options *options, vh_storage *storage) {
-  *storage = (vh_storage){0};
-  vh_store *store = &storage->store;
-  store->capacity = (uint32_t)options->capacity;
-  store->table.shape = vh_shape_of(options);
-  vh_table_lay_out(&store->table, store->capacity);
+/* The buffers have their sizes, and no memory. */
+static vh_storage plan_storage(const vh_map_options *options) {
+  vh_storage storage = {.store.capacity = (uint32_t)options->capacity};
+  storage.store.table.shape = vh_shape_of(options);
+  vh_table_lay_out(&storage.store.table, storage.store.capacity);
   for (int c = 0; c <= VH_MAP_MAX_BUFFERS; c++)
-    storage->columns[c] = vh_call_allocate(call, options->capacity * vh_column_bytes(options, c));
-  storage->slots = vh_call_allocate(call, 128 * (size_t)store->table.lines);
+    storage.columns[c].bytes = options->capacity * vh_column_bytes(options, c);
+  storage.slots.bytes = 128 * (size_t)storage.store.table.lines;
   vh_layout sizing = {0};
-  lay_out_books(&sizing, storage);
-  storage->books = vh_call_allocate(call, sizing.bytes);
+  lay_out_books(&sizing, &storage);
+  storage.books.bytes = sizing.bytes;
+  return storage;
+}
+
+size_t vh_storage_bytes(const vh_map_options *options) {
+  const vh_storage plan = plan_storage(options);
+  size_t bytes = plan.slots.bytes + plan.books.bytes;
+  for (int c = 0; c <= VH_MAP_MAX_BUFFERS; c++) bytes += plan.columns[c].bytes;
+  return bytes;
+}
+
+void vh_storage_create(vh_call *call, const vh_map_options *options, vh_storage *storage) {
+  *storage = plan_storage(options);
+  vh_store *store = &storage->store;
+  for (int c = 0; c <= VH_MAP_MAX_BUFFERS; c++)
+    storage->columns[c] = vh_call_allocate(call, storage->columns[c].bytes);
+  storage->slots = vh_call_allocate(call, storage->slots.bytes);
+  storage->books = vh_call_allocate(call, storage->books.bytes);
   lay_out_books(&(vh_layout){storage->books.data, 0}, storage);
   store->table.slots = storage->slots.data;
   store->table.keys = storage->columns[0].data;
@@ -55,7 +71,7 @@ void vh_map_rebuild(vh_call *call, vh_map *map, uint32_t size, uint32_t end, uin
 static void copy_contents(vh_call *call, const vh_map *to, const vh_map *from, uint32_t end) {
   vh_call_copy(call, to->storage.store.occupied, from->storage.store.occupied,
                vh_word_count(end) * sizeof(uint32_t));
-  for (int c = 0; c < from->column_count; c++)
+  for (int c = 0; c < to->column_count; c++)
     vh_call_copy(call, to->storage.columns[c].data, from->storage.columns[c].data,
                  end * vh_column_bytes(&from->options, c));
 }
@@ -64,6 +80,14 @@ void vh_map_swap_storage(vh_map *map, vh_map *other) {
   const vh_map was = *map;
   *map = *other;
   *other = was;
+  map->budget = was.budget, other->budget = NULL;
+  if (map->column_count != was.column_count) { /* the values were stretched, and stay */
+    for (int c = 1; c < was.column_count; c++) {
+      map->storage.columns[c] = was.storage.columns[c], other->storage.columns[c] = (vh_buffer){0};
+      map->options.value_bytes[c - 1] = was.options.value_bytes[c - 1];
+    }
+    map->column_count = was.column_count, other->column_count = 1;
+  }
   if (was.options.fixed_capacity) return;
   other->scratch = map->scratch; /* a growing map's does not depend on its capacity */
   map->scratch = was.scratch;
@@ -92,6 +116,19 @@ bool vh_map_refuse_pinned(vh_call *call, const vh_map *map, const char *verb) {
   return vh_call_ok(call);
 }
 
+/* Stretching cannot be undone, so it first asks for all that it needs at once. It leaves enough
+ * memory to save the contents, in case this growth is the last that fits. */
+static void stretch_values(vh_call *call, vh_map *map, size_t capacity) {
+  vh_buffer *columns = map->storage.columns;
+  size_t wanted = ((size_t)8 << 20) + 64 * capacity;
+  for (int c = 1; c < map->column_count; c++)
+    wanted += VH_MAX(capacity * vh_column_bytes(&map->options, c), columns[c].bytes) - columns[c].bytes;
+  vh_buffer trial = vh_call_allocate(call, wanted);
+  vh_call_release(call, &trial);
+  for (int c = 1; c < map->column_count; c++)
+    vh_call_stretch(call, &columns[c], capacity * vh_column_bytes(&map->options, c));
+}
+
 vh_map *vh_map_move(vh_call *call, vh_map *map, size_t capacity) {
   if (!vh_map_refuse_pinned(call, map, capacity < map->options.capacity ? "shrink" : "grow"))
     return NULL;
@@ -101,8 +138,11 @@ vh_map *vh_map_move(vh_call *call, vh_map *map, size_t capacity) {
   if (options.fixed_capacity && options.max_batch == options.capacity)
     options.max_batch = VH_MAX(options.max_batch, capacity);
   options.capacity = capacity;
+  const bool stretches = call->context->memory.allocator->extend;
+  if (stretches) memset(options.value_bytes, 0, sizeof options.value_bytes);
   vh_map *other = vh_map_new(call, &options);
   if (!other) return NULL;
+  if (stretches) stretch_values(call, map, capacity);
   copy_contents(call, other, map, end);
   if (end) vh_map_rebuild(call, other, census.size, end, NULL);
   if (!vh_call_ok(call)) {

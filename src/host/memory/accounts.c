@@ -24,11 +24,20 @@ static void *take(vh_call *call, size_t bytes) {
   return allocator->allocate(call, bytes);
 }
 
+static void fail_for_room(vh_call *call, size_t bytes, uint64_t held) {
+  vh_call_fail(call, VH_ERROR_OUT_OF_MEMORY,
+               "%s has no room for %zu more bytes, with %llu in use by this context; free some "
+               "memory or ask for less",
+               call->context->name, bytes, (unsigned long long)held);
+}
+
 vh_buffer vh_call_allocate(vh_call *call, size_t bytes) {
   vh_memory *memory = &call->context->memory;
   vh_buffer buffer = {0};
   uint64_t held = 0;
   if (!bytes || !vh_call_refuse_capture(call, "a call that allocates")) return buffer;
+  if (call->budget) call->budget->make_room(call, bytes);
+  if (!vh_call_ok(call)) return buffer;
   if (!book(memory, bytes, &held)) {
     vh_call_fail(call, VH_ERROR_OUT_OF_MEMORY,
                  "%zu more bytes, with %llu in use, would pass the context's limit of %llu; raise "
@@ -39,21 +48,32 @@ vh_buffer vh_call_allocate(vh_call *call, size_t bytes) {
   buffer.data = take(call, bytes);
   if (!buffer.data) {
     unbook(memory, bytes);
-    vh_call_fail(call, VH_ERROR_OUT_OF_MEMORY,
-                 "%s has no room for %zu more bytes, with %llu in use by this context; free some "
-                 "memory or ask for less",
-                 call->context->name, bytes, (unsigned long long)held);
+    fail_for_room(call, bytes, held);
     return buffer;
   }
   vh_atomic_lower64(&memory->peak_inverted, ~(held + bytes));
+  if (call->budget) call->budget->used += bytes;
   buffer.bytes = bytes;
   return buffer;
+}
+
+void vh_call_stretch(vh_call *call, vh_buffer *buffer, size_t bytes) {
+  vh_memory *memory = &call->context->memory;
+  if (bytes <= buffer->bytes || !vh_call_ok(call)) return;
+  void *data = memory->allocator->extend(call, buffer->data, buffer->bytes, bytes);
+  if (!data) {
+    fail_for_room(call, bytes - buffer->bytes, vh_atomic_load64(&memory->in_use));
+    return;
+  }
+  vh_atomic_add64(&memory->in_use, bytes - buffer->bytes);
+  *buffer = (vh_buffer){data, bytes};
 }
 
 void vh_call_release(vh_call *call, vh_buffer *buffer) {
   vh_memory *memory = &call->context->memory;
   if (buffer->data) {
     unbook(memory, buffer->bytes); /* first, so that a pool sees the room that this makes */
+    if (call->budget) call->budget->used -= buffer->bytes;
     memory->allocator->release(call, buffer->data, buffer->bytes);
   }
   *buffer = (vh_buffer){0};

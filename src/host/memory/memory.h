@@ -9,11 +9,19 @@ struct vh_allocator {
   void *(*allocate)(vh_call *call, size_t bytes); /* NULL if there is too little */
   void (*release)(vh_call *call, void *memory, size_t bytes);
   /* These may be NULL. */
+  /* An allocator that has this gives zeros, which cost nothing until they are touched. */
+  void *(*extend)(vh_call *call, void *memory, size_t bytes, size_t new_bytes);
   void (*open)(vh_call *call);
   void (*close)(vh_call *call);
   void (*trim)(vh_call *call);
   uint64_t (*cached_bytes)(const vh_context *context);
 };
+
+/* One object's own accounts, kept by the calls that are given them. */
+typedef struct vh_budget {
+  size_t used;
+  void (*make_room)(vh_call *call, size_t bytes); /* before each allocation; may fail the call */
+} vh_budget;
 
 #define VH_CACHE_BLOCKS 256
 

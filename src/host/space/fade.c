@@ -33,6 +33,7 @@ void vh_cap_weights(vh_call *call, const vh_grid *grid) {
 }
 
 static vh_status decay(vh_grid *grid, double keep) {
+  VH_USE_WHOLE(grid, VH_WRITES);
   const vh_decaying job = {vh_fading_of(grid), vh_regions_of(grid->space.map), keep,
                            vh_levels_per_voxel(grid)};
   vh_call call;

@@ -31,7 +31,7 @@ vh_space_merge vh_space_begin_merge(vh_call *call, vh_grid *grid, const vh_grid 
   vh_space_merge merge = {0};
   const vh_map *source = other->space.map;
   if (!grid->space.map || !source || !vh_call_ok(call)) return merge;
-  if (other == grid || source->context != call->context) {
+  if (other == grid || !vh_context_reaches(call->context, source->context)) {
     call->status = vh_map_copy(source, call->context, true, &merge.copy);
     source = merge.copy;
   }

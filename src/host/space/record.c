@@ -88,6 +88,7 @@ vh_status vh_grid_query_occupancy(const vh_grid *grid, const vh_occupancy_query 
   VH_TRY(VH_READ_STRUCT(vh_occupancy_query, &given, query));
   VH_TRY(vh_query_check(given.points, given.count, given.min_views));
   VH_REQUIRE(given.states || !given.count, "the query's `states` is NULL");
+  VH_USE_WHOLE(grid, VH_READS);
   vh_classifying job = {.blocks = vh_blocks_of(grid),
                         .regions = vh_regions_of(grid->space.map),
                         .voxels_per_m = 1 / grid->voxel_size_m,

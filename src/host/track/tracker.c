@@ -30,7 +30,7 @@ static void lay_out(vh_layout *layout, vh_tracker *tracker) {
 
 static void place(vh_call *call, const vh_tracker *tracker, const double *pose) {
   const double voxel_size_m = tracker->grid->voxel_size_m;
-  if (call->context->device != VH_DEVICE_CPU && !vh_call_is_host(call, pose))
+  if (vh_call_is_remote(call, pose))
     vh_call_fail(call, VH_ERROR_INVALID_ARGUMENT, "a tracker's pose must be in host memory");
   if (vh_call_ok(call)) vh_pose_explain(call, vh_pose_check(pose, voxel_size_m), voxel_size_m);
   if (!vh_call_ok(call)) return;
@@ -141,7 +141,9 @@ static void align(vh_call *call, const vh_tracker *tracker, const vh_camera *cam
                   const vh_images *images) {
   vh_alignment job = tracker->alignment;
   const vh_pyramids *pyramids = &job.pyramids;
-  job.map = tracker->grid->map->storage.store.state;
+  vh_pager *pager = tracker->grid->pager;
+  job.any_block =
+      pager ? vh_pager_any_block(call, pager) : &tracker->grid->map->storage.store.state->size;
   job.inverse_range = 1 / (images->max_reading * images->voxels_per_unit);
   vh_camera finest;
   vh_intake intake = {.shrink = vh_plan_alignment(camera, &job, &finest),
@@ -192,7 +194,7 @@ static vh_status take_frame(vh_tracker *tracker, vh_posed_shot *posed, bool fuse
   vh_call call;
   vh_map_begin_batch(&call, tracker->grid->map);
   if (result) vh_call_refuse_capture(&call, "a call that waits for its `result`; pass NULL");
-  if (view) vh_raycast_place_outputs(&call, view);
+  if (view) vh_raycast_place_outputs(&call, tracker->grid, view);
   vh_shots_bring(&call, posed, 1);
   align(&call, tracker, &posed->shot.optics.camera, &posed->shot.images);
   if (fuses) vh_grid_apply(&call, tracker->grid, posed, 1);

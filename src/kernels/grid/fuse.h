@@ -86,6 +86,7 @@ typedef struct vh_fusion {
   uint32_t *reaching; /* a bitset of shots for each index, then each slot of `waiting`; likewise */
   uint32_t *touched;  /* a bitset, for VH_ACTION_TOUCH; zero between calls */
   vh_images images;   /* of a group, only the greatest width and height */
+  bool lists_absent;  /* also for a removal: a grid with a budget may have them elsewhere */
 } vh_fusion;
 
 typedef struct vh_posing {

@@ -106,9 +106,9 @@ VH_INLINE uint32_t vh_list_key(const vh_fusion *job, vh_key key, bool may_be_new
 /* Lists a block for shot `number` of the group. Returns false if the batch is lost. */
 VH_INLINE bool vh_gather_block(const vh_fusion *job, const vh_shot *shot, uint32_t number,
                                uint32_t position) {
-  const bool removes = shot->action == VH_ACTION_REMOVE;
-  const uint32_t block = vh_list_key(job, vh_lattice_key(&shot->view, position), !removes);
-  if (block == VH_NONE) return removes;
+  const bool adds = shot->action != VH_ACTION_REMOVE || job->lists_absent;
+  const uint32_t block = vh_list_key(job, vh_lattice_key(&shot->view, position), adds);
+  if (block == VH_NONE) return !adds;
   vh_bit_set(vh_shots_reaching(job, block), job->first_shot + number);
   return true;
 }

@@ -31,7 +31,7 @@ VH_INLINE void vh_mark_neighbor(const vh_splatting *job, uint32_t home, uint32_t
   for (int a = 0; a < 3; a++, neighbor /= 3)
     key.low[a] =
         scan->state->sensor.corner[a] + (int32_t)(vh_cube_coordinate(name, a) + neighbor % 3) - 1;
-  vh_list_key(&job->grid, key, !scan->removes);
+  vh_list_key(&job->grid, key, !scan->removes || job->grid.lists_absent);
 }
 
 /* One worker. The pass can be repeated, after the grid has grown. */

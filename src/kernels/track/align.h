@@ -58,7 +58,7 @@ typedef struct vh_alignment {
   vh_stage stages[VH_STAGES];
   vh_track_state *state;
   vh_track_work *work;
-  const vh_map_state *map;
+  const uint32_t *any_block; /* zero if the grid is empty */
   float inverse_range;
   double voxel_size_m, min_inliers, min_overlap, min_constraint;
 } vh_alignment;

@@ -40,7 +40,7 @@ VH_INLINE vh_tracking_state vh_judge_tracking(const vh_alignment *job, const vh_
   if (vh_readings(job) < fewest) return VH_TRACKING_LOST;
   if (job->work->candidates[VH_CANDIDATES].fit.constraint < job->min_constraint)
     return VH_TRACKING_DEGENERATE;
-  if (!job->map->size) return VH_TRACKING_GOOD;
+  if (!*job->any_block) return VH_TRACKING_GOOD;
   /* A grid that began with a sparse frame can cover little of any other, and could never grow. */
   const bool covers_model = tallies[VH_OVERLAP] >= VH_MAX(0.6 * vh_model_hits(job), fewest) &&
                             2 * vh_model_hits(job) < vh_readings(job);
@@ -64,7 +64,7 @@ VH_INLINE void vh_conclude(const vh_alignment *job, const vh_estimate *estimate,
   result.iterations = estimate->total_iterations;
   result.state = vh_judge_tracking(job, &estimate->fit, tallies);
 
-  const bool moves = result.state == VH_TRACKING_GOOD && job->map->size;
+  const bool moves = result.state == VH_TRACKING_GOOD && *job->any_block;
   if (moves) {
     vh_rigid pose, motion = estimate->fit.motion;
     VH_EACH(i, 3) motion.m[i][3] *= job->voxel_size_m;

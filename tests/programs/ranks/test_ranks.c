@@ -109,6 +109,14 @@ Test(ranks, a_walk_leaves_most_blocks_where_they_were_fused) {
   cr_expect_lt(json_number(&run, "grid_bytes_exchanged"), 0.3 * 8192 * json_number(&run, "blocks"));
 }
 
+Test(ranks, each_keeps_within_the_memory_budget) {
+  const outcome run =
+      expect_same_outputs(2, "--rooms 3 --frames 0:399:20 --device cpu --voxel 0.04 "
+                             "--memory 8M -o $OUT/mesh.ply --save $OUT/grid.vhg");
+  cr_expect_leq(json_number(&run, "peak_grid_bytes"), 8 << 20);
+  cr_expect_gt(json_number(&run, "blocks_paged_out"), 0);
+}
+
 /* Open MPI gives its ranks a pipe for standard error, whatever its own is. */
 Test(ranks, the_progress_bar_counts_all_frames_on_the_launchers_terminal) {
   write_sample(7);

@@ -1,0 +1,218 @@
+/* The host's record of which blocks the cache holds, how recently each was seen, and their homes.
+ */
+#include <stdlib.h>
+
+#include "pager.h"
+
+static size_t changed_bytes(const vh_pager *pager) {
+  return vh_word_count(pager->most_blocks) * sizeof(uint32_t);
+}
+
+void vh_roster_create(vh_call *call, vh_pager *pager) {
+  vh_roster *roster = &pager->roster;
+  const uint32_t head = roster->head = pager->most_blocks;
+  roster->changed = vh_pager_share(call, pager, changed_bytes(pager));
+  roster->names = vh_pager_share(call, pager, head * sizeof *roster->names);
+  roster->seats = malloc((head + (size_t)1) * sizeof *roster->seats);
+  if (!roster->seats) {
+    vh_call_fail(call, VH_ERROR_OUT_OF_MEMORY, "no host memory for a record of %u blocks", head);
+    return;
+  }
+  for (uint32_t i = 0; i <= head; i++) roster->seats[i] = (vh_seat){VH_NONE, head, head, 0, 0};
+
+  vh_call host;
+  vh_host_call_begin(&host, call, pager);
+  vh_scratch_for_batch(&host, pager->whole->map, VH_PAGER_CHUNK, &(vh_activation){0});
+  vh_host_call_end(&host, call);
+}
+
+void vh_roster_destroy(vh_call *call, vh_pager *pager) {
+  vh_roster *roster = &pager->roster;
+  vh_pager_unshare(call, pager, roster->changed, changed_bytes(pager));
+  vh_pager_unshare(call, pager, roster->names, roster->head * sizeof *roster->names);
+  vh_pager_unshare(call, pager, roster->filter.words, roster->filter.count * sizeof(uint64_t));
+  vh_buffer_destroy(pager->whole->map->context, &roster->is_seated);
+  free(roster->seats);
+}
+
+/* ---- Seats ---- */
+
+static void leave_ring(vh_seat *seats, uint32_t index) {
+  seats[seats[index].older].newer = seats[index].newer;
+  seats[seats[index].newer].older = seats[index].older;
+}
+
+static void join_ring(vh_roster *roster, uint32_t index) {
+  vh_seat *seat = &roster->seats[index], *head = &roster->seats[roster->head];
+  seat->older = head->older, seat->newer = roster->head;
+  seat->round = roster->round & INT32_MAX;
+  roster->seats[head->older].newer = index;
+  head->older = index;
+}
+
+void vh_roster_seat(vh_roster *roster, uint32_t index, uint32_t home) {
+  roster->seats[index].home = home;
+  join_ring(roster, index);
+  vh_roster_flip(roster, home);
+  roster->seated++;
+}
+
+void vh_roster_unseat(vh_roster *roster, uint32_t index) {
+  vh_seat *seat = &roster->seats[index];
+  leave_ring(roster->seats, index);
+  vh_roster_flip(roster, seat->home);
+  roster->seated--, roster->dirty -= seat->is_dirty;
+  seat->home = VH_NONE, seat->is_dirty = false;
+}
+
+static void make_dirty(vh_roster *roster, uint32_t index) {
+  roster->dirty += !roster->seats[index].is_dirty;
+  roster->seats[index].is_dirty = true;
+}
+
+/* ---- Homes ---- */
+
+static uint64_t name_of_home(const vh_pager *pager, uint32_t home) {
+  return vh_name_of(vh_key_load(vh_block_shape(), vh_map_keys(pager->whole->map), home));
+}
+
+static void enter_name(vh_roster *roster, uint64_t name) {
+  uint64_t bits;
+  uint64_t *word = vh_filter_word(roster->filter, name, &bits);
+  *word |= bits;
+  roster->filter_names++;
+}
+
+/* Names cannot be taken out, so it is also made anew once many have been erased. */
+static void renew_filter(vh_call *call, vh_pager *pager) {
+  vh_roster *roster = &pager->roster;
+  const vh_store *homes = &pager->whole->map->storage.store;
+  if (roster->filter.count != homes->capacity) {
+    uint64_t *words = vh_pager_share(call, pager, homes->capacity * sizeof *words);
+    if (!words) return;
+    vh_pager_unshare(call, pager, roster->filter.words, roster->filter.count * sizeof *words);
+    roster->filter = (vh_filter){words, homes->capacity};
+  } else if (!roster->filter_is_stale && roster->filter_names <= homes->capacity * 3ull / 2) {
+    return;
+  }
+  memset(roster->filter.words, 0, roster->filter.count * sizeof(uint64_t));
+  roster->filter_names = 0, roster->filter_is_stale = false;
+  for (uint32_t home = 0; home < homes->state->end; home++)
+    if (vh_bit_test(homes->occupied, home)) enter_name(roster, name_of_home(pager, home));
+}
+
+void vh_roster_cover_homes(vh_call *call, vh_pager *pager) {
+  const uint32_t words = vh_word_count(pager->whole->map->storage.store.capacity);
+  vh_call host;
+  vh_host_call_begin(&host, call, pager);
+  vh_call_stretch(&host, &pager->roster.is_seated, words * sizeof(uint32_t));
+  vh_host_call_end(&host, call);
+}
+
+void vh_roster_reserve(vh_call *call, vh_pager *pager, size_t more) {
+  vh_map *homes = pager->whole->map;
+  const size_t needed = (size_t)vh_stored_blocks(pager) + vh_cache_capacity(pager) + more;
+  if (needed > vh_map_capacity(homes)) vh_traffic_drain(call, pager); /* the rows may move */
+  vh_call host;
+  if (vh_host_call_begin(&host, call, pager) && needed > vh_map_capacity(homes)) {
+    size_t capacity = vh_map_next_capacity(&host, homes, needed);
+    if (capacity < needed)
+      vh_call_fail(&host, VH_ERROR_FULL, "the scene would pass the most blocks in a grid, %d",
+                   VH_MAP_MAX_COUNT);
+    do vh_grid_resize(&host, pager->whole, capacity);
+    while (vh_map_step_back(&host, needed, &capacity));
+  }
+  vh_host_call_end(&host, call);
+  vh_roster_cover_homes(call, pager);
+  if (vh_call_ok(call)) renew_filter(call, pager);
+}
+
+void vh_add_keys_alone(vh_call *call, vh_map *map, const int32_t *keys, uint32_t count,
+                       uint32_t *indices) {
+  if (!count || !vh_call_ok(call)) return;
+  const vh_source source = {.data = keys, .count = count, .form = VH_FORM(3, VH_FROM_KEYS)};
+  const int columns = map->column_count;
+  map->column_count = 1;
+  vh_map_add(call, map, VH_MAP_ACTIVATE, &source, &(vh_batch){.indices = (int32_t *)indices});
+  map->column_count = columns;
+}
+
+/* ---- Taking stock ---- */
+
+/* The first changed index from `index` on, or VH_NONE. */
+static uint32_t next_changed(const vh_pager *pager, uint32_t index) {
+  const uint32_t words = vh_word_count(vh_cache_capacity(pager));
+  uint32_t wanted = ~vh_below(index % 32);
+  for (uint32_t word = index / 32; word < words; word++, wanted = ~0u)
+    if (pager->roster.changed[word] & wanted)
+      return 32 * word + vh_lowest_bit(pager->roster.changed[word] & wanted);
+  return VH_NONE;
+}
+
+#define EACH_CHANGED(index)                                                                        \
+  for (uint32_t index = next_changed(pager, 0); (index) != VH_NONE;                                \
+       (index) = next_changed(pager, (index) + 1)) /* NOLINT(bugprone-macro-parentheses) */
+
+static void close_home(vh_call *host, vh_pager *pager, uint32_t index) {
+  const uint32_t home = pager->roster.seats[index].home;
+  vh_roster_unseat(&pager->roster, index);
+  vh_bit_set(pager->whole->changed.data, home);
+  vh_map_remove(host, pager->whole->map, &(vh_source){.data = &home, .count = 1});
+}
+
+/* Moves the blocks that were seen again to the ring's new end, and drops those that were erased. */
+static void review_seated(vh_call *call, vh_call *host, vh_pager *pager) {
+  vh_roster *roster = &pager->roster;
+  const uint32_t seated = roster->seated;
+  EACH_CHANGED(index) {
+    if (roster->seats[index].home == VH_NONE) continue;
+    if (roster->names[index]) {
+      leave_ring(roster->seats, index);
+      join_ring(roster, index);
+      make_dirty(roster, index);
+    } else {
+      vh_traffic_drain(call, pager); /* nothing may reach its home after a new block has it */
+      close_home(host, pager, index);
+    }
+  }
+  if (roster->seated != seated) vh_grid_list_holes(host, pager->whole);
+}
+
+static void open_homes(vh_call *host, vh_pager *pager, const uint32_t *indices, uint32_t count) {
+  vh_roster *roster = &pager->roster;
+  int32_t keys[VH_PAGER_CHUNK][3];
+  uint32_t homes[VH_PAGER_CHUNK];
+  for (uint32_t n = 0; n < count; n++) vh_key_of_code(roster->names[indices[n]], keys[n]);
+  vh_add_keys_alone(host, pager->whole->map, keys[0], count, homes);
+  for (uint32_t n = 0; n < count && vh_call_ok(host); n++) {
+    vh_roster_seat(roster, indices[n], homes[n]);
+    make_dirty(roster, indices[n]);
+    enter_name(roster, roster->names[indices[n]]);
+  }
+}
+
+/* Ascending indices are the order in which the blocks were made. */
+static void seat_newcomers(vh_call *host, vh_pager *pager) {
+  uint32_t indices[VH_PAGER_CHUNK], count = 0;
+  EACH_CHANGED(index) {
+    if (pager->roster.seats[index].home != VH_NONE || !pager->roster.names[index]) continue;
+    indices[count++] = index;
+    if (count == VH_PAGER_CHUNK) open_homes(host, pager, indices, count), count = 0;
+  }
+  open_homes(host, pager, indices, count);
+}
+
+void vh_roster_take_stock(vh_call *call, vh_pager *pager) {
+  vh_roster *roster = &pager->roster;
+  const vh_stocktaking job = {vh_blocks_of(pager->cache), roster->changed, roster->names};
+  vh_call_refuse_capture(call, "a call on a grid that has a budget");
+  vh_call_run_lanes(call, VH_PASS_take_stock, &job, vh_word_count(vh_cache_capacity(pager)));
+  if (!vh_call_wait(call) || next_changed(pager, 0) == VH_NONE) return;
+  roster->round++;
+  vh_call host;
+  vh_host_call_begin(&host, call, pager);
+  review_seated(call, &host, pager);
+  seat_newcomers(&host, pager);
+  vh_host_call_end(&host, call);
+  pager->cache->map->most_size = roster->seated;
+}

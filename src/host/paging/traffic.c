@@ -1,0 +1,214 @@
+/* Moving blocks between the cache and their homes.
+ *
+ * The whole grid is pageable, since pinning memory takes longer than fusing the frames that fill
+ * it. So blocks travel in two pinned trays. Outbound, a pass packs them on the device, the bus
+ * copies them beside the stream's work, and from the next shipment on the crew takes them home. */
+#include <stdlib.h>
+
+#include "pager.h"
+
+/* The crew's pieces are runs of a tray's rows. Long ones keep each thread in pages of its own. */
+#define OUTBOUND_PIECE 128
+#define INBOUND_PIECE 16
+
+static size_t tray_bytes(const vh_pager *pager) {
+  return vh_tray_blocks(pager, pager->most_blocks) * vh_grid_block_bytes(pager->whole);
+}
+
+void vh_traffic_create(vh_call *call, vh_pager *pager) {
+  vh_traffic *traffic = &pager->traffic;
+  const size_t room = vh_tray_blocks(pager, pager->most_blocks);
+  for (vh_tray *tray = traffic->trays; tray < traffic->trays + 2; tray++) {
+    tray->rows = vh_pager_share(call, pager, tray_bytes(pager));
+    tray->homes = malloc(4 * room * sizeof *tray->homes); /* and then as many keys or indices */
+  }
+  traffic->crew = vh_crew_create(vh_context_host_threads(call->context) - 1);
+  if (!traffic->crew || !traffic->trays[0].homes || !traffic->trays[1].homes)
+    vh_call_fail(call, VH_ERROR_OUT_OF_MEMORY, "no host memory for paging");
+  VH_STEP(call, open_side, &traffic->side);
+}
+
+void vh_traffic_destroy(vh_call *call, vh_pager *pager) {
+  vh_traffic *traffic = &pager->traffic;
+  vh_crew_destroy(traffic->crew);
+  call->context->backend->close_side(call, &traffic->side);
+  for (vh_tray *tray = traffic->trays; tray < traffic->trays + 2; tray++) {
+    vh_pager_unshare(call, pager, tray->rows, tray_bytes(pager));
+    free(tray->homes);
+  }
+  vh_call_release(call, &traffic->rows);
+  vh_call_release(call, &traffic->indices);
+  vh_call_release(call, &traffic->keys);
+}
+
+/* ---- Between a tray and the homes ---- */
+
+static size_t piece_rows(const vh_tray *tray) {
+  return tray->is_outbound ? OUTBOUND_PIECE : INBOUND_PIECE;
+}
+
+static void carry_piece(const void *job, size_t piece) {
+  const vh_tray *tray = job;
+  const size_t first = piece * piece_rows(tray),
+               end = VH_MIN(first + piece_rows(tray), tray->count);
+  char *rows = tray->rows;
+  for (int b = 0; b < VH_MAP_MAX_BUFFERS && tray->buffers[b]; b++) {
+    const size_t bytes = tray->row_bytes[b];
+    for (size_t n = first; n < end; n++) {
+      char *home = tray->buffers[b] + tray->homes[n] * bytes, *row = rows + n * bytes;
+      memcpy(tray->is_outbound ? home : row, tray->is_outbound ? row : home, bytes);
+    }
+    rows += tray->count * bytes;
+  }
+}
+
+static void start_crew(vh_pager *pager, vh_tray *tray, bool is_outbound) {
+  const vh_map *whole = pager->whole->map;
+  for (int b = 0; b < VH_MAP_MAX_BUFFERS; b++)
+    tray->buffers[b] = vh_map_values(whole, b), tray->row_bytes[b] = whole->options.value_bytes[b];
+  tray->is_outbound = is_outbound;
+  vh_crew_start(pager->traffic.crew, carry_piece, tray, VH_DIV_UP(tray->count, piece_rows(tray)));
+}
+
+/* Hands the bus's tray to the crew, and returns the other, which is then empty. */
+static vh_tray *turn_trays(vh_call *call, vh_pager *pager) {
+  vh_traffic *traffic = &pager->traffic;
+  vh_tray *full = &traffic->trays[traffic->on_bus], *spare = &traffic->trays[!traffic->on_bus];
+  vh_crew_finish(traffic->crew);
+  spare->count = 0;
+  if (!full->count) return full;
+  call->context->backend->await_side(call, &traffic->side);
+  start_crew(pager, full, true);
+  traffic->on_bus = !traffic->on_bus;
+  return spare;
+}
+
+void vh_traffic_drain(vh_call *call, vh_pager *pager) {
+  turn_trays(call, pager);
+  vh_crew_finish(pager->traffic.crew);
+}
+
+/* ---- Out ---- */
+
+/* Room for a tray's keys or indices on the host. */
+static uint32_t *list_of(const vh_pager *pager, const vh_tray *tray) {
+  return tray->homes + pager->traffic.room;
+}
+
+static void put_on_tray(vh_pager *pager, vh_tray *tray, uint32_t index) {
+  vh_seat *seat = &pager->roster.seats[index];
+  uint32_t *changed = pager->whole->changed.data;
+  list_of(pager, tray)[tray->count] = index;
+  tray->homes[tray->count++] = seat->home;
+  changed[seat->home / 32] |= 1u << seat->home % 32;
+  seat->is_dirty = false, pager->roster.dirty--;
+}
+
+/* Copies `listed` of the list's indices to the device, and sends off the tray's, which come first.
+ */
+static void ship(vh_call *call, vh_pager *pager, const vh_tray *tray, uint32_t listed) {
+  vh_traffic *traffic = &pager->traffic;
+  const vh_map *cache = pager->cache->map;
+  vh_call_copy(call, traffic->indices.data, list_of(pager, tray), listed * sizeof(uint32_t));
+  if (!tray->count) return;
+  size_t packed = 0;
+  for (int b = 0; b < cache->column_count - 1; b++) {
+    const size_t bytes = cache->options.value_bytes[b];
+    const vh_gather job = {
+        vh_rows_of(call, (char *)traffic->rows.data + packed, vh_map_values(cache, b), bytes),
+        traffic->indices.data, NULL};
+    vh_call_run(call, VH_PASS_gather, &job, (size_t)tray->count << job.rows.group_bits);
+    packed += tray->count * bytes;
+  }
+  if (vh_call_ok(call))
+    call->context->backend->copy_aside(call, &traffic->side, tray->rows, traffic->rows.data,
+                                       packed);
+}
+
+static uint32_t count_oldest(const vh_roster *roster, size_t most, bool spares_latest) {
+  uint32_t count = 0;
+  for (uint32_t at = roster->seats[roster->head].newer; at != roster->head && count < most;
+       at = roster->seats[at].newer, count++)
+    if (spares_latest && roster->seats[at].round == (roster->round & INT32_MAX)) break;
+  return count;
+}
+
+static void evict_tray(vh_call *call, vh_pager *pager, uint32_t count) {
+  vh_roster *roster = &pager->roster;
+  vh_tray *tray = turn_trays(call, pager);
+  for (uint32_t n = 0, clean_from = count; n < count; n++) {
+    const uint32_t index = roster->seats[roster->head].newer;
+    if (roster->seats[index].is_dirty)
+      put_on_tray(pager, tray, index);
+    else
+      list_of(pager, tray)[--clean_from] = index;
+    vh_roster_unseat(roster, index);
+  }
+  ship(call, pager, tray, count);
+  vh_map *cache = pager->cache->map;
+  vh_map_remove(call, cache, &(vh_source){.data = pager->traffic.indices.data, .count = count});
+  cache->most_size = roster->seated;
+  pager->traffic.paged_out += count;
+}
+
+void vh_traffic_evict(vh_call *call, vh_pager *pager, size_t count, bool spares_latest) {
+  uint32_t left = count_oldest(&pager->roster, count, spares_latest);
+  if (!left) return;
+  for (uint32_t part; left && vh_call_ok(call); left -= part)
+    evict_tray(call, pager, part = VH_MIN(left, pager->traffic.room));
+  vh_grid_list_holes(call, pager->cache);
+}
+
+void vh_traffic_write_back(vh_call *call, vh_pager *pager) {
+  vh_roster *roster = &pager->roster;
+  for (uint32_t at = roster->seats[roster->head].older; roster->dirty && vh_call_ok(call);) {
+    vh_tray *tray = turn_trays(call, pager);
+    for (; roster->dirty && tray->count < pager->traffic.room; at = roster->seats[at].older)
+      if (roster->seats[at].is_dirty) put_on_tray(pager, tray, at);
+    ship(call, pager, tray, tray->count);
+  }
+}
+
+/* ---- In ---- */
+
+static void admit_keys(vh_call *call, vh_pager *pager, const vh_tray *tray) {
+  vh_traffic *traffic = &pager->traffic;
+  int32_t *keys = (int32_t *)list_of(pager, tray);
+  for (size_t n = 0; n < tray->count; n++)
+    memcpy(keys + 3 * n, vh_key_of_home(pager, tray->homes[n]), sizeof(int32_t[3]));
+  vh_call_copy(call, traffic->keys.data, keys, tray->count * sizeof(int32_t[3]));
+  vh_add_keys_alone(call, pager->cache->map, traffic->keys.data, tray->count,
+                    traffic->indices.data);
+}
+
+static void unload(vh_call *call, const vh_pager *pager, const vh_tray *tray) {
+  const vh_map *cache = pager->cache->map;
+  const char *rows = tray->rows;
+  for (int b = 0; b < cache->column_count - 1; b++) {
+    const size_t bytes = cache->options.value_bytes[b];
+    const vh_unloading job = {vh_rows_of(call, vh_map_values(cache, b), rows, bytes),
+                              pager->traffic.indices.data};
+    vh_call_run(call, VH_PASS_unload, &job, (size_t)tray->count << job.rows.group_bits);
+    rows += tray->count * bytes;
+  }
+}
+
+void vh_traffic_fetch(vh_call *call, vh_pager *pager, const uint32_t *homes, size_t count) {
+  vh_traffic *traffic = &pager->traffic;
+  if (count) vh_traffic_drain(call, pager);
+  vh_tray *tray = &traffic->trays[!traffic->on_bus];
+  for (size_t done = 0; done < count && vh_call_ok(call); done += tray->count) {
+    tray->count = (uint32_t)VH_MIN(count - done, traffic->room);
+    memcpy(tray->homes, homes + done, tray->count * sizeof *homes);
+    start_crew(pager, tray, false);
+    admit_keys(call, pager, tray);
+    vh_crew_finish(traffic->crew);
+    unload(call, pager, tray);
+    uint32_t *indices = list_of(pager, tray);
+    if (!vh_call_copy_and_wait(call, indices, traffic->indices.data, tray->count * sizeof *indices))
+      return;
+    for (uint32_t n = 0; n < tray->count; n++)
+      vh_roster_seat(&pager->roster, indices[n], tray->homes[n]);
+    traffic->paged_in += tray->count;
+  }
+}
