@@ -16,8 +16,9 @@
 
 enum { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2, EXIT_SIGNAL = 128 };
 
-/* For a room, where neither the options nor the layout give them. */
-#define DEFAULT_VOXEL_SIZE_M 0.01
+/* Where neither the options nor the layout give them. A Kinect's points scatter 6 mm about a
+ * room's surfaces, so smaller voxels mostly add noise. */
+#define DEFAULT_VOXEL_SIZE_M 0.015
 #define DEFAULT_MAX_DEPTH_M 4.0
 
 /* Also moves the summary out of the way of an output that goes to standard output. */

@@ -60,7 +60,7 @@ static const option table[] = {
      FIELD(input.depth_units_per_m), parse_positive, "the depth units in a metre, such as 1000"},
 
     {"Fusion"},
-    {"--voxel", "M", "voxel size in metres (default 0.01)", FIELD(voxel_size_m), parse_voxel_size,
+    {"--voxel", "M", "voxel size in metres (default 0.015)", FIELD(voxel_size_m), parse_voxel_size,
      "a size in metres from 1e-6 to 1000, such as 0.01"},
     {"--max-depth", "M", "ignore depth beyond this many metres (default 4)", FIELD(max_depth_m),
      parse_positive, "a positive distance in metres, such as 4"},

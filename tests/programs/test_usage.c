@@ -71,7 +71,7 @@ Test(usage, auto_says_why_it_chose_the_cpu) {
   expect_text(text.out, "Device  CPU");
   expect_text(text.out, "no GPU was used: ");
   expect_text(json.out, "\"why_cpu\": \"");
-  cr_expect_eq(json_number(&json, "voxel_size_m"), 0.01);
+  cr_expect_eq(json_number(&json, "voxel_size_m"), 0.015);
   cr_expect_eq(json_number(&json, "max_depth_m"), 4);
   cr_expect_eq(json_number(&json, "min_views"), 1);
 

@@ -37,6 +37,7 @@ static bool list_room(const folder *top, frame_list *list, failure *why) {
   const char *name = rooms ? "the built-in building" : "the built-in room";
   const sensor camera = {.rooms = rooms,
                          .read = render,
+                         .voxel_size_m = 0.01,
                          .origin = name,
                          .camera = room_camera(640, 480),
                          .depth_units_per_m = 1000};
