@@ -1,7 +1,7 @@
 add_executable(voxhash-bench
   main.c first_calls.c harness.c sequence.c reference.c maps.c scenes.c grid_check.c grid_job.c
   batch_rows.c churn_rows.c device_rows.c grid_rows.c mesh_rows.c point_rows.c submap_rows.c
-  slam_rows.c view_rows.c whole_map_rows.c import_rows.c esdf_rows.c scale_rows.c)
+  slam_rows.c view_rows.c whole_map_rows.c import_rows.c esdf_rows.c scale_rows.c scan_rows.c)
 target_link_libraries(voxhash-bench PRIVATE voxhash_recordings voxhash::voxhash m)
 if(VOXHASH_HAS_CUDA) # to capture and launch graphs
   target_compile_definitions(voxhash-bench PRIVATE VOXHASH_HAS_CUDA)
@@ -19,7 +19,7 @@ endif()
 if(VOXHASH_TESTS)
   set(small_rows ^activate.unique.1e4 ^find.hit.1e4 ^insert.unique.1e6 masked.1e6 compact.1e6
                  load.1e6 fresh.round.1e6 reduce.random.1e6 room.40mm short.1e4 all_three.1e4
-                 import.1e2 room.100mm scale.small)
+                 import.1e2 room.100mm scale.small scan.16beams)
   list(JOIN small_rows , filter)
   add_test(NAME bench COMMAND voxhash-bench --tsv --runs 1 --filter ${filter})
   add_test(NAME bench-usage COMMAND ${CMAKE_COMMAND} -DBENCH=$<TARGET_FILE:voxhash-bench>

@@ -13,6 +13,7 @@
 static const char *data_folder;
 
 void scenes_set_folder(const char *folder) { data_folder = folder; }
+const char *scenes_folder(void) { return data_folder; }
 
 /* ---- Frames ---- */
 

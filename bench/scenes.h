@@ -24,6 +24,7 @@ typedef struct voxels {
 
 /* The folder that holds the recordings. */
 void scenes_set_folder(const char *folder);
+const char *scenes_folder(void);
 
 const scene *kitchen(void);
 const scene *kitchen_walk(void);

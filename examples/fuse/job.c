@@ -90,6 +90,25 @@ static bool fuse_posed(fuse_job *job, const listed_frame *listed, const vh_frame
          note_fused(job, listed, frame, frame->world_from_camera, why);
 }
 
+/* A cloud that is longer than a scan may be goes in as several. */
+static bool fuse_cloud(fuse_job *job, const listed_frame *listed, const decoded_frame *decoded,
+                       failure *why) {
+  const vh_scan *all = &decoded->scan;
+  vh_scan part = *all;
+  part.max_range_m = job->summary.max_depth_m;
+  for (size_t first = 0; first < all->count; first += part.count) {
+    part.count = all->count - first < VH_MAX_SCAN_POINTS ? all->count - first : VH_MAX_SCAN_POINTS;
+    part.points = (const char *)all->points + first * all->point_stride_bytes;
+    part.color = all->color ? all->color + first * all->color_stride_bytes : NULL;
+    const vh_status status = vh_grid_fuse_scan(job->grid, &part);
+    if (status == VH_ERROR_INVALID_ARGUMENT)
+      return FAIL(why, "%s: cannot be used with --voxel %g and --max-depth %g: %s", listed->path,
+                  job->summary.voxel_size_m, job->summary.max_depth_m, vh_last_error());
+    if (!succeeded(status, "fuse", why)) return false;
+  }
+  return note_fused(job, listed, &decoded->frame, all->world_from_scan, why);
+}
+
 /* Until a frame is fused, a recorded pose is where the run starts, so it must be sound. After that
  * it is only compared with, and one that is not sound is dropped. */
 static bool take_recorded_pose(fuse_job *job, const listed_frame *listed, vh_frame *frame,
@@ -139,9 +158,10 @@ static bool fuse_next(fuse_job *job, const listed_frame *listed, vh_tracking_sta
 
   vh_frame frame = decoded->frame;
   frame.max_depth_m = job->summary.max_depth_m;
-  job->summary.color_frames += frame.color != NULL;
-  const bool ok = job->tracker ? track_and_fuse(job, listed, &frame, state, why)
-                               : fuse_posed(job, listed, &frame, why);
+  job->summary.color_frames += frame.color || decoded->scan.color;
+  const bool ok = listed->sensor->gives_points ? fuse_cloud(job, listed, decoded, why)
+                  : job->tracker               ? track_and_fuse(job, listed, &frame, state, why)
+                                               : fuse_posed(job, listed, &frame, why);
   lap(job, STAGE_FUSE);
   return ok;
 }

@@ -1,4 +1,4 @@
-/* voxhash-fuse: RGB-D frames in, a mesh out. See docs/fuse.md. */
+/* voxhash-fuse: RGB-D frames or point clouds in, a mesh out. See docs/fuse.md. */
 #include "base/console.h"
 #include "base/system.h"
 #include "cluster/ranks.h"
@@ -11,6 +11,7 @@
 #include "output/slice.h"
 
 #include <errno.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -35,12 +36,19 @@ static double first_given(double option, double of_layout, double otherwise) {
   return option != 0 ? option : of_layout != 0 ? of_layout : otherwise;
 }
 
+/* Unless the user chose the range, that of points is at most what the voxels allow. */
+static void choose_range(fuse_job *job, const sensor *from) {
+  const double most_m =
+      from->gives_points ? VH_MAX_SCAN_RANGE_VOXELS * job->summary.voxel_size_m : INFINITY;
+  job->summary.max_depth_m =
+      first_given(job->options->max_depth_m, fmin(from->max_depth_m, most_m), DEFAULT_MAX_DEPTH_M);
+}
+
 static void choose_scale(fuse_job *job, const sensor *from) {
   const fuse_options *options = job->options;
   job->summary.voxel_size_m =
       first_given(options->voxel_size_m, from->voxel_size_m, DEFAULT_VOXEL_SIZE_M);
-  job->summary.max_depth_m =
-      first_given(options->max_depth_m, from->max_depth_m, DEFAULT_MAX_DEPTH_M);
+  choose_range(job, from);
 }
 
 /* Comes before the device, so that images decode in the tenths of a second that a GPU takes to
@@ -64,6 +72,11 @@ static bool open_input(fuse_job *job, failure *why) {
   if (!own_rank() && !diagnose(job->source, &options->input, job->summary.voxel_size_m,
                                job->summary.max_depth_m, why))
     return false;
+  const listed_frame *first = recording_frame(job->source, 0);
+  if (first->sensor->gives_points && !first->pose_origin &&
+      !recording_skipped(job->source)->without_pose && recording_frame_count(job->source) > 1)
+    console_warn("the clouds have no poses, so they are fused where they are; if the sensor moved, "
+                 "give --poses");
   job->ahead =
       prefetch_start(job->source, job->first_frame, job->end_frame, own_share().threads, why);
   lap(job, STAGE_LIST);
@@ -114,6 +127,7 @@ static bool start_grid(fuse_job *job, failure *why) {
   job->halvings = stats.halvings;
   job->summary.voxel_size_m = vh_grid_voxel_size(job->grid);
   const size_t grid_bytes = memory_of(job).bytes_in_use;
+  if (job->source) choose_range(job, recording_frame(job->source, 0)->sensor);
   const bool ok = job->summary.is_tracked
                       ? succeeded(vh_tracker_create(job->grid, NULL, &job->tracker), "track", why)
                       : check_poses(job, why);

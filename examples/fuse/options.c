@@ -60,10 +60,12 @@ static const option table[] = {
      FIELD(input.depth_units_per_m), parse_positive, "the depth units in a metre, such as 1000"},
 
     {"Fusion"},
-    {"--voxel", "M", "voxel size in metres (default 0.015)", FIELD(voxel_size_m), parse_voxel_size,
-     "a size in metres from 1e-6 to 1000, such as 0.01"},
-    {"--max-depth", "M", "ignore depth beyond this many metres (default 4)", FIELD(max_depth_m),
-     parse_positive, "a positive distance in metres, such as 4"},
+    {"--voxel", "M", "voxel size in metres (default 0.015; for point\nclouds, one that suits them)",
+     FIELD(voxel_size_m), parse_voxel_size, "a size in metres from 1e-6 to 1000, such as 0.01"},
+    {"--max-depth", "M",
+     "ignore readings beyond this many metres (default 4;\n50 for KITTI, 4000 voxels for PLY "
+     "clouds)",
+     FIELD(max_depth_m), parse_positive, "a positive distance in metres, such as 4"},
     {"--min-views", "N", "mesh only voxels that N frames saw (default 1)", FIELD(min_views),
      parse_sample_count, "a whole number from 1 to 65535"},
 
@@ -101,7 +103,8 @@ static const char introduction[] =
     "Fuses a recording into a coloured triangle mesh.\n"
     "\n"
     "DIR is a folder as it was downloaded or recorded: 7-Scenes, 3DMatch, TUM RGB-D,\n"
-    "ICL-NUIM, Redwood, Open3D, Replica or ScanNet. One without poses is tracked.\n"
+    "ICL-NUIM, Redwood, Open3D, Replica, ScanNet, KITTI odometry or PLY point clouds.\n"
+    "Images without poses are tracked.\n"
     "Without DIR, --depth or --load, a built-in synthetic room is fused.\n";
 
 static const char examples[] =
@@ -112,6 +115,7 @@ static const char examples[] =
     "  voxhash-fuse scans/walk -o walk.ply --track --trajectory walk.txt --save walk.vhg\n"
     "  voxhash-fuse --depth d --color rgb --poses poses.txt -o scan.ply \\\n"
     "               --intrinsics 525,525,319.5,239.5 --depth-scale 1000\n"
+    "  voxhash-fuse kitti/sequences/07 -o street.glb\n"
     "  voxhash-fuse --load walk.vhg --preview walk.png\n"
     "\n"
     "Exit status: 0 for success, 1 for a failed job, 2 for wrong usage. Ctrl-C\n"

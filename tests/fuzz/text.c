@@ -5,6 +5,7 @@
  *   mkdir build-fuzz/texts
  *   build-fuzz/bin/voxhash-fuzz-text -max_total_time=60 build-fuzz/texts tests/fuzz/text_seeds
  */
+#include "input/cloud.h"
 #include "input/folder.h"
 #include "input/intrinsics.h"
 #include "input/poses.h"
@@ -51,6 +52,26 @@ static bool try_intrinsics(const char *path, failure *why) {
   return true;
 }
 
+static bool try_cloud(const char *path, failure *why) {
+  decoded_frame decoded = {0};
+  is_ply_mesh(path);
+  const bool ok = read_ply_cloud(&(listed_frame){.path = path}, &decoded, why);
+  if (ok) {
+    const double voxel_size_m = fitting_voxel_size(&decoded.scan);
+    REQUIRE(voxel_size_m == 0 || (voxel_size_m >= 1e-6 && voxel_size_m <= 1e3));
+    REQUIRE(decoded.scan.count * decoded.scan.point_stride_bytes == decoded.points.size);
+  }
+  decoded_frame_free(&decoded);
+  return ok;
+}
+
+static bool try_mount(const char *path, failure *why) {
+  double mount[16] = {0};
+  const bool ok = read_kitti_mount(path, mount, why);
+  REQUIRE(!ok || pose_is_finite(mount));
+  return ok;
+}
+
 /* For a file that only a layout's reader parses. Nothing that it lists is opened. */
 static bool try_folder(const char *path, failure *why) {
   (void)path;
@@ -70,6 +91,8 @@ static const struct {
     {try_pose_list, "poses.txt"},
     {try_intrinsics, "camera.txt"},
     {try_intrinsics, "camera.json"},
+    {try_cloud, "cloud.ply"},
+    {try_mount, "calib.txt"},
     {try_folder, "depth.txt", "rgb.txt"},
     {try_folder, "associations.txt"},
 };

@@ -206,6 +206,8 @@ static int affordable_threads(const decoded_frame *first) {
 
 bool diagnose(const recording *source, const recording_options *options, double voxel_size_m,
               double max_depth_m, failure *why) {
+  if (!options->skip_checks && recording_frame(source, 0)->sensor->gives_points)
+    return diagnose_clouds(source, options, voxel_size_m, max_depth_m, why);
   if (options->skip_checks || recording_frame(source, 0)->sensor->read) return true;
   const range_check range = {source, fmin(LEAST_SCENE_M, LEAST_SCENE_VOXELS * voxel_size_m),
                              max_depth_m};

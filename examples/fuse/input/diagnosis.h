@@ -9,4 +9,8 @@
 bool diagnose(const recording *source, const recording_options *options, double voxel_size_m,
               double max_depth_m, failure *why);
 
+/** What `diagnose` does for point clouds. */
+bool diagnose_clouds(const recording *source, const recording_options *options, double voxel_size_m,
+                     double range_m, failure *why);
+
 #endif

@@ -61,6 +61,26 @@ static bool explain_no_frames(const recording *source, failure *why) {
               source->list.options->frames.first, source->list.count - 1);
 }
 
+/* Clouds are not tracked. Without poses they are taken as they are, as from a sensor at rest. */
+static bool place_clouds(recording *source, failure *why) {
+  static const double identity[16] = {1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1};
+  const listed_frame *first = source->used[0];
+  if (source->list.options->track)
+    return FAIL(why, "%s: point clouds cannot be tracked; leave out --track, and give --poses",
+                first->path);
+  if (first->sensor->moves && source->count > 1)
+    return FAIL(why,
+                "%s: has no poses, and point clouds cannot be tracked; give --poses, or choose one "
+                "scan with --frames 0:0",
+                first->path);
+  source->is_tracked = false;
+  for (size_t i = 0; i < source->count; i++) {
+    memcpy(source->used[i]->world_from_camera, identity, sizeof identity);
+    source->used[i]->pose = POSE_KNOWN;
+  }
+  return true;
+}
+
 static bool choose_frames(recording *source, failure *why) {
   const frame_list *list = &source->list;
   frame_range range = list->options->frames;
@@ -70,7 +90,8 @@ static bool choose_frames(recording *source, failure *why) {
   if (!source->used) return FAIL(why, "out of memory for %zu frames", list->count);
   for (size_t i = range.first; i < list->count && i <= range.last; i += range.step)
     if (!consider(source, &list->frames[i], why)) return false;
-  return source->count || explain_no_frames(source, why);
+  if (!source->count) return explain_no_frames(source, why);
+  return !source->is_tracked || !list->frames[0].sensor->gives_points || place_clouds(source, why);
 }
 
 /* ---- Recordings ---- */
@@ -143,6 +164,9 @@ static bool decode(const listed_frame *listed, decoded_frame *decoded, failure *
   memcpy(decoded->world_from_camera, listed->world_from_camera, sizeof listed->world_from_camera);
   decoded->frame = (vh_frame){.struct_size = sizeof(vh_frame)};
   if (listed->pose == POSE_KNOWN) decoded->frame.world_from_camera = decoded->world_from_camera;
+  decoded->scan = (vh_scan){.struct_size = sizeof(vh_scan),
+                            .world_from_scan = decoded->frame.world_from_camera,
+                            .min_range_m = listed->sensor->min_range_m};
   return (listed->sensor->read ? listed->sensor->read : read_images)(listed, decoded, why);
 }
 
@@ -158,11 +182,14 @@ bool recording_decode_depth(const recording *source, size_t index, decoded_frame
 }
 
 size_t decoded_frame_bytes(const decoded_frame *decoded) {
-  return decoded->depth.capacity_bytes + decoded->color.capacity_bytes;
+  return decoded->depth.capacity_bytes + decoded->color.capacity_bytes + decoded->points.capacity +
+         decoded->file.capacity;
 }
 
 void decoded_frame_free(decoded_frame *decoded) {
   free(decoded->depth.pixels);
   free(decoded->color.pixels);
+  free(decoded->points.bytes);
+  free(decoded->file.bytes);
   *decoded = (decoded_frame){0};
 }

@@ -13,7 +13,7 @@
 
 #include "base/failure.h"
 
-#include <voxhash/grid.h>
+#include <voxhash/points.h>
 
 typedef struct recording recording;
 
@@ -44,6 +44,11 @@ typedef struct image {
   size_t capacity_bytes;
 } image;
 
+typedef struct byte_array {
+  uint8_t *bytes;
+  size_t size, capacity;
+} byte_array;
+
 /** Start it as zero and use it for any number of frames. `frame` points into the other fields, so
  *  the struct must stay where it was decoded. */
 typedef struct decoded_frame {
@@ -52,6 +57,8 @@ typedef struct decoded_frame {
   vh_frame frame;
   double world_from_camera[16];
   image depth, color;
+  vh_scan scan; /**< of a point cloud, with its strides stated; `max_range_m` is left at 0 */
+  byte_array points, file;
 } decoded_frame;
 
 size_t decoded_frame_bytes(const decoded_frame *decoded);
@@ -69,6 +76,8 @@ typedef struct sensor {
   int rooms;                        /**< of the built-in building, if it is that */
   frame_reader *read;               /**< default: a depth image and any colour image */
   bool gives_points;                /**< its frames are point clouds, and it has no camera */
+  bool moves;                       /**< its clouds cannot be fused without poses */
+  double min_range_m;               /**< of its points */
   double voxel_size_m, max_depth_m; /**< that suit it, or 0 for those of a room */
   /** Takes the sensor's coordinates to those that the poses move; zeros for the identity. */
   double posed_from_sensor[16];
@@ -122,7 +131,7 @@ const char *recording_layout(const recording *source);
 /** Whether any frame has colour. */
 bool recording_has_color(const recording *source);
 
-/** Whether the options asked for tracking, or there is no file of poses. */
+/** Whether the options asked for tracking, or images have no file of poses. */
 bool recording_is_tracked(const recording *source);
 
 /** Whether `path` is one of the files that the frames are read from. */

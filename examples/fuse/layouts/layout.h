@@ -28,7 +28,7 @@ typedef struct layout {
 } layout;
 
 extern const layout seven_scenes_layout, icl_nuim_layout, tum_layout, replica_layout,
-    scannet_layout, redwood_layout, loose_layout, room_layout;
+    scannet_layout, redwood_layout, kitti_layout, ply_clouds_layout, loose_layout, room_layout;
 
 /** Lists the frames that the options name, with their overrides. Returns the layout, or NULL. */
 const layout *list_frames(frame_list *list, failure *why);

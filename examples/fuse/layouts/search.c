@@ -5,8 +5,8 @@
 
 /* The first that recognises a folder reads it. */
 static const layout *const layouts[] = {
-    &seven_scenes_layout, &icl_nuim_layout, &tum_layout,
-    &replica_layout,      &scannet_layout,  &redwood_layout,
+    &seven_scenes_layout, &icl_nuim_layout, &tum_layout,   &replica_layout,
+    &scannet_layout,      &redwood_layout,  &kitti_layout, &ply_clouds_layout,
 };
 
 /* An archive often unpacks into a folder of its own, and a data set has one for each scene. */

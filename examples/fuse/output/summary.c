@@ -49,6 +49,9 @@ static void print_recording(FILE *to, const run_summary *summary) {
   if (isfinite(depth_scale(summary)))
     fprintf(to, "        intrinsics: %s\n        depth: %g units a metre, up to %g m\n",
             camera_origin(summary), depth_scale(summary), summary->max_depth_m);
+  else
+    fprintf(to, "        points: %g to %g m from the sensor\n",
+            recording_frame(summary->source, 0)->sensor->min_range_m, summary->max_depth_m);
   const bool has_own_file = pose_origin(summary) && !recording_frame(summary->source, 0)->pose_line;
   fprintf(to, "        poses: %s%s\n", pose_origin(summary) ? pose_origin(summary) : "none found",
           has_own_file && recording_frame_count(summary->source) > 1 ? " and so on" : "");

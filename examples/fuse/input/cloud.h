@@ -1,0 +1,37 @@
+/* Point clouds in memory, and the files that hold them. */
+#ifndef FUSE_CLOUD_H
+#define FUSE_CLOUD_H
+
+#include "recording.h"
+
+enum { MAX_CLOUD_POINTS = 1 << 28 };
+
+/** Sets the size and leaves the bytes undefined. `path` is for messages. */
+bool bytes_resize(byte_array *array, size_t size, const char *path, failure *why);
+
+/** Reads a file, with a zero after it. One of over `most` bytes is refused unread. */
+bool read_bytes(const char *path, size_t most, byte_array *array, failure *why);
+
+/** KITTI's float32 x, y, z and reflectance. */
+frame_reader read_kitti_scan;
+
+/** Reads calib.txt's Tr into a matrix of zeros. It takes the lidar's coordinates to those of the
+ * left camera, whose poses KITTI gives. */
+bool read_kitti_mount(const char *path, double mount[16], failure *why);
+
+/** The vertices of a PLY file, as floats unless they are doubles, with any colours. The sensor is
+ * at the origin, or at the view_px, view_py and view_pz of an element `camera`, as PCL writes it.
+ */
+frame_reader read_ply_cloud;
+
+/** Whether the file's header announces faces. */
+bool is_ply_mesh(const char *path);
+
+/** From the sensor to a point. Returns the length, or 0 if the point is ignored. */
+double ray_of(const vh_scan *scan, size_t point, double ray[3]);
+
+/** The smallest of 1, 2, 5, 10 and so on, times a power of ten, at which the points average three
+ *  to a voxel, but within 1/250 to 1/10 of their usual range. 0 if there are none. */
+double fitting_voxel_size(const vh_scan *scan);
+
+#endif
