@@ -14,7 +14,7 @@ add_dependencies(voxhash-program-tests voxhash-fuse)
 add_test(NAME programs COMMAND voxhash-program-tests)
 
 if(TARGET voxhash-fuse-mpi)
-  add_executable(voxhash-rank-tests files.c program.c samples.c ranks/test_ranks.c)
+  add_executable(voxhash-rank-tests drives.c files.c program.c samples.c ranks/test_ranks.c)
   target_include_directories(voxhash-rank-tests PRIVATE .)
   target_include_directories(voxhash-rank-tests SYSTEM PRIVATE ${CRITERION_INCLUDE_DIR})
   target_link_libraries(voxhash-rank-tests

@@ -1,4 +1,5 @@
 /* voxhash-fuse under Open MPI's mpirun, against the same command run alone. */
+#include "drives.h"
 #include "program.h"
 #include "samples.h"
 
@@ -96,6 +97,11 @@ Test(ranks, so_do_the_other_formats) {
   expect_same_outputs(3, SAMPLE "-o $OUT/mesh.obj");
   expect_same_outputs(3, SAMPLE "-o $OUT/mesh.glb");
   expect_same_outputs(2, SAMPLE "-o $OUT/cloud.ply --points");
+}
+
+Test(ranks, so_does_a_lidars_drive) {
+  write_kitti((lidar){16, 256, 0.02});
+  expect_same_outputs(3, "in --device cpu --voxel 0.4 " ALL_OUTPUTS);
 }
 
 Test(ranks, a_rank_may_have_no_frame_and_no_block) {
