@@ -1,7 +1,8 @@
 add_executable(voxhash-bench
   main.c first_calls.c harness.c sequence.c reference.c maps.c scenes.c grid_check.c grid_job.c
   batch_rows.c churn_rows.c device_rows.c grid_rows.c mesh_rows.c point_rows.c submap_rows.c
-  slam_rows.c view_rows.c whole_map_rows.c import_rows.c esdf_rows.c scale_rows.c scan_rows.c)
+  slam_rows.c view_rows.c whole_map_rows.c import_rows.c esdf_rows.c scale_rows.c scan_rows.c
+  occupancy_rows.c channel_rows.c)
 target_link_libraries(voxhash-bench PRIVATE voxhash_recordings voxhash::voxhash m)
 if(VOXHASH_HAS_CUDA) # to capture and launch graphs
   target_compile_definitions(voxhash-bench PRIVATE VOXHASH_HAS_CUDA)

@@ -33,7 +33,7 @@ typedef struct row {
 
 extern const row batch_rows[], churn_rows[], whole_map_rows[], point_rows[], grid_rows[],
     view_rows[], slam_rows[], mesh_rows[], submap_rows[], import_rows[], device_rows[], esdf_rows[],
-    scale_rows[], scan_rows[];
+    occupancy_rows[], channel_rows[], scale_rows[], scan_rows[];
 
 typedef struct timing {
   double median_us, min_us, max_us;

@@ -57,6 +57,15 @@ typedef struct vh_channel_image {
   bool spans_color; /**< it spans the view of the frame's `color_camera` instead */
 } vh_channel_image;
 
+/** The same for the points of a scan. Each voxel that holds points stands for the one nearest to
+ * its centre; in a tie, for the lowest label or the first vector. A cell that the scan samples
+ * takes the value of the nearest such voxel. */
+typedef struct vh_point_values {
+  const void *data; /**< a label or a vector for each point; NULL if the scan has none */
+  vh_element_type type;
+  size_t point_stride_bytes, component_stride_bytes; /**< default: packed as [count][size] */
+} vh_point_values;
+
 /** Where to put a channel's values, an entry for each point, pixel or vertex. They are interpolated
  *  among the observed voxels around it whose cells have samples. Where there is none, the label is
  *  -1 and all else is zero. Any array may be NULL. */

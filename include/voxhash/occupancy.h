@@ -11,6 +11,9 @@
  *    are kept, and a block that is left empty is freed.
  *  - `max_weight` scales a voxel that passes so many samples back to them, keeping its means.
  *
+ * A scan is seen in pixels of about 0.7 degrees, each as deep as its nearest point, and it carves
+ * only where there are points all around the line of sight, at most 3 degrees apart.
+ *
  * With the last two, results depend on the order of frames, and removing a frame is not exact. With
  * any of the three, the frames of a batch go in one at a time, each whole or not at all.
  *
@@ -26,8 +29,9 @@
 extern "C" {
 #endif
 
-#define VH_REGION_SIDE 32 /**< free space is kept in cubes of this many voxels a side, 4 KiB each  \
-                           */
+#define VH_REGION_SIDE                                                                             \
+  32 /**< free space is kept in cubes of this many voxels a side, 4 KiB each                       \
+      */
 
 typedef enum vh_occupancy { VH_UNKNOWN = 0, VH_FREE, VH_OCCUPIED } vh_occupancy;
 

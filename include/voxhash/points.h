@@ -30,6 +30,9 @@ typedef struct vh_scan {
   const uint8_t *color; /**< one for each point; may be NULL */
   vh_color_type color_type;
   size_t color_stride_bytes; /**< between points; default: packed */
+  /** A host list of per-point values for the grid's first channels; see channel.h. */
+  const struct vh_point_values *channel_values;
+  size_t channel_value_count;
 } vh_scan;
 
 /** Allocates the blocks around a scan's points, and gives each voxel near them one sample.

@@ -5,7 +5,7 @@
 #ifndef VH_KERNELS_PASSES_H
 #define VH_KERNELS_PASSES_H
 
-#include "channel/fuse.h"
+#include "channel/points.h"
 #include "channel/read.h"
 #include "esdf/read.h"
 #include "esdf/surface.h"
@@ -25,6 +25,7 @@
 #include "map/survey.h"
 #include "map/values.h"
 #include "scan/splat.h"
+#include "space/faces.h"
 #include "space/sweep.h"
 #include "track/verdict.h"
 
@@ -65,6 +66,7 @@
   X(pack_rows, vh_row_packing, 16)                                                                 \
   X(open_outlook, vh_opening, 1)                                                                   \
   X(bound_outlook, vh_surveying, 1)                                                                \
+  X(open_faces, vh_drawing, VH_MAX_FACES)                                                          \
   X(veto_frame, vh_surveying, 1)                                                                   \
   X(classify, vh_classifying, 4096)                                                                \
   X(cull_regions, vh_region_culling, 256)                                                          \
@@ -113,6 +115,8 @@
 
 /* Those that a CPU also has in its wider instructions, for their inner loops or their fma. */
 #define VH_VECTOR_PASSES(X)                                                                        \
+  X(draw_points, vh_drawing, 4096)                                                                 \
+  X(close_gaps, vh_drawing, 8192)                                                                  \
   X(fill_tiles, vh_outlook, 2048)                                                                  \
   X(widen_tiles, vh_widening, 4096)                                                                \
   X(list_regions, vh_surveying, 256)                                                               \
@@ -121,6 +125,8 @@
   X(decay, vh_decaying, 64)                                                                        \
   X(aim_samples, vh_painting, 16384)                                                               \
   X(add_samples, vh_painting, 256)                                                                 \
+  X(pick_samples, vh_point_painting, 4096)                                                         \
+  X(add_picks, vh_point_painting, 256)                                                             \
   X(read_channel, vh_channel_reading, 1024)                                                        \
   X(scan_bin, vh_scanning, 4096)                                                                   \
   X(scan_fit, vh_scanning, 1024)                                                                   \

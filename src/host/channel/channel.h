@@ -33,7 +33,8 @@ vh_status vh_channel_images_check(const vh_grid *grid, const vh_channel_image *i
 /* Takes one temporary for the host's channel images of all the shots. */
 vh_layout vh_channel_images_stage(vh_call *call, const vh_grid *grid, const vh_posed_shot *shots,
                                   size_t count);
-size_t vh_channel_image_bytes(vh_call *call, const vh_grid *grid, const vh_posed_shot *shots, size_t count); /* that it takes */
+size_t vh_channel_image_bytes(vh_call *call, const vh_grid *grid, const vh_posed_shot *shots,
+                              size_t count); /* that it takes */
 
 /* Must follow a group or a scan, whose new blocks have only their voxels cleared. */
 void vh_channels_clear_new(vh_call *call, const vh_grid *grid);
@@ -42,5 +43,16 @@ void vh_channels_clear_new(vh_call *call, const vh_grid *grid);
  * `staging` was made for. */
 void vh_channels_take_shot(vh_call *call, const vh_grid *grid, const vh_posed_shot *posed,
                            vh_layout *staging);
+
+/* The same steps for a scan. Its values become images of one row, on the device. */
+typedef struct vh_scan_values {
+  vh_channel_image rows[VH_MAX_CHANNELS];
+} vh_scan_values;
+
+vh_status vh_point_values_check(const vh_grid *grid, const vh_scan *scan);
+size_t vh_point_value_bytes(const vh_call *call, const vh_grid *grid, const vh_scan *scan);
+vh_scan_values vh_point_values_bring(vh_call *call, const vh_grid *grid, const vh_scan *scan);
+void vh_channels_take_scan(vh_call *call, const vh_grid *grid, const vh_scanning *scan,
+                           const vh_scan_values *values);
 
 #endif

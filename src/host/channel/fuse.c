@@ -1,4 +1,4 @@
-/* Checking the images of channels, and the order of passes that fuse them. */
+/* Checking the images and per-point values of channels, and the order of passes that fuse them. */
 #include "host/grid/blocks.h"
 
 #define MOST_STRIDE ((uint64_t)1 << 36)
@@ -63,15 +63,19 @@ vh_status vh_channel_images_check(const vh_grid *grid, const vh_channel_image *i
   return VH_OK;
 }
 
+/* Of a complete image. */
+static size_t image_bytes(const vh_channel *channel, const vh_channel_image *image) {
+  return (size_t)(image->height - 1) * image->row_stride_bytes +
+         (size_t)(image->width - 1) * image->pixel_stride_bytes +
+         (components(channel) - 1) * image->component_stride_bytes + element_bytes(image->type);
+}
+
 /* Completes an image and, with memory in `layout`, brings it to the device. */
 static vh_channel_image bring(vh_call *call, vh_layout *layout, const vh_channel *channel,
                               const vh_channel_image *given) {
   vh_channel_image image = completed(channel, *given);
-  const size_t element = element_bytes(image.type);
-  const size_t bytes = (size_t)(image.height - 1) * image.row_stride_bytes +
-                       (size_t)(image.width - 1) * image.pixel_stride_bytes +
-                       (components(channel) - 1) * image.component_stride_bytes + element;
-  image.data = vh_image_bring(call, layout, image.data, bytes, element, "a channel's data");
+  image.data = vh_image_bring(call, layout, image.data, image_bytes(channel, &image),
+                              element_bytes(image.type), "channel_images");
   return image;
 }
 
@@ -80,7 +84,7 @@ static bool has_image(const vh_posed_shot *posed, size_t channel) {
 }
 
 size_t vh_channel_image_bytes(vh_call *call, const vh_grid *grid, const vh_posed_shot *shots,
-                                  size_t count) {
+                              size_t count) {
   vh_layout sizing = {0};
   for (size_t i = 0; i < count; i++)
     for (size_t c = 0; c < shots[i].channel_image_count; c++)
@@ -91,7 +95,8 @@ size_t vh_channel_image_bytes(vh_call *call, const vh_grid *grid, const vh_posed
 
 vh_layout vh_channel_images_stage(vh_call *call, const vh_grid *grid, const vh_posed_shot *shots,
                                   size_t count) {
-  const vh_layout staging = {vh_call_temporary(call, vh_channel_image_bytes(call, grid, shots, count)), 0};
+  const vh_layout staging = {
+      vh_call_temporary(call, vh_channel_image_bytes(call, grid, shots, count)), 0};
   call->staged |= staging.base != NULL;
   return staging;
 }
@@ -128,5 +133,64 @@ void vh_channels_take_shot(vh_call *call, const vh_grid *grid, const vh_posed_sh
     vh_call_run(call, VH_PASS_aim_samples, &job, (size_t)images->width * (size_t)images->height);
     vh_run_halving(call, grid, VH_PASS_add_samples, &job,
                    (size_t)VH_WORKERS << call->context->backend->lane_bits);
+  }
+}
+
+/* ---- Scans ---- */
+
+static vh_channel_image row_of(const vh_scan *scan, size_t channel) {
+  const vh_point_values *values = &scan->channel_values[channel];
+  return (vh_channel_image){values->data,
+                            values->type,
+                            (int)scan->count,
+                            1,
+                            .pixel_stride_bytes = values->point_stride_bytes,
+                            .component_stride_bytes = values->component_stride_bytes};
+}
+
+vh_status vh_point_values_check(const vh_grid *grid, const vh_scan *scan) {
+  VH_TRY(check_list(grid, scan->channel_values, scan->channel_value_count));
+  for (size_t c = 0; c < scan->channel_value_count; c++) {
+    const vh_channel_image row = row_of(scan, c);
+    if (row.data) VH_TRY(check_elements(&grid->channels[c], &row, c));
+  }
+  return VH_OK;
+}
+
+size_t vh_point_value_bytes(const vh_call *call, const vh_grid *grid, const vh_scan *scan) {
+  size_t bytes = 0;
+  for (size_t c = 0; c < scan->channel_value_count; c++) {
+    if (!scan->channel_values[c].data) continue;
+    const vh_channel_image row = completed(&grid->channels[c], row_of(scan, c));
+    if (vh_call_is_host(call, row.data)) bytes += image_bytes(&grid->channels[c], &row);
+  }
+  return bytes;
+}
+
+vh_scan_values vh_point_values_bring(vh_call *call, const vh_grid *grid, const vh_scan *scan) {
+  vh_scan_values values = {0};
+  for (size_t c = 0; c < scan->channel_value_count; c++) {
+    if (!scan->channel_values[c].data) continue;
+    vh_channel_image *row = &values.rows[c];
+    *row = completed(&grid->channels[c], row_of(scan, c));
+    row->data = vh_call_input(call, row->data, image_bytes(&grid->channels[c], row),
+                              element_bytes(row->type), "channel_values");
+  }
+  return values;
+}
+
+void vh_channels_take_scan(vh_call *call, const vh_grid *grid, const vh_scanning *scan,
+                           const vh_scan_values *values) {
+  const size_t table_bytes = scan->voxel_slots * sizeof(uint64_t);
+  for (size_t c = 0; c < grid->options.channel_count; c++) {
+    if (!values->rows[c].data) continue;
+    const vh_point_painting job = {sampling_of(grid, c, values->rows[c], scan->removes), *scan,
+                                   vh_visited_of(grid), vh_map_keys(grid->map)};
+    vh_call_fill(call, scan->voxel_sums, 0xff, table_bytes);
+    vh_call_run(call, VH_PASS_pick_samples, &job, (size_t)values->rows[c].width);
+    vh_run_halving(call, grid, VH_PASS_add_picks, &job,
+                   (size_t)VH_WORKERS << call->context->backend->lane_bits);
+    vh_call_fill(call, scan->voxel_sums, 0, table_bytes);
+    vh_call_fill(call, scan->voxel_names, 0, table_bytes);
   }
 }

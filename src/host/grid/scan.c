@@ -128,8 +128,9 @@ static size_t color_span(const vh_scan *scan) {
   return (scan->count - 1) * scan->color_stride_bytes + 3;
 }
 
-static size_t staged_bytes(const vh_call *call, const vh_scan *scan) {
-  return (vh_call_is_host(call, scan->points) ? point_span(scan) : 0) +
+static size_t staged_bytes(const vh_call *call, const vh_grid *grid, const vh_scan *scan) {
+  return vh_point_value_bytes(call, grid, scan) +
+         (vh_call_is_host(call, scan->points) ? point_span(scan) : 0) +
          (scan->color && vh_call_is_host(call, scan->color) ? color_span(scan) : 0);
 }
 
@@ -146,7 +147,8 @@ static vh_scanning take_points(vh_call *call, const vh_grid *grid, const vh_scan
       .workers = (uint32_t)VH_MIN(VH_MAX(scan->count, 1024), MOST_WORKERS),
       .voxel_slots = (uint32_t)voxel_slots(scan->count)};
   memcpy(job.origin_m, scan->origin_m, sizeof job.origin_m);
-  job.points = vh_call_input(call, scan->points, point_span(scan), coordinate_bytes(scan), "points");
+  job.points =
+      vh_call_input(call, scan->points, point_span(scan), coordinate_bytes(scan), "points");
   job.colors = vh_call_input(call, scan->color, color_span(scan), 1, "color");
   return job;
 }
@@ -186,13 +188,18 @@ static void take_scan(vh_call *call, vh_grid *grid, const void *input, bool as_n
   vh_scan_opening opening = take_pose(call, grid, scan);
   if (!scan->count) return;
   vh_scanning job = take_points(call, grid, scan);
+  const vh_scan_values values = vh_point_values_bring(call, grid, scan);
   if (!vh_call_ok(call)) return;
   job.removes = ((const request *)input)->removes && !as_new;
   make_patches(call, grid, &opening, scan->count, &job);
   vh_pager_prepare(call, grid->pager, job.removes);
+  vh_surveying space = vh_space_look_around(call, grid, &job, scan->count);
+  vh_space_make_room(call, grid, &space);
   while (vh_call_ok(call) && !try_splat(call, grid, &job)) continue;
   vh_channels_clear_new(call, grid);
+  vh_channels_take_scan(call, grid, &job, &values);
   vh_cap_weights(call, grid);
+  vh_space_sweep(call, grid, &space);
   vh_call_run(call, VH_PASS_scan_tidy, &job, job.workers);
   /* A failed call has left sums in the tables. With a fixed capacity, only CUDA can have failed. */
   if (!vh_call_ok(call) && !grid->options.fixed_capacity)
@@ -203,11 +210,12 @@ static vh_status apply(vh_grid *grid, const vh_scan *given, bool removes) {
   request asked = {.removes = removes};
   VH_TRY(VH_READ_STRUCT(vh_scan, &asked.scan, given));
   VH_TRY(check_scan(grid, &asked.scan));
+  VH_TRY(vh_point_values_check(grid, &asked.scan));
   vh_call call;
   vh_map_begin_batch(&call, grid->map);
   if (grid->pager && asked.scan.count)
     vh_pager_run(&call, grid->pager,
-                 &(vh_work){take_scan, &asked, staged_bytes(&call, &asked.scan), "scan"});
+                 &(vh_work){take_scan, &asked, staged_bytes(&call, grid, &asked.scan), "scan"});
   else
     take_scan(&call, grid, &asked, false);
   return vh_call_end(&call);

@@ -42,6 +42,10 @@ size_t vh_outlook_most_bytes(const vh_grid_options *options);
 /* Builds the outlook of a shot whose images are on the device. */
 vh_surveying vh_space_look(vh_call *call, vh_grid *grid, const vh_posed_shot *posed);
 
+/* The same for a scan of `count` points, once its pose is read. */
+vh_surveying vh_space_look_around(vh_call *call, vh_grid *grid, const vh_scanning *scan,
+                                  size_t count);
+
 /* Allocates the regions in sight. If a fixed capacity is too small, the fusion that must follow is
  * refused. A growing grid waits. */
 void vh_space_make_room(vh_call *call, vh_grid *grid, vh_surveying *job);

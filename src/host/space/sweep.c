@@ -5,6 +5,7 @@
 
 /* From here up an image has tiles of 4 x 4 pixels, and below of 2 x 2. */
 #define LARGE_IMAGE_PIXELS 200000
+#define SCAN_PIXELS ((size_t)VH_MAX_FACES * VH_FACE_PIXELS * VH_FACE_PIXELS)
 
 /* ---- Outlooks ---- */
 
@@ -23,7 +24,9 @@ static size_t outlook_bytes(size_t pixels, size_t tiles) {
 size_t vh_outlook_most_bytes(const vh_grid_options *options) {
   const size_t pixels = options->max_pixels;
   const size_t whole = VH_MAX(pixels / 16, VH_MIN(pixels, LARGE_IMAGE_PIXELS) / 4);
-  return outlook_bytes(pixels, whole + VH_MIN(pixels, VH_MAX_IMAGE_SIDE) + 1);
+  const size_t of_frame = outlook_bytes(pixels, whole + VH_MIN(pixels, VH_MAX_IMAGE_SIDE) + 1);
+  const size_t of_scan = options->max_points ? outlook_bytes(2 * SCAN_PIXELS, SCAN_PIXELS / 4) : 0;
+  return VH_MAX(of_frame, of_scan);
 }
 
 /* Completes an outlook that has its images, faces and tile size, and gives it memory. */
@@ -41,7 +44,8 @@ static void provide_outlook(vh_call *call, vh_grid *grid, vh_outlook *outlook) {
     outlook->tile_counts[a] = VH_DIV_UP(sides[a], 1 << outlook->tile_bits);
   }
   outlook->band = (float)grid->options.truncation_voxels;
-  const size_t pixels = outlook->faces * (size_t)sides[0] * (size_t)sides[1];
+  const size_t pixels =
+      vh_is_sparse(outlook) ? 2 * SCAN_PIXELS : (size_t)sides[0] * (size_t)sides[1];
   vh_call_provide(call, &grid->space.outlook, outlook_bytes(pixels, vh_tiles_in_level(outlook)));
   lay_out(&(vh_layout){grid->space.outlook.data, 0}, pixels, vh_tiles_in_level(outlook), outlook);
 }
@@ -88,6 +92,34 @@ vh_surveying vh_space_look(vh_call *call, vh_grid *grid, const vh_posed_shot *po
   images->max_reading = images->is_float ? FLT_MAX : UINT16_MAX - 1;
   vh_call_run(call, VH_PASS_open_outlook, &(vh_opening){outlook.state, *posed}, 1);
   return survey(call, grid, &outlook, posed->shot.action == VH_ACTION_REMOVE);
+}
+
+vh_surveying vh_space_look_around(vh_call *call, vh_grid *grid, const vh_scanning *scan,
+                                  size_t count) {
+  if (!grid->space.map) return (vh_surveying){0};
+  const double middle = (VH_FACE_PIXELS - 1) / 2.0;
+  vh_drawing job = {
+      .outlook = {.faces = VH_MAX_FACES, .tile_bits = 1, .least_readings = 4, .limit = FLT_MAX},
+      .scan = *scan,
+      .optics = {{VH_FACE_PIXELS, VH_FACE_PIXELS, VH_FACE_FOCAL_LENGTH, VH_FACE_FOCAL_LENGTH,
+                  middle, middle},
+                 grid->voxel_size_m}};
+  vh_images *images = &job.outlook.images;
+  *images = (vh_images){.depth_stride = VH_FACE_PIXELS * sizeof(float),
+                        .width = VH_FACE_PIXELS,
+                        .height = VH_FACE_PIXELS,
+                        .is_float = true,
+                        .max_reading = FLT_MAX,
+                        .voxels_per_unit = 1};
+  vh_camera_check(&job.optics.camera, "face", &images->lens);
+  provide_outlook(call, grid, &job.outlook);
+  job.closed = job.outlook.depths ? job.outlook.depths + SCAN_PIXELS : NULL;
+  images->depth = (const char *)job.closed;
+  vh_call_fill(call, job.outlook.depths, 0xff, SCAN_PIXELS * sizeof(float));
+  vh_call_run(call, VH_PASS_open_faces, &job, VH_MAX_FACES);
+  vh_call_run(call, VH_PASS_draw_points, &job, count);
+  vh_call_run(call, VH_PASS_close_gaps, &job, SCAN_PIXELS);
+  return survey(call, grid, &job.outlook, scan->removes);
 }
 
 /* ---- Room, and the sweep ---- */

@@ -166,13 +166,12 @@ VH_INLINE bool vh_read_ray(const vh_scanning *job, size_t point, float *ray) {
   return square >= job->least_square && square <= job->most_square;
 }
 
-/* One point. */
-VH_INLINE uint64_t vh_pass_scan_bin(const vh_scanning *job, size_t point) {
+/* A point's voxel, and its place in that with VH_FINE_BITS. Returns false if it is ignored. */
+VH_INLINE bool vh_locate_point(const vh_scanning *job, size_t point, uint32_t *voxel,
+                               uint32_t *within) {
   const vh_sensor *sensor = &job->state->sensor;
   float ray[3];
-  if (!vh_read_ray(job, point, ray) || job->state->pose_fault) return 0;
-  uint32_t voxel[3];
-  uint64_t within[3];
+  if (!vh_read_ray(job, point, ray) || job->state->pose_fault) return false;
   VH_UNROLL
   for (int a = 0; a < 3; a++) {
     const float at = vh_dot(sensor->axes[a], ray) + sensor->eye[a];
@@ -180,10 +179,17 @@ VH_INLINE uint64_t vh_pass_scan_bin(const vh_scanning *job, size_t point) {
     voxel[a] = (uint32_t)(fine + (VH_SCAN_MIDDLE << VH_FINE_BITS)) >> VH_FINE_BITS;
     within[a] = (uint32_t)fine & vh_below(VH_FINE_BITS);
   }
+  return true;
+}
+
+/* One point. */
+VH_INLINE uint64_t vh_pass_scan_bin(const vh_scanning *job, size_t point) {
+  uint32_t voxel[3], within[3];
+  if (!vh_locate_point(job, point, voxel, within)) return 0;
   bool is_new;
   const size_t slot = vh_seat_cube(job->voxel_names, job->voxel_slots,
                                    vh_cube_name(0, voxel[0], voxel[1], voxel[2]), &is_new);
-  vh_atomic_add64(&job->voxel_sums[2 * slot], within[0] | within[1] << 32);
+  vh_atomic_add64(&job->voxel_sums[2 * slot], within[0] | (uint64_t)within[1] << 32);
   vh_atomic_add64(&job->voxel_sums[2 * slot + 1], within[2] | 1ull << 32);
   if (job->colors) {
     const uint8_t *color = job->colors + point * job->color_stride;

@@ -123,17 +123,24 @@ typedef struct vh_gathering {
   vh_patch patches[VH_LANES];
 } vh_gathering;
 
+/* Shares those of a run's next patches that reach the octant, and counts them. */
+VH_INLINE uint32_t vh_fetch_patches(const vh_scanning *job, vh_gathering *shared, vh_patch_run run,
+                                    uint32_t first, uint32_t lane) {
+  const uint32_t at = first + lane;
+  const bool reaches = at < run.end && (job->filed_reach[at] & run.halves) == run.halves;
+  const uint32_t reaching = vh_lanes_vote(reaches), count = vh_popcount(reaching);
+  if (reaches) shared->patches[vh_popcount(reaching & vh_below(lane))] = job->filed[at];
+  vh_lanes_join();
+  return count;
+}
+
 /* Returns whether any patch came near. */
 VH_INLINE bool vh_gather_run(const vh_scanning *job, vh_gathering *shared, vh_patch_run run,
                              uint32_t lane, vh_octant *sums) {
   const float flatness = 1 / (job->depth * job->depth);
   bool any = false;
   for (uint32_t first = run.first; first < run.end; first += VH_LANES) {
-    const uint32_t at = first + lane;
-    const bool reaches = at < run.end && (job->filed_reach[at] & run.halves) == run.halves;
-    const uint32_t reaching = vh_lanes_vote(reaches), count = vh_popcount(reaching);
-    if (reaches) shared->patches[vh_popcount(reaching & vh_below(lane))] = job->filed[at];
-    vh_lanes_join();
+    const uint32_t count = vh_fetch_patches(job, shared, run, first, lane);
     if (job->colors)
       for (uint32_t i = 0; i < count; i++) vh_octant_add(sums, shared->patches[i], flatness, true);
     else
@@ -175,26 +182,32 @@ VH_INLINE void vh_apply_sample(const vh_fusion *grid, size_t at, vh_voxel sample
   if (sample.tint) grid->tints[at] += sample.tint;
 }
 
-VH_INLINE void vh_splat_octant(const vh_splatting *job, vh_gathering *shared, uint32_t index,
-                               uint32_t octant, uint32_t lane) {
-  const vh_scanning *scan = &job->scan;
-  const vh_key key = vh_key_load(vh_block_shape(), job->grid.map.table.keys, index);
+/* The lanes of an octant: find the runs near it, and start its sums. */
+VH_INLINE void vh_octant_open(const vh_scanning *scan, const int32_t *key, uint32_t octant,
+                              uint32_t lane, vh_gathering *shared, vh_octant *sums) {
   uint32_t block[3];
   VH_UNROLL
-  for (int a = 0; a < 3; a++) block[a] = (uint32_t)(key.low[a] - scan->state->sensor.corner[a]);
+  for (int a = 0; a < 3; a++) block[a] = (uint32_t)(key[a] - scan->state->sensor.corner[a]);
   vh_lanes_join();
   VH_FOR_SHARE(which, lane, 8) { shared->runs[which] = vh_run_near(scan, block, octant, which); }
   vh_lanes_join();
 
-  vh_octant sums;
   for (uint32_t k = 0; k < VH_OCTANT_SHARE; k++) {
     const uint32_t voxel = lane + k * VH_LANES;
-    sums.x[k] = (float)(int32_t)(8 * block[0] + vh_octant_place(octant, voxel, 0)) + 0.5f;
-    sums.y[k] = (float)(int32_t)(8 * block[1] + vh_octant_place(octant, voxel, 1)) + 0.5f;
-    sums.z[k] = (float)(int32_t)(8 * block[2] + vh_octant_place(octant, voxel, 2)) + 0.5f;
-    sums.weights[k] = sums.distances[k] = 0;
-    sums.colors[0][k] = sums.colors[1][k] = sums.colors[2][k] = 0;
+    sums->x[k] = (float)(int32_t)(8 * block[0] + vh_octant_place(octant, voxel, 0)) + 0.5f;
+    sums->y[k] = (float)(int32_t)(8 * block[1] + vh_octant_place(octant, voxel, 1)) + 0.5f;
+    sums->z[k] = (float)(int32_t)(8 * block[2] + vh_octant_place(octant, voxel, 2)) + 0.5f;
+    sums->weights[k] = sums->distances[k] = 0;
+    sums->colors[0][k] = sums->colors[1][k] = sums->colors[2][k] = 0;
   }
+}
+
+VH_INLINE void vh_splat_octant(const vh_splatting *job, vh_gathering *shared, uint32_t index,
+                               uint32_t octant, uint32_t lane) {
+  const vh_scanning *scan = &job->scan;
+  const vh_key key = vh_key_load(vh_block_shape(), job->grid.map.table.keys, index);
+  vh_octant sums;
+  vh_octant_open(scan, key.low, octant, lane, shared, &sums);
   bool any = false;
   VH_NO_UNROLL
   for (int which = 0; which < 8; which++)

@@ -18,11 +18,12 @@ typedef struct vh_tile {
 /* On the device. */
 typedef struct vh_outlook_state {
   vh_view views[VH_MAX_FACES];
-  uint32_t is_open;  /* the pose is good, and was not withheld */
-  uint32_t deepest;  /* the complement of the bits of the greatest depth */
-  uint32_t listed;   /* regions in sight; with VH_SOME_ABSENT on a growing grid */
-  int32_t first[3];  /* the box of regions that may be */
-  uint32_t sides[3]; /* all 0 if there is none */
+  uint32_t is_open;       /* the pose is good, and was not withheld */
+  uint32_t deepest;       /* the complement of the bits of the greatest depth */
+  uint32_t extents[3][2]; /* likewise, how far a scan sees toward -x, +x, -y, ... */
+  uint32_t listed;        /* regions in sight; with VH_SOME_ABSENT on a growing grid */
+  int32_t first[3];       /* the box of regions that may be */
+  uint32_t sides[3];      /* all 0 if there is none */
 } vh_outlook_state;
 
 typedef struct vh_outlook {
@@ -36,6 +37,9 @@ typedef struct vh_outlook {
   float edges[2][2];       /* [x, y][low, high]: the sides of the view, at depth 1 */
   float edge_slants[2][2]; /* the lengths of (edge, 1) */
 } vh_outlook;
+
+/* Many of a scan's pixels lie between its beams. */
+VH_INLINE bool vh_is_sparse(const vh_outlook *outlook) { return outlook->faces > 1; }
 
 VH_INLINE size_t vh_tiles_in_level(const vh_outlook *outlook) {
   return (size_t)outlook->faces * (size_t)outlook->tile_counts[0] * (size_t)outlook->tile_counts[1];
@@ -78,7 +82,7 @@ VH_INLINE float vh_outlook_reading(const vh_images *images, int u, int v) {
   return images->mask ? vh_mask_depth(images, u, v, depth) : depth;
 }
 
-/* One tile of level 0. It converts its pixels, which for a scan are in place already. */
+/* One tile of level 0. It also converts its pixels. */
 VH_INLINE uint64_t vh_pass_fill_tiles(const vh_outlook *job, size_t tile) {
   const vh_images *images = &job->images;
   const uint32_t across = (uint32_t)job->tile_counts[0], row = (uint32_t)tile / across;
@@ -93,7 +97,10 @@ VH_INLINE uint64_t vh_pass_fill_tiles(const vh_outlook *job, size_t tile) {
       const int stacked = face * images->height + v;
       const float reading = vh_outlook_reading(images, u, stacked);
       const float depth = VH_MIN(reading, job->limit);
-      job->depths[(size_t)stacked * (size_t)images->width + (size_t)u] = depth;
+      float *kept = &job->depths[(size_t)stacked * (size_t)images->width + (size_t)u];
+      /* Between a scan's beams, space is free only as far out as they pass through the voxels. */
+      const bool is_between = vh_is_sparse(job) && isnan(*kept);
+      *kept = is_between ? VH_MIN(depth, images->lens.fx / 2 + job->band) : depth;
       own.nearest = depth > 0 ? VH_MIN(own.nearest, depth) : own.nearest;
       own.farthest = VH_MAX(own.farthest, depth);
       readings += depth > 0;
@@ -246,15 +253,29 @@ VH_INLINE bool vh_may_see_cube(const vh_outlook *outlook, uint32_t face, const i
          vh_cover_depths(outlook, face, &cover).farthest - (cover.depth - radius) > outlook->band;
 }
 
+/* The same for every face, as a bit each. All the lanes of an item call it. */
+VH_INLINE uint32_t vh_faces_seeing(const vh_outlook *outlook, const int32_t *key, int side,
+                                   uint32_t lane) {
+  uint32_t faces = 0;
+  for (uint32_t first = 0; first < outlook->faces; first += VH_LANES) {
+    const uint32_t face = first + lane;
+    faces |= vh_lanes_vote(face < outlook->faces && vh_may_see_cube(outlook, face, key, side))
+             << first;
+  }
+  return faces;
+}
+
 /* The corners of a surface's cubes are within sqrt(3) of it, so a view of it carves none. */
 #define VH_CARVING_ROOM 2.0f
 
 /* Whether a voxel is seen through with room to spare. A surface may be just outside the image. */
 VH_INLINE bool vh_sees_clearly(const vh_outlook *outlook, uint32_t face, vh_block_origin origin,
                                uint32_t voxel) {
-  const vh_cover cover = vh_cover_of(
-      outlook, &outlook->state->views[face], origin.x + (float)(voxel & 7),
-      origin.y + (float)(voxel >> 3 & 7), origin.z + (float)(voxel >> 6), VH_CARVING_ROOM);
+  vh_cover cover = vh_cover_of(outlook, &outlook->state->views[face], origin.x + (float)(voxel & 7),
+                               origin.y + (float)(voxel >> 3 & 7), origin.z + (float)(voxel >> 6),
+                               VH_CARVING_ROOM);
+  /* Far away the room is less than the gap to the next reading, which may be of that surface. */
+  for (int a = 0; a < 2; a++) cover.sides[a][0] -= 0.5f, cover.sides[a][1] += 0.5f;
   return vh_cover_is_whole(outlook, &cover) &&
          vh_cover_depths(outlook, face, &cover).nearest - cover.depth >
              VH_MAX(outlook->band, VH_CARVING_ROOM);

@@ -35,13 +35,16 @@ VH_INLINE uint64_t vh_pass_bound_outlook(const vh_surveying *job, size_t only) {
   if (!state->is_open || deepest <= 0) return 0;
   VH_EACH_AXIS(a) {
     float low = 0, high = 0;
-    for (uint32_t k = 0; k < 4 * outlook->faces; k++) {
-      const float *by = state->views[k / 4].rays[a];
+    for (uint32_t k = 0; k < 4; k++) {
+      const float *by = state->views->rays[a];
       const float u = fmaf(outlook->edges[0][k % 2], lens->fx, lens->cx);
-      const float v = fmaf(outlook->edges[1][k / 2 % 2], lens->fy, lens->cy);
+      const float v = fmaf(outlook->edges[1][k / 2], lens->fy, lens->cy);
       const float end = deepest * fmaf(by[0], u, fmaf(by[1], v, by[2]));
       low = VH_MIN(low, end), high = VH_MAX(high, end);
     }
+    if (vh_is_sparse(outlook))
+      low = -vh_float_of_bits(~state->extents[a][0]),
+      high = vh_float_of_bits(~state->extents[a][1]);
     /* The square around a lens's disc may reach farther than any voxel that it sees. */
     const float most = 2 * VH_MAX_VIEW_RADIUS, eye = state->views->eye[a];
     const int32_t first = vh_voxel_at(state->views, a, eye + VH_MAX(low, -most) - 1);
@@ -55,9 +58,10 @@ VH_INLINE uint64_t vh_pass_bound_outlook(const vh_surveying *job, size_t only) {
 /* The lanes of a region. */
 VH_INLINE bool vh_may_see_region(const vh_outlook *outlook, const int32_t *region, uint32_t lane) {
   int32_t key[3];
-  for (uint32_t face = 0; face < outlook->faces; face++) {
-    vh_block_of_region(region, 0, key);
-    if (!vh_may_see_cube(outlook, face, key, VH_REGION_SIDE)) continue;
+  vh_block_of_region(region, 0, key);
+  for (uint32_t faces = vh_faces_seeing(outlook, key, VH_REGION_SIDE, lane); faces;
+       faces &= faces - 1) {
+    const uint32_t face = vh_lowest_bit(faces);
     for (uint32_t block = lane; block < VH_REGION_BLOCKS; block += VH_LANES) {
       vh_block_of_region(region, block, key);
       if (vh_lanes_any(vh_may_see_cube(outlook, face, key, VH_BLOCK_SIDE))) return true;
@@ -139,7 +143,7 @@ VH_INLINE bool vh_carve_block(const vh_surveying *job, uint32_t face, vh_block_o
   bool changed = false;
   VH_NO_UNROLL
   for (uint32_t i = lane; i < VH_BLOCK_VOXELS; i += VH_LANES) {
-    if (!vh_bit_test(seen->words, i)) continue;
+    if (!vh_bit_test(seen->words, i) && !vh_is_sparse(&job->outlook)) continue;
     const uint32_t weight = vh_weight(blocks->shapes[(size_t)index * VH_BLOCK_VOXELS + i]);
     if (!weight || !vh_sees_clearly(&job->outlook, face, origin, i)) continue;
     vh_scale_in_place(blocks, index, i, weight / 2);
@@ -156,12 +160,14 @@ VH_INLINE void vh_sweep_block(const vh_surveying *job, const int32_t *key, uint3
   VH_FOR_SHARE(w, lane, VH_BLOCK_WORDS) open |= job->removes ? words[w] : ~words[w];
   if (!vh_lanes_any(open != 0) && index < 0) return; /* most of the space, after a few frames */
   bool is_seen = false, changed = false;
-  for (uint32_t face = 0; face < outlook->faces; face++) {
-    if (!vh_may_see_cube(outlook, face, key, VH_BLOCK_SIDE)) continue;
+  for (uint32_t faces = vh_faces_seeing(outlook, key, VH_BLOCK_SIDE, lane); faces;
+       faces &= faces - 1) {
+    const uint32_t face = vh_lowest_bit(faces);
     const vh_block_origin origin = vh_origin_in_view(&outlook->state->views[face], key);
-    if (outlook->images.lens.distorts ? !vh_see_block(outlook, face, true, origin, lane, seen)
-                                      : !vh_see_block(outlook, face, false, origin, lane, seen))
-      continue;
+    const bool any = outlook->images.lens.distorts
+                         ? vh_see_block(outlook, face, true, origin, lane, seen)
+                         : vh_see_block(outlook, face, false, origin, lane, seen);
+    if (!any && !vh_is_sparse(outlook)) continue;
     is_seen = true;
     VH_FOR_SHARE(w, lane, VH_BLOCK_WORDS)
     words[w] = job->removes ? words[w] & ~seen->words[w] : words[w] | seen->words[w];
