@@ -30,11 +30,11 @@ typedef struct tile {
   float our_tsdf[ENTRIES];
 } tile;
 
-/* The entries from `begin` to before `end` on each axis, counted from the block's first voxel. */
-#define FOR_ENTRIES(at, begin, end)                                                                \
+/* Each entry `at` from `begin` to before `end` on each axis, counted from the block's first. */
+#define FOR_ENTRIES(begin, end)                                                                    \
   for (int z = (begin) + MARGIN; z < (end) + MARGIN; z++)                                          \
     for (int y = (begin) + MARGIN; y < (end) + MARGIN; y++)                                        \
-      for (int at = entry_at((begin) + MARGIN, y, z); (at) < entry_at((end) + MARGIN, y, z); (at)++)
+      for (int at = entry_at((begin) + MARGIN, y, z); at < entry_at((end) + MARGIN, y, z); at++)
 
 static int entry_at(int x, int y, int z) { return x + SIDE * (y + SIDE * z); }
 static int corner_of(int cube, int k) { return cube + entry_at(k & 1, k >> 1 & 1, k >> 2); }
@@ -170,8 +170,8 @@ static int stand_in(const tile *t, int at) {
 /* All choose before any is changed, so that a block's neighbours come to the same choices. */
 static void keep_thin_parts(tile *t) {
   int16_t chosen[ENTRIES];
-  FOR_ENTRIES(at, 0, VH_BLOCK_SIDE + 1) { chosen[at] = (int16_t)stand_in(t, at); }
-  FOR_ENTRIES(at, 0, VH_BLOCK_SIDE + 1) {
+  FOR_ENTRIES(0, VH_BLOCK_SIDE + 1) { chosen[at] = (int16_t)stand_in(t, at); }
+  FOR_ENTRIES(0, VH_BLOCK_SIDE + 1) {
     const float tsdf = t->tsdf[at];
     if (chosen[at] >= 0)
       t->our_tsdf[chosen[at]] = tsdf < 0 ? VH_MIN(tsdf, -1.0f / VH_DISTANCE_LEVELS) : tsdf;
@@ -181,9 +181,9 @@ static void keep_thin_parts(tile *t) {
 static void resample(tile *t) {
   survey_cubes(t);
   spread_weights(t);
-  FOR_ENTRIES(cube, -1, VH_BLOCK_SIDE + 1) {
-    if (t->our_weight[cube])
-      t->our_tsdf[cube] = t->least_weight[cube] ? sharpened(t, cube) : extrapolated(t, cube);
+  FOR_ENTRIES(-1, VH_BLOCK_SIDE + 1) {
+    if (t->our_weight[at])
+      t->our_tsdf[at] = t->least_weight[at] ? sharpened(t, at) : extrapolated(t, at);
   }
   keep_thin_parts(t);
 }
@@ -212,7 +212,7 @@ void vh_resample_block(const vh_foreign *source, const int32_t *key, uint64_t *s
   if (!copying) resample(&t);
   const uint16_t *weights = copying ? t.weight : t.our_weight;
   const float *tsdf = copying ? t.tsdf : t.our_tsdf;
-  FOR_ENTRIES(at, 0, VH_BLOCK_SIDE) {
+  FOR_ENTRIES(0, VH_BLOCK_SIDE) {
     vh_voxel voxel = {0, 0};
     if (weights[at])
       voxel = voxel_of(&source->arrays, &t, at, copying ? 1 : 8, tsdf[at], weights[at]);
