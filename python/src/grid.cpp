@@ -6,6 +6,8 @@ NAMES(vh_color_type, "rgb8", "bgr8", "rgba8", "bgra8")
 NAMES(vh_point_type, "float32", "float64")
 NAMES(vh_channel_kind, "labels", "features")
 NAMES(vh_element_type, "uint8", "uint16", "int32", "int64", "float16", "float32")
+NAMES(vh_attribute_type, "float32", "uint16")
+NAMES(vh_lattice, "corners", "centres")
 NAMES(vh_side, "inside", "outside")
 NAMES(vh_tracking_state, "lost", "degenerate", "good")
 
@@ -30,6 +32,9 @@ static void bind_structs(nb::module_ &module) {
          IN(points) IN(count) IN(point_type) IN(point_stride_bytes) IN(world_from_scan)
          IN(origin_m) IN(min_range_m) IN(max_range_m) IN(color) IN(color_type)
          IN(color_stride_bytes))
+  STRUCT(vh_tsdf_blocks, "TsdfBlocks",
+         IN(count) IN(block_side) IN(voxel_size_m) IN(truncation_voxels) IN(lattice) IN(keys)
+         IN(tsdf) IN(weights) IN(weight_type) IN(colors) IN(color_type))
   STRUCT(vh_tracker_options, "TrackerOptions",
          IN(world_from_camera) IN(ignore_color) IN(min_inliers) IN(min_overlap) IN(min_constraint))
   STRUCT(vh_tracking, "Tracking",
@@ -94,6 +99,7 @@ void bind_grid(nb::module_ &module) {
   FUNCTION(vh_grid_deserialize, "context", "data", "count", "options", "made");
   module.def("vh_grid_serialize", serialise<vh_grid, vh_grid_serialize>);
   FUNCTION(vh_grid_merge, "grid", "other", "grid_from_other");
+  FUNCTION(vh_grid_import, "grid", "blocks");
   FUNCTION(vh_grid_erase_box, "grid", "min_m", "max_m", "side");
   FUNCTION(vh_grid_erase_ball, "grid", "centre_m", "radius_m", "side");
 

@@ -6,13 +6,13 @@ import io
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, TypeAlias
 
-from . import _core
+from . import _core, _open3d
 from ._blocks import Blocks
 from ._devices import Context, Device, context_for, filled
 from ._frames import Channel, Frame, Scan, frame_input, pose_input, scan_input
 from ._frameworks import Array, ArrayKind
 from ._meshes import Meshing
-from ._resource import File, Path, encoded, fields_of, host_input, saved_bytes
+from ._resource import FLOAT32, INT32, File, Path, encoded, fields_of, host_input, saved_bytes
 
 Side: TypeAlias = Literal["inside", "outside"]
 
@@ -124,6 +124,19 @@ class Grid(Meshing, Blocks):
         loaded._describe()
         return loaded
 
+    @classmethod
+    def from_open3d(cls, file: File, *, truncation_voxels: float = 8, **options: Any) -> Grid:
+        """Reads the .npz of an Open3D VoxelBlockGrid, with the constructor's options.
+
+        The file does not record its truncation: give the `trunc_voxel_multiplier` that fused it.
+        """
+        voxel_size_m, *arrays = _open3d.read_grid(file)
+        options.setdefault("depth_only", arrays[-1] is None)
+        grid = cls(voxel_size_m, truncation_voxels=truncation_voxels, **options)
+        with _open3d.blaming(file):
+            grid.import_blocks(*arrays, lattice="corners")
+        return grid
+
     def _describe(self) -> None:
         options = self.options
         self._channels, self._has_color = options["channels"], not options["depth_only"]
@@ -207,6 +220,41 @@ class Grid(Meshing, Blocks):
         with self._call_with(other) as call:
             pose = host_input(call, grid_from_other, "grid_from_other", (4, 4))
             _core.vh_grid_merge(self._handle, other._handle, pose)
+
+    def import_blocks(
+        self,
+        keys: Array,
+        tsdf: Array,
+        weights: Array,
+        colors: Array = None,
+        *,
+        lattice: Literal["corners", "centres"],
+        voxel_size_m: float | None = None,
+        truncation_voxels: float | None = None,
+    ) -> None:
+        """Adds blocks of running means, as `merge` would add a grid that held them. Waits.
+
+        `tsdf`, from -1 to 1, and `weights` are [block, z, y, x], and `colors`, from 0 to 255, has
+        a last axis of 3. Voxel i is at i * size on Open3D's lattice, "corners", and at
+        (i + 0.5) * size on ours, "centres". The size and truncation default to the grid's.
+        """
+        with self._call() as call:
+            job = _core.TsdfBlocks()
+            job.lattice = lattice
+            job.voxel_size_m = self.voxel_size_m if voxel_size_m is None else voxel_size_m
+            job.truncation_voxels = truncation_voxels or self.options["truncation_voxels"]
+            job.keys = rows = call.input(keys, "keys", INT32, (-1, 3))
+            job.tsdf = means = call.input(tsdf, "tsdf", FLOAT32, (-1, -1, -1, -1))
+            if not (rows and means and means.length(1)):
+                raise TypeError("`keys` or `tsdf` is None, or the blocks have no voxel")
+            job.count, job.block_side = rows.length(0), means.length(1)
+            shape, types = (job.count, *[job.block_side] * 3), ("float32", "uint16")
+            call.input(means.object, "tsdf", FLOAT32, shape)
+            if given := call.input(weights, "weights", types, shape):
+                job.weights, job.weight_type = given, given.dtype
+            if given := call.input(colors, "colors", types, (*shape, 3)):
+                job.colors, job.color_type = given, given.dtype
+            _core.vh_grid_import(self._handle, job)
 
     def erase_box(self, min_m: Array, max_m: Array, side: Side = "inside") -> None:
         """Removes the blocks whose centres are on that side of a box."""

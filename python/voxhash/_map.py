@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from . import _core, _values
+from . import _core, _open3d, _values
 from ._devices import Context, Device, context_for, filled
 from ._frameworks import Array, ArrayKind, Shape, dtype_name, refuse_gradient
 from ._resource import FLOAT32, INT32, File, Resource, add_outputs, fields_of, saved_bytes
@@ -315,6 +315,24 @@ class Map(ReadOnlyMap):
         loaded._load(file, given, _core.vh_map_load, _core.vh_map_deserialize)
         sizes = loaded._options().value_bytes
         loaded._describe(buffers or _values.parse([("uint8", size) for size in sizes if size]))
+        return loaded
+
+    @classmethod
+    def from_open3d(cls, file: File, **options: Any) -> Map:
+        """Reads the .npz of an Open3D HashMap or HashSet, with the constructor's options.
+
+        Each key's index is its row in the file. `capacity` is raised to fit.
+        """
+        keys, values = _open3d.read_map(file)
+        options["capacity"] = max(options.get("capacity") or 0, len(keys))
+        buffers = [(array.dtype, array.shape[1:]) for array in values]
+        loaded = cls(keys.shape[1], key_type=keys.dtype, values=buffers, **options)
+        step = options.get("max_batch") or max(len(keys), 1)
+        with _open3d.blaming(file):
+            for at in range(0, len(keys), step):
+                loaded.insert(keys[at : at + step], [array[at : at + step] for array in values])
+            if len(loaded) != len(keys):
+                raise ValueError("some of its keys are repeated")
         return loaded
 
     def _add(

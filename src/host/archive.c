@@ -130,6 +130,11 @@ bool vh_archive_read_header(vh_archive *archive, const vh_signature *latest, con
   const size_t present = (size_t)VH_MIN(archive->size, sizeof *latest);
   vh_signature found = {0};
   if (!vh_archive_read(archive, &found, present)) return false;
+  if (memcmp(found.magic, "PK\3\4", 4) == 0)
+    vh_call_fail(archive->call, VH_ERROR_FORMAT,
+                 "%s is not a saved voxhash %s but a zip archive; if Open3D wrote it, convert it "
+                 "with from_open3d in Python",
+                 archive->path, kind);
   if (!present || memcmp(found.magic, latest->magic, VH_MIN(present, sizeof found.magic)) != 0)
     vh_call_fail(archive->call, VH_ERROR_FORMAT, "%s is not a saved voxhash %s", archive->path,
                  kind);
