@@ -117,6 +117,7 @@ static const char examples[] =
     "               --intrinsics 525,525,319.5,239.5 --depth-scale 1000\n"
     "  voxhash-fuse kitti/sequences/07 -o street.glb\n"
     "  voxhash-fuse --load walk.vhg --preview walk.png\n"
+    "  mpirun -n 8 --bind-to none voxhash-fuse scans/hall -o hall.ply\n"
     "\n"
     "Exit status: 0 for success, 1 for a failed job, 2 for wrong usage. Ctrl-C\n"
     "stops early, writes what was fused, and gives 130.\n";

@@ -78,7 +78,7 @@ static int first_to_differ(uint64_t hash) {
   size_t rank = 0;
   while (rank < count && hashes[rank] == hashes[0]) rank++;
   free(hashes);
-  return (int)(rank % count);
+  return rank < count ? (int)rank : 0;
 }
 
 bool check_same_arguments(char **argv, failure *why) {

@@ -170,7 +170,7 @@ bool save_preview(const char *file, vh_grid *grid, const vh_block_box *regions, 
   bool ok = vh_grid_raycast(grid, &view) == VH_OK ||
             FAIL(why, "%s: cannot ray cast: %s", file, vh_last_error());
   ok = all_succeeded(ok, why);
-  if (ok) shade(cast, view.colors != NULL);
+  if (ok) shade(cast, mesh->has_color);
   if (ok && regions) combine_ranks(cast, &view, grid, &regions[own_rank()]);
   ok = ok && all_succeeded(own_rank() || write_output(file, write_png, cast->colors, why), why);
   free(cast);

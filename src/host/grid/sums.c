@@ -4,6 +4,7 @@
 
 #include "blocks.h"
 
+/* NOLINTNEXTLINE(misc-redundant-expression): the two are written apart */
 _Static_assert(VH_MAX_BLOCK_KEY == VH_BLOCK_KEY_LIMIT - 1, "the header states the limit");
 
 vh_status vh_grid_list_blocks(const vh_grid *grid, vh_block_choice choice, int32_t *keys,
