@@ -9,7 +9,7 @@
  * Range. Farther from every surface, the distance is +-`range_m` and the gradient is zero.
  *
  * A field depends on the grid's voxels alone: any history of updates gives the bits of a new field,
- * on every device. It takes memory of its own, a little over 2 bytes for each voxel in range.
+ * on every device. It takes memory of its own, about 3 to 6 bytes for each voxel in range.
  */
 #ifndef VOXHASH_ESDF_H
 #define VOXHASH_ESDF_H
@@ -30,7 +30,8 @@ typedef struct vh_esdf_options {
   int min_views; /**< samples that a voxel needs to count as observed, up to 65535; default 1 */
 } vh_esdf_options;
 
-/** Makes an empty field on the grid's device. A grid may have any number of them.
+/** Makes an empty field on the grid's device. A grid may have any number of them. That of a grid
+ *  with a memory budget is in host memory, and its calls run on the CPU and wait.
  *
  *  @param grid     must be alive for each update; the field's other calls do not use it
  *  @param range_m  from 1 to VH_ESDF_MAX_RANGE_VOXELS voxels

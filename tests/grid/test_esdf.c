@@ -63,6 +63,7 @@ static void follow_any_changes(vh_context *context, vh_grid_options options, siz
 TEST_BOTH(esdf, equals_brute_force_and_a_rebuild_after_any_changes) {
   follow_any_changes(context, (vh_grid_options){.capacity = 1}, 23);
   follow_any_changes(context, (vh_grid_options){.fixed_capacity = true, .max_pixels = 999}, 11);
+  follow_any_changes(context, (vh_grid_options){.memory_budget_bytes = 1 << 20}, 12);
 }
 
 /* Each speck alone decides the distances of a wide region, so no missed tile can hide. */
