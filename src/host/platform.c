@@ -33,12 +33,11 @@ static void yield(void) { SwitchToThread(); }
 
 void *vh_host_allocate(size_t bytes) {
   /* Random probes miss the TLB far less often in huge pages. */
-  const size_t huge_page = (size_t)2 << 20;
-  bool large = bytes >= 2 * huge_page;
+  bool large = bytes >= 2 * VH_HUGE_PAGE;
   void *memory = NULL;
-  if (posix_memalign(&memory, large ? huge_page : 256, bytes) != 0) return NULL;
+  if (posix_memalign(&memory, large ? VH_HUGE_PAGE : 256, bytes) != 0) return NULL;
 #ifdef MADV_HUGEPAGE
-  if (large) madvise(memory, bytes / huge_page * huge_page, MADV_HUGEPAGE);
+  if (large) madvise(memory, bytes / VH_HUGE_PAGE * VH_HUGE_PAGE, MADV_HUGEPAGE);
 #endif
   return memory;
 }
@@ -51,8 +50,7 @@ static void yield(void) { sched_yield(); }
 #ifdef __linux__
 /* Whole huge pages, which the kernel then aligns; or 0 for what is left to the heap. */
 static size_t mapped_bytes(size_t bytes) {
-  const size_t huge_page = (size_t)2 << 20;
-  return bytes < huge_page / 2 ? 0 : VH_DIV_UP(bytes, huge_page) * huge_page;
+  return bytes < VH_HUGE_PAGE / 2 ? 0 : VH_DIV_UP(bytes, VH_HUGE_PAGE) * VH_HUGE_PAGE;
 }
 
 static void *map_pages(void *memory, size_t bytes, size_t new_bytes) {
@@ -82,6 +80,14 @@ void *vh_pages_extend(void *memory, size_t bytes, size_t new_bytes) {
   if (!mapped) memset(larger + bytes, 0, new_bytes - bytes);
   vh_host_release(memory);
   return larger;
+}
+
+void vh_pages_populate(void *memory, size_t bytes, size_t offset) {
+  (void)memory, (void)bytes, (void)offset;
+#ifdef MADV_POPULATE_WRITE
+  if (offset < mapped_bytes(bytes))
+    madvise((char *)memory + offset, VH_HUGE_PAGE, MADV_POPULATE_WRITE);
+#endif
 }
 
 void vh_pages_release(void *memory, size_t bytes) {

@@ -76,4 +76,9 @@ void vh_host_release(void *memory);
 void *vh_pages_extend(void *memory, size_t bytes, size_t new_bytes);
 void vh_pages_release(void *memory, size_t bytes);
 
+/* A hint to give the huge page at this offset of such memory its frames now. Other threads may be
+ * writing to it. */
+#define VH_HUGE_PAGE ((size_t)2 << 20)
+void vh_pages_populate(void *memory, size_t bytes, size_t offset);
+
 #endif

@@ -97,6 +97,7 @@
   X(scan_tidy, vh_scanning, 8192)                                                                  \
   X(screen, vh_screening, 1)                                                                       \
   X(take_stock, vh_stocktaking, 16384)                                                             \
+  X(weigh, vh_weighing, 256)                                                                       \
   X(unload, vh_unloading, 256)                                                                     \
   X(track_intake, vh_intake, 4096)                                                                 \
   X(track_halve, vh_halving, 16384)                                                                \

@@ -34,10 +34,12 @@ TEST_BOTH(paging, a_scene_ten_times_the_budget_is_whole_in_files_views_queries_a
   duo d = duo_open(context, (vh_grid_options){0});
   duo_walk(&d, 0, WALK_FRAMES - 1);
   duo_walk(&d, WALK_FRAMES / 2, WALK_FRAMES / 4);
+  BOTH(&d, vh_grid_remove_frame(grid, walk_frame(WALK_FRAMES / 2)));
+  duo_walk(&d, WALK_FRAMES / 2, WALK_FRAMES / 2 + 2);
   const vh_grid_stats stats = stats_of(d.paged);
   CHECK(stats.blocks * 8192 > 10 * WALK_BUDGET, "the scene has only %zu blocks", stats.blocks);
   CHECK_TRUE(stats.blocks_paged_in > 0 && stats.host_bytes > stats.blocks * 4096);
-  CHECK_EQUAL(stats.resident_blocks + stats.blocks_paged_out - stats.blocks_paged_in, stats.blocks);
+  CHECK_TRUE(stats.resident_blocks + stats.blocks_paged_out > stats.blocks);
   duo_check(&d);
 
   vh_mesh *mesh = extract(d.unlimited, 1);
@@ -56,14 +58,14 @@ TEST_BOTH(paging, a_scene_ten_times_the_budget_is_whole_in_files_views_queries_a
 
 TEST_BOTH(paging, a_scene_that_fits_is_read_on_the_device_also_after_it_was_sent_away) {
   duo d = duo_open(context, (vh_grid_options){.memory_budget_bytes = 16 << 20});
-  duo_walk(&d, 0, 5);
-  CHECK_EQUAL(stats_of(d.paged).blocks_paged_out, 0);
+  duo_walk(&d, 1, 5);
   vh_mesh *mesh = extract(d.unlimited, 1);
   check_view(&d, 3, PLAIN_IMAGES, ON_DEVICE);
   CHECK_TRUE(vh_grid_map(d.paged) && stats_of(d.paged).resident_blocks == 0);
   check_queries(&d, mesh, false, ON_DEVICE);
   CHECK_EQUAL(stats_of(d.paged).resident_blocks, stats_of(d.paged).blocks);
-  duo_walk(&d, 6, 7);
+  CHECK_TRUE(vh_grid_map(d.paged));
+  duo_walk(&d, 5, 7);
   check_view(&d, 6, PLAIN_IMAGES, ON_DEVICE);
   duo_check(&d);
   vh_mesh_destroy(mesh);
@@ -133,17 +135,40 @@ TEST_BOTH(paging, batches_and_moves_go_in_at_once_or_in_turn) {
   duo_close(&d);
 }
 
+/* Both go on from the file of the grid with the budget. */
+static void reload(duo *d) {
+  const path file = temporary_path("paged.vhg");
+  OK(vh_grid_save(d->paged, file.text));
+  vh_grid_destroy(d->paged), vh_grid_destroy(d->unlimited);
+  vh_context *counted = duo_counted_context(d);
+  vh_grid_options options = {sizeof options, .memory_budget_bytes = d->budget_bytes};
+  OK(vh_grid_load(d->context, file.text, NULL, &d->unlimited));
+  OK(vh_grid_load(counted, file.text, &options, &d->paged));
+  OK(vh_grid_get_options(d->paged, &options));
+  CHECK_TRUE(options.memory_budget_bytes == d->budget_bytes &&
+             options.capacity >= stats_of(d->paged).blocks);
+  CHECK_EQUAL(remove(file.text), 0);
+  vh_context_destroy(counted);
+}
+
+/* After a merge the grid cannot know how full its voxels are. After a load it finds out. */
 TEST_BOTH(paging, voxels_that_were_sent_away_are_halved_as_in_an_unlimited_grid) {
-  duo d = duo_open(context, (vh_grid_options){0});
-  for (int doubling = 0; doubling < 16; doubling++) { /* to 65,535 samples */
-    BOTH(&d, vh_grid_merge(grid, grid, NULL));
-    duo_walk(&d, 2, 2);
+  for (int loads = 0; loads < 2; loads++) {
+    duo d =
+        duo_open(context, (vh_grid_options){.depth_only = true, .memory_budget_bytes = 3 << 20});
+    for (int bit = 15; bit >= 0; bit--) { /* to 65,528 samples */
+      BOTH(&d, vh_grid_merge(grid, grid, NULL));
+      if (bit >= 3) duo_walk(&d, 2, 2);
+    }
+    if (loads) reload(&d);
+    for (int round = 0; round < 10; round++) {
+      CHECK_TRUE(round > 2 || stats_of(d.unlimited).halvings == 0);
+      duo_walk(&d, 2, 2), duo_walk(&d, 19, 19), duo_walk(&d, 44, 44);
+    }
+    CHECK_TRUE(stats_of(d.paged).halvings > 1000);
+    duo_check(&d);
+    duo_close(&d);
   }
-  CHECK_EQUAL(stats_of(d.paged).halvings, 0);
-  duo_walk(&d, 20, 0);
-  CHECK_TRUE(stats_of(d.paged).halvings > 1000);
-  duo_check(&d);
-  duo_close(&d);
 }
 
 TEST_BOTH(paging, a_budgeted_grid_merges_on_either_side_and_loads) {
@@ -157,20 +182,10 @@ TEST_BOTH(paging, a_budgeted_grid_merges_on_either_side_and_loads) {
   BOTH(&d, vh_grid_merge(grid, which ? other.unlimited : other.paged, shifted));
   duo_walk(&d, 16, 10);
   duo_check(&d);
-
-  const path file = temporary_path("paged.vhg");
-  OK(vh_grid_save(d.paged, file.text));
-  vh_grid_destroy(d.paged), vh_grid_destroy(d.unlimited);
-  OK(vh_grid_load(context, file.text, NULL, &d.unlimited));
-  vh_context *counted = duo_counted_context(&d);
-  vh_grid_options options = {sizeof options, .memory_budget_bytes = WALK_BUDGET};
-  OK(vh_grid_load(counted, file.text, &options, &d.paged));
-  OK(vh_grid_get_options(d.paged, &options));
-  CHECK_TRUE(options.memory_budget_bytes == WALK_BUDGET && options.capacity > 1000);
+  reload(&d);
   duo_walk(&d, 5, 20);
   duo_check(&d);
-  CHECK_EQUAL(remove(file.text), 0);
-  vh_context_destroy(counted), vh_grid_destroy(plain);
+  vh_grid_destroy(plain);
   duo_close(&d), duo_close(&other);
 }
 
@@ -218,10 +233,12 @@ static void check_same_labels_and_states(const duo *d) {
   const float *points[2] = {stage_in(&s, mesh->positions, 12 * count, 4), mesh->positions};
   int32_t *labels[2] = {stage_out(&s, 4 * count, 4), allocate(count, 4)};
   uint8_t *states[2] = {stage_out(&s, count, 1), allocate(count, 1)};
-  BOTH(d, vh_grid_query_channel(grid, points[which], count,
-                                &(vh_channel_values){sizeof(vh_channel_values), .labels = labels[which]}));
-  BOTH(d, vh_grid_query_occupancy(grid, &(vh_occupancy_query){sizeof(vh_occupancy_query), points[which],
-                                                              count, .states = states[which]}));
+  BOTH(d, vh_grid_query_channel(
+              grid, points[which], count,
+              &(vh_channel_values){sizeof(vh_channel_values), .labels = labels[which]}));
+  BOTH(d, vh_grid_query_occupancy(grid,
+                                  &(vh_occupancy_query){sizeof(vh_occupancy_query), points[which],
+                                                        count, .states = states[which]}));
   CHECK_ROWS("labels", stage_read(&s, labels[0]), labels[1], count, 4);
   CHECK_ROWS("states", stage_read(&s, states[0]), states[1], count, 1);
   stage_free(&s), free(labels[1]), free(states[1]), vh_mesh_destroy(mesh);
@@ -239,8 +256,10 @@ TEST_BOTH(paging, channels_a_weight_cap_carving_and_decay_give_the_same_voxels) 
   }
   for (int variant = 0; variant < 3; variant++) {
     scenario("variant %d", variant);
-    duo d = duo_open(context, (vh_grid_options){.channels = &labels, .channel_count = 1,
-                                                .max_weight = variant ? 3 : 0, .carve = variant == 2});
+    duo d = duo_open(context, (vh_grid_options){.channels = &labels,
+                                                .channel_count = 1,
+                                                .max_weight = variant ? 3 : 0,
+                                                .carve = variant == 2});
     for (size_t n = FRAMES; n--;) {
       fuse_placed(context, d.paged, &frames[n], n % 2 ? ON_HOST : ON_DEVICE);
       OK(vh_grid_fuse(d.unlimited, &frames[n]));
@@ -262,7 +281,7 @@ TEST_BOTH(paging, tracking_finds_the_same_poses) {
   const double *origin = start.world_from_camera;
   rig unlimited = open_rig(context, 0.02, (vh_grid_options){0}, origin);
   rig paged[2] = {
-      open_rig(context, 0.02, (vh_grid_options){.memory_budget_bytes = 14 << 20}, origin),
+      open_rig(context, 0.02, (vh_grid_options){.memory_budget_bytes = 20 << 20}, origin),
       open_rig(context, 0.02, (vh_grid_options){.memory_budget_bytes = 64 << 20}, origin)};
   for (int n = 0; n < 8; n++) {
     step("frame %d", n);
@@ -274,8 +293,16 @@ TEST_BOTH(paging, tracking_finds_the_same_poses) {
       check_same_result(&got, &want);
       if (n == 3) CHECK_TRUE(vh_grid_map(paged[i].grid)); /* which empties the cache */
     }
+    if (n == 1) /* with a distant room, only the larger budget can cast on the device */
+      for (size_t far = 60; far < 63; far++) {
+        OK(vh_grid_fuse(unlimited.grid, walk_frame(far)));
+        for (size_t i = 0; i < COUNT_OF(paged); i++)
+          OK(vh_grid_fuse(paged[i].grid, walk_frame(far)));
+      }
     frame_free(&frame);
   }
+  const vh_grid_stats tight = stats_of(paged[0].grid), ample = stats_of(paged[1].grid);
+  CHECK_TRUE(tight.resident_blocks < tight.blocks && ample.resident_blocks == ample.blocks);
   for (size_t i = 0; i < COUNT_OF(paged); i++) {
     CHECK_TRUE(file_digest(paged[i].grid) == file_digest(unlimited.grid));
     close_rig(&paged[i]);

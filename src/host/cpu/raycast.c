@@ -301,13 +301,19 @@ VH_VECTORISED(cast_patches)
 /* Patches do not keep their voxels' numbers, so a cast that returns those goes pixel by pixel. */
 VH_INLINE uint64_t cast_pixels_body(const vh_casting *given, size_t begin, size_t end) {
   const vh_casting job = *given;
+  const vh_view *view = job.pose && job.state->pose_fault ? NULL : &job.view;
   for (int u = 0; u < job.width; u++)
-    for (int v = (int)begin; v < (int)end; v++) vh_cast_pixel(&job, &job.view, u, v);
+    for (int v = (int)begin; v < (int)end; v++) vh_cast_pixel(&job, view, u, v);
   return 0;
 }
 VH_VECTORISED(cast_pixels)
 
-void vh_cpu_cast(vh_call *call, const vh_casting *job) {
-  vh_cpu_for(call, job->outputs.voxels || job->outputs.shares ? cast_pixels : cast_patches, job,
-             (size_t)job->height, ROWS_PER_RANGE);
+/* The pose is in the state if it came from the GPU of a grid with a budget. */
+void vh_cpu_cast(vh_call *call, const vh_casting *given) {
+  vh_casting job = *given;
+  const bool is_blind = job.pose && job.state->pose_fault;
+  if (job.pose && !is_blind) job.view = job.state->view;
+  vh_cpu_for(call,
+             job.outputs.voxels || job.outputs.shares || is_blind ? cast_pixels : cast_patches,
+             &job, (size_t)job.height, ROWS_PER_RANGE);
 }

@@ -143,7 +143,7 @@ static bool try_apply(vh_call *call, vh_grid *grid, const vh_posed_shot *shots, 
 
 void vh_grid_apply_shots(vh_call *call, vh_grid *grid, vh_posed_shot *shots, size_t count) {
   vh_call_provide(call, &grid->pixels, form_groups(grid, shots, count) * sizeof(vh_pixel));
-  vh_pager_prepare(call, grid->pager, shots->shot.action == VH_ACTION_REMOVE);
+  vh_pager_prepare(call, grid->pager, shots->shot.action == VH_ACTION_REMOVE, count);
   while (vh_call_ok(call) && !try_apply(call, grid, shots, count)) continue;
 }
 

@@ -192,7 +192,7 @@ static void take_scan(vh_call *call, vh_grid *grid, const void *input, bool as_n
   if (!vh_call_ok(call)) return;
   job.removes = ((const request *)input)->removes && !as_new;
   make_patches(call, grid, &opening, scan->count, &job);
-  vh_pager_prepare(call, grid->pager, job.removes);
+  vh_pager_prepare(call, grid->pager, job.removes, 1);
   vh_surveying space = vh_space_look_around(call, grid, &job, scan->count);
   vh_space_make_room(call, grid, &space);
   while (vh_call_ok(call) && !try_splat(call, grid, &job)) continue;

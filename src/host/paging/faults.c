@@ -13,19 +13,65 @@ static uint32_t free_blocks(const vh_pager *pager) {
   return vh_cache_capacity(pager) - vh_cache_size(pager);
 }
 
-void vh_pager_prepare(vh_call *call, vh_pager *pager, bool removes) {
+/* Reads every voxel, so it is done only once screened frames have cost about as much. A channel's
+ * cells can have more samples than any voxel, so with those the count is never known again. */
+static void weigh(vh_call *call, vh_pager *pager) {
+  if (pager->whole->options.channel_count || (pager->weigh_after && pager->weigh_after--)) return;
+  vh_roster_take_stock(call, pager);
+  vh_traffic_write_back(call, pager);
+  vh_traffic_drain(call, pager);
+  if (!vh_call_ok(call)) return;
+  pager->spare_samples = VH_MAX_WEIGHT;
+  const vh_weighing job = {vh_blocks_of(pager->whole), &pager->spare_samples};
+  vh_call host;
+  vh_host_call_begin(&host, call, pager);
+  vh_call_run(&host, VH_PASS_weigh, &job, job.blocks.map.state->end);
+  vh_host_call_end(&host, call);
+  vh_pager_delay_weighing(pager);
+}
+
+/* Whether the shots give the same sums in blocks that start from zero. */
+static bool may_add(vh_call *call, vh_pager *pager, bool removes, size_t shots) {
+  if (!removes && vh_is_capped(&pager->whole->options)) return false;
+  if (!removes && pager->spare_samples < shots) weigh(call, pager);
+  const bool has_spare = pager->spare_samples >= shots;
+  pager->spare_samples -= has_spare ? (uint32_t)shots : pager->spare_samples;
+  return has_spare && !removes;
+}
+
+static void make_room(vh_call *call, vh_pager *pager, size_t count, bool spares_latest) {
+  vh_roster_take_stock(call, pager);
+  vh_traffic_evict(call, pager, count, spares_latest);
+}
+
+/* Follows any eviction. */
+static void open_frame(vh_call *call, vh_pager *pager) {
+  vh_roster_reserve(call, pager, 0);
+  pager->phase = pager->opening;
+  if (pager->phase == VH_PHASE_CLEARED || pager->phase == VH_PHASE_REHEARSES) return;
+  if (vh_stored_blocks(pager))
+    vh_roster_renew_filter(call, pager);
+  else
+    pager->phase = VH_PHASE_CLEARED;
+}
+
+void vh_pager_prepare(vh_call *call, vh_pager *pager, bool removes, size_t shots) {
   if (!pager || !vh_call_ok(call)) return;
   vh_cache_size_up(call, pager);
-  if (free_blocks(pager) < pager->traffic.room / 2) {
-    vh_roster_take_stock(call, pager);
-    vh_traffic_evict(call, pager, pager->traffic.room, true);
-  }
-  vh_roster_reserve(call, pager, 0);
   pager->overflows = 0;
-  pager->phase = pager->rehearses                     ? VH_PHASE_REHEARSES
-                 : removes && vh_stored_blocks(pager) ? VH_PHASE_FETCHES
-                                                      : VH_PHASE_SCREENS;
-  pager->removes = removes;
+  if (pager->rehearses) {
+    pager->opening = VH_PHASE_REHEARSES;
+  } else if (may_add(call, pager, removes, shots)) {
+    pager->opening = VH_PHASE_CLEARED, pager->has_added = true;
+  } else {
+    pager->opening = removes ? VH_PHASE_FETCHES : VH_PHASE_SCREENS;
+    if (pager->has_added) vh_roster_take_stock(call, pager);
+    vh_traffic_evict_partial(call, pager);
+    pager->has_added = !vh_call_ok(call);
+  }
+  if (free_blocks(pager) < pager->traffic.room / 2)
+    make_room(call, pager, pager->traffic.room, true);
+  open_frame(call, pager);
 }
 
 bool vh_pager_lists_absent(const vh_pager *pager) {
@@ -33,7 +79,7 @@ bool vh_pager_lists_absent(const vh_pager *pager) {
 }
 
 void vh_pager_screen(vh_call *call, vh_pager *pager, const vh_fusion *job) {
-  if (!job->lists_absent && (pager->phase == VH_PHASE_CLEARED || !vh_stored_blocks(pager))) return;
+  if (pager->phase == VH_PHASE_CLEARED) return;
   const vh_screening screening = {
       .map_state = job->map.state,
       .state = job->state,
@@ -43,7 +89,7 @@ void vh_pager_screen(vh_call *call, vh_pager *pager, const vh_fusion *job) {
       .view_on_device = job->view_on_device,
       .refuses = job->lists_absent,
       .workers = call->context->backend->lane_bits ? VH_MIN(job->map.capacity, MOST_SCREENERS) : 1,
-      .filter = pager->roster.filter,
+      .filter = pager->phase == VH_PHASE_REHEARSES ? (vh_filter){0} : pager->roster.filter,
       .suspects = pager->suspects,
       .suspect_count = &((vh_desk *)pager->desk.data)->suspect_count,
       .room = pager->most_blocks};
@@ -106,11 +152,8 @@ static void fetch_suspects(vh_call *call, vh_pager *pager, uint32_t count, uint3
 /* A refused frame's count may be cut short, so each try evicts twice as much as the last. */
 static void relieve(vh_call *call, vh_pager *pager) {
   if (!vh_cache_size(pager)) vh_budget_exceed(call, pager, 0);
-  vh_roster_take_stock(call, pager);
-  vh_traffic_evict(call, pager, (size_t)pager->traffic.room << pager->overflows++, false);
-  vh_roster_reserve(call, pager, 0);
-  if (pager->phase != VH_PHASE_REHEARSES)
-    pager->phase = pager->removes ? VH_PHASE_FETCHES : VH_PHASE_SCREENS;
+  make_room(call, pager, (size_t)pager->traffic.room << pager->overflows++, false);
+  open_frame(call, pager);
 }
 
 bool vh_pager_heed(vh_call *call, vh_pager *pager, vh_verdict verdict, uint32_t size) {

@@ -1,14 +1,19 @@
 /* The pager's parts.
  *
- * Frames mark and integrate in the cache as in any grid, with one pass in between that screens
- * their new blocks. If the whole grid may have one of them, the frame is refused, those blocks are
- * fetched, and it goes again. Before a frame, if the cache is nearly full, the blocks that were
- * seen least recently leave in a tray: the bus and then a crew of threads move them while later
- * frames fuse.
+ * Frames mark and integrate in the cache as in any grid. Before one, if the cache is nearly full,
+ * the blocks that were seen least recently leave in a tray: the bus and then a crew of threads move
+ * them while later frames fuse.
+ *
+ * Sums add, so a frame that returns to such a block starts it again from zero. The cache's block is
+ * then partial, and is added to the stored one when it leaves. That fails where a voxel's own sums
+ * matter: for a removal, under a weight cap, and if a voxel may be halved. Such a frame has one
+ * more pass, which screens its new blocks. If the whole grid may have one of them, the frame is
+ * refused, those blocks are fetched, and it goes again.
  *
  * Now and then the host takes stock of the cache, and gives each new block a home: an index in the
  * whole grid. New blocks take the lowest free indices in both grids, so they get the homes that an
- * unlimited grid would give them. A home's voxels mean nothing while its block is dirty. */
+ * unlimited grid would give them. A home's voxels mean nothing while its block is dirty, unless
+ * that is partial. */
 #ifndef VH_HOST_PAGER_H
 #define VH_HOST_PAGER_H
 
@@ -19,34 +24,41 @@
 
 /* ---- roster.c: the host's record of the cache, as of the last stocktaking ---- */
 
+#define VH_ROUND_MASK 0x3fffffffu
+
 typedef struct vh_seat {
   uint32_t home;         /* VH_NONE if the index is free */
   uint32_t older, newer; /* a ring, in the order last seen */
-  uint32_t round : 31;   /* of the stocktaking that last found it changed */
+  uint32_t round : 30;   /* of the stocktaking that last found it changed */
   uint32_t is_dirty : 1; /* its home does not have its voxels */
+  uint32_t is_partial : 1;
 } vh_seat;
 
 typedef struct vh_roster {
   vh_seat *seats; /* one for each index that the cache can ever have, then the ring's head */
   uint32_t head, round;
-  uint32_t seated, dirty;
+  uint32_t seated, dirty, partial;
   vh_buffer is_seated; /* a bit for each home; the host context's */
   uint32_t *changed;   /* these two are shared; see vh_stocktaking */
   uint64_t *names;
-  vh_filter filter;      /* passes every block that has a home, unless `filter_is_stale` */
+  vh_filter filter;      /* if it is there and not stale, it passes every block that has a home */
   uint64_t filter_names; /* entered since it was cleared */
   bool filter_is_stale;
 } vh_roster;
 
 /* ---- traffic.c: moving voxels ---- */
 
+#define VH_ADD_TO_HOME 0x80000000u
+
 /* Blocks on their way between the two grids, one value buffer's rows after another's. */
 typedef struct vh_tray {
-  char *rows; /* shared */
-  uint32_t *homes, count;
+  char *rows;             /* shared */
+  uint32_t *homes, count; /* of an outbound tray, with VH_ADD_TO_HOME for a partial block */
   /* For the crew */
-  char *buffers[VH_MAP_MAX_BUFFERS]; /* the whole grid's */
+  vh_buffer buffers[VH_MAP_MAX_BUFFERS]; /* the whole grid's */
   size_t row_bytes[VH_MAP_MAX_BUFFERS];
+  int voxel_buffers;
+  size_t first_page[VH_MAP_MAX_BUFFERS], pages[VH_MAP_MAX_BUFFERS]; /* to populate */
   bool is_outbound;
 } vh_tray;
 
@@ -57,6 +69,7 @@ typedef struct vh_traffic {
   vh_crew *crew;
   vh_buffer rows, indices, keys; /* on the device, for one tray */
   uint32_t room;                 /* blocks in a tray */
+  uint32_t populated;            /* homes whose pages the crew has had */
   uint64_t paged_out, paged_in;
 } vh_traffic;
 
@@ -69,7 +82,7 @@ typedef struct vh_desk {
 typedef enum vh_phase {
   VH_PHASE_SCREENS,  /* the frame goes in unless it has suspects */
   VH_PHASE_FETCHES,  /* it is refused in any case, and its blocks are fetched */
-  VH_PHASE_CLEARED,  /* its blocks are all here */
+  VH_PHASE_CLEARED,  /* its blocks are all here, or it needs none */
   VH_PHASE_REHEARSES /* it is refused in any case, and the call ends with `counted` */
 } vh_phase;
 
@@ -88,10 +101,14 @@ struct vh_pager {
   bool is_sized;    /* if not, the cache has the least capacity, and waits for a frame's scratch */
   bool is_resizing; /* its own allocations are planned, and not checked */
 
+  bool has_added;         /* since it was last sure that no block is partial */
+  uint32_t spare_samples; /* that every voxel is known to take without being halved */
+  size_t weigh_after;     /* screened frames until that is worth finding out again */
+
   /* The frame at hand */
-  vh_phase phase;
+  vh_phase phase, opening; /* it goes back to the second when blocks are evicted */
   uint32_t overflows;
-  bool removes, rehearses, is_too_small;
+  bool rehearses, is_too_small;
   uint32_t counted;    /* a rehearsal's blocks that are not in the cache */
   size_t failed_batch; /* the shortest that did not fit at once; 0 for none */
 };
@@ -113,13 +130,18 @@ static inline uint32_t vh_whole_size(const vh_pager *pager) {
   return pager->whole->map->storage.store.state->size;
 }
 
-/* Blocks that are not in the cache. */
+/* Blocks that are not in the cache or, since the last stocktaking, are there in part. */
 static inline uint32_t vh_stored_blocks(const vh_pager *pager) {
   return vh_whole_size(pager) - pager->roster.seated;
 }
 
 static inline const int32_t *vh_key_of_home(const vh_pager *pager, uint32_t home) {
   return (const int32_t *)vh_map_keys(pager->whole->map) + 3 * (size_t)home;
+}
+
+/* A screened frame loses about the time that it takes to weigh this many blocks. */
+static inline void vh_pager_delay_weighing(vh_pager *pager) {
+  pager->weigh_after = 16 + vh_whole_size(pager) / 256;
 }
 
 /* Free space spans a volume, and carving reaches all of it. Such a grid is fused where it is whole.
@@ -153,6 +175,9 @@ void vh_roster_cover_homes(vh_call *call, vh_pager *pager);
  * back can run out of memory. */
 void vh_roster_reserve(vh_call *call, vh_pager *pager, size_t more);
 
+/* Makes the filter pass every block that has a home. */
+void vh_roster_renew_filter(vh_call *call, vh_pager *pager);
+
 /* Waits. */
 void vh_roster_take_stock(vh_call *call, vh_pager *pager);
 
@@ -169,7 +194,7 @@ void vh_roster_unseat(vh_roster *roster, uint32_t index);
 
 /* Adds keys that fit, without writing their values. Arrays are on the map's device. */
 void vh_add_keys_alone(vh_call *call, vh_map *map, const int32_t *keys, uint32_t count,
-                       uint32_t *indices);
+                       uint32_t *indices, bool *is_new);
 
 /* ---- traffic.c. All but the first three need a roster that is up to date. ---- */
 
@@ -183,7 +208,10 @@ void vh_traffic_drain(vh_call *call, vh_pager *pager);
  * the latest round. */
 void vh_traffic_evict(vh_call *call, vh_pager *pager, size_t count, bool spares_latest);
 
-/* Sends every dirty block home, and leaves it in the cache too. */
+/* Takes the partial blocks out of the cache. */
+void vh_traffic_evict_partial(vh_call *call, vh_pager *pager);
+
+/* Sends every dirty block home. Those that are not partial stay in the cache too. */
 void vh_traffic_write_back(vh_call *call, vh_pager *pager);
 
 /* Brings stored blocks into the cache, which has room. Waits. */

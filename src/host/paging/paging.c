@@ -18,6 +18,7 @@ static size_t suspect_bytes(const vh_pager *pager) {
 
 static void equip(vh_call *call, vh_pager *pager) {
   vh_budget_open(call, pager);
+  pager->spare_samples = vh_whole_size(pager) ? 0 : VH_MAX_WEIGHT;
   pager->most_blocks =
       vh_pager_stays_on_host(pager) ? 1 : vh_budget_blocks(pager, vh_budget_other_bytes(pager));
   pager->suspects = vh_pager_share(call, pager, suspect_bytes(pager));
@@ -98,15 +99,21 @@ vh_status vh_pager_settle(vh_pager *pager, vh_access access) {
   if (access == VH_READS) vh_traffic_write_back(&call, pager);
   if (access == VH_WRITES) vh_traffic_evict(&call, pager, SIZE_MAX, false);
   if (vh_call_ok(&call)) vh_traffic_drain(&call, pager);
-  pager->roster.filter_is_stale |= access == VH_WRITES;
+  if (access == VH_WRITES) { /* which may do anything */
+    pager->roster.filter_is_stale = true, pager->spare_samples = 0;
+    vh_pager_delay_weighing(pager);
+  }
   return vh_call_end(&call);
 }
 
 vh_status vh_pager_complete_stats(vh_pager *pager, vh_grid_stats *stats) {
   const vh_grid_stats cached = *stats;
+  vh_call call;
+  vh_map_begin_batch(&call, pager->cache->map);
+  vh_roster_take_stock(&call, pager);
+  VH_TRY(vh_call_end(&call));
   stats->struct_size = sizeof *stats;
   VH_TRY(vh_grid_get_stats(pager->whole, stats));
-  stats->blocks = vh_stored_blocks(pager) + cached.blocks;
   stats->resident_blocks = cached.blocks;
   stats->halvings += cached.halvings;
   /* Rows that no block has ever had are only addresses. */
@@ -138,10 +145,11 @@ bool vh_pager_serves(vh_call *call, vh_pager *pager, const void *const *arrays, 
   vh_buffer *casting = &pager->cache->casting;
   const size_t more = casts ? sizeof(vh_cast_state) - casting->bytes : 0;
   if (!vh_call_ok(call) || vh_pager_stays_on_host(pager)) return false;
-  if (!vh_stored_blocks(pager) && !more) return true;
+  if (!vh_stored_blocks(pager) && !pager->roster.partial && !more) return true;
+  vh_roster_take_stock(call, pager);
 
   /* Blocks are fetched only if the next frame will not send them away again. */
-  const size_t blocks = (size_t)vh_stored_blocks(pager) + vh_cache_size(pager);
+  const size_t blocks = vh_whole_size(pager);
   size_t capacity = vh_cache_capacity(pager);
   if (more || !pager->is_sized) {
     const size_t most = vh_budget_blocks(pager, vh_budget_other_bytes(pager) + more);
@@ -151,7 +159,7 @@ bool vh_pager_serves(vh_call *call, vh_pager *pager, const void *const *arrays, 
   vh_call_provide(call, casting, casts ? sizeof(vh_cast_state) : 0);
   if (blocks) vh_cache_size_up(call, pager);
   vh_roster_cover_homes(call, pager);
-  vh_roster_take_stock(call, pager);
+  vh_traffic_evict_partial(call, pager);
   if (vh_call_ok(call)) fetch_all(call, pager);
   return vh_call_ok(call);
 }

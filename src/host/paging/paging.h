@@ -55,7 +55,7 @@ const uint32_t *vh_pager_any_block(vh_call *call, vh_pager *pager);
 
 /* Comes after a frame's or scan's scratch is taken, and before it first marks. `pager` may be NULL.
  */
-void vh_pager_prepare(vh_call *call, vh_pager *pager, bool removes);
+void vh_pager_prepare(vh_call *call, vh_pager *pager, bool removes, size_t shots);
 
 /* Whether marking must list absent blocks also for a removal. `pager` may be NULL. */
 bool vh_pager_lists_absent(const vh_pager *pager);

@@ -18,7 +18,7 @@ void vh_roster_create(vh_call *call, vh_pager *pager) {
     vh_call_fail(call, VH_ERROR_OUT_OF_MEMORY, "no host memory for a record of %u blocks", head);
     return;
   }
-  for (uint32_t i = 0; i <= head; i++) roster->seats[i] = (vh_seat){VH_NONE, head, head, 0, 0};
+  for (uint32_t i = 0; i <= head; i++) roster->seats[i] = (vh_seat){VH_NONE, head, head, 0, 0, 0};
 
   vh_call host;
   vh_host_call_begin(&host, call, pager);
@@ -45,7 +45,7 @@ static void leave_ring(vh_seat *seats, uint32_t index) {
 static void join_ring(vh_roster *roster, uint32_t index) {
   vh_seat *seat = &roster->seats[index], *head = &roster->seats[roster->head];
   seat->older = head->older, seat->newer = roster->head;
-  seat->round = roster->round & INT32_MAX;
+  seat->round = roster->round & VH_ROUND_MASK;
   roster->seats[head->older].newer = index;
   head->older = index;
 }
@@ -61,8 +61,8 @@ void vh_roster_unseat(vh_roster *roster, uint32_t index) {
   vh_seat *seat = &roster->seats[index];
   leave_ring(roster->seats, index);
   vh_roster_flip(roster, seat->home);
-  roster->seated--, roster->dirty -= seat->is_dirty;
-  seat->home = VH_NONE, seat->is_dirty = false;
+  roster->seated--, roster->dirty -= seat->is_dirty, roster->partial -= seat->is_partial;
+  seat->home = VH_NONE, seat->is_dirty = seat->is_partial = false;
 }
 
 static void make_dirty(vh_roster *roster, uint32_t index) {
@@ -84,9 +84,10 @@ static void enter_name(vh_roster *roster, uint64_t name) {
 }
 
 /* Names cannot be taken out, so it is also made anew once many have been erased. */
-static void renew_filter(vh_call *call, vh_pager *pager) {
+void vh_roster_renew_filter(vh_call *call, vh_pager *pager) {
   vh_roster *roster = &pager->roster;
   const vh_store *homes = &pager->whole->map->storage.store;
+  if (!vh_call_ok(call)) return;
   if (roster->filter.count != homes->capacity) {
     uint64_t *words = vh_pager_share(call, pager, homes->capacity * sizeof *words);
     if (!words) return;
@@ -124,16 +125,16 @@ void vh_roster_reserve(vh_call *call, vh_pager *pager, size_t more) {
   }
   vh_host_call_end(&host, call);
   vh_roster_cover_homes(call, pager);
-  if (vh_call_ok(call)) renew_filter(call, pager);
 }
 
 void vh_add_keys_alone(vh_call *call, vh_map *map, const int32_t *keys, uint32_t count,
-                       uint32_t *indices) {
+                       uint32_t *indices, bool *is_new) {
   if (!count || !vh_call_ok(call)) return;
   const vh_source source = {.data = keys, .count = count, .form = VH_FORM(3, VH_FROM_KEYS)};
   const int columns = map->column_count;
   map->column_count = 1;
-  vh_map_add(call, map, VH_MAP_ACTIVATE, &source, &(vh_batch){.indices = (int32_t *)indices});
+  vh_map_add(call, map, VH_MAP_ACTIVATE, &source,
+             &(vh_batch){.indices = (int32_t *)indices, .is_new = is_new});
   map->column_count = columns;
 }
 
@@ -182,12 +183,14 @@ static void open_homes(vh_call *host, vh_pager *pager, const uint32_t *indices, 
   vh_roster *roster = &pager->roster;
   int32_t keys[VH_PAGER_CHUNK][3];
   uint32_t homes[VH_PAGER_CHUNK];
+  bool is_new[VH_PAGER_CHUNK];
   for (uint32_t n = 0; n < count; n++) vh_key_of_code(roster->names[indices[n]], keys[n]);
-  vh_add_keys_alone(host, pager->whole->map, keys[0], count, homes);
+  vh_add_keys_alone(host, pager->whole->map, keys[0], count, homes, is_new);
   for (uint32_t n = 0; n < count && vh_call_ok(host); n++) {
     vh_roster_seat(roster, indices[n], homes[n]);
     make_dirty(roster, indices[n]);
-    enter_name(roster, roster->names[indices[n]]);
+    roster->seats[indices[n]].is_partial = !is_new[n], roster->partial += !is_new[n];
+    if (roster->filter.words && is_new[n]) enter_name(roster, roster->names[indices[n]]);
   }
 }
 

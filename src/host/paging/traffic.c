@@ -7,9 +7,7 @@
 
 #include "pager.h"
 
-/* The crew's pieces are runs of a tray's rows. Long ones keep each thread in pages of its own. */
-#define OUTBOUND_PIECE 128
-#define INBOUND_PIECE 16
+#define PIECE_ROWS 16 /* that one of the crew takes at a time */
 
 static size_t tray_bytes(const vh_pager *pager) {
   return vh_tray_blocks(pager, pager->most_blocks) * vh_grid_block_bytes(pager->whole);
@@ -43,31 +41,59 @@ void vh_traffic_destroy(vh_call *call, vh_pager *pager) {
 
 /* ---- Between a tray and the homes ---- */
 
-static size_t piece_rows(const vh_tray *tray) {
-  return tray->is_outbound ? OUTBOUND_PIECE : INBOUND_PIECE;
+/* No field overflows. Those of voxels lie across 32-bit words, and those of channels are signed. */
+static void add_row(void *home, const void *row, size_t bytes, bool holds_voxels) {
+  if (holds_voxels)
+    for (size_t i = 0; i < bytes / 8; i++) ((uint64_t *)home)[i] += ((const uint64_t *)row)[i];
+  else
+    for (size_t i = 0; i < bytes / 4; i++) ((uint32_t *)home)[i] += ((const uint32_t *)row)[i];
 }
 
-static void carry_piece(const void *job, size_t piece) {
-  const vh_tray *tray = job;
-  const size_t first = piece * piece_rows(tray),
-               end = VH_MIN(first + piece_rows(tray), tray->count);
+static void carry_rows(const vh_tray *tray, size_t first, size_t end) {
   char *rows = tray->rows;
-  for (int b = 0; b < VH_MAP_MAX_BUFFERS && tray->buffers[b]; b++) {
+  for (int b = 0; b < VH_MAP_MAX_BUFFERS && tray->row_bytes[b]; b++) {
     const size_t bytes = tray->row_bytes[b];
     for (size_t n = first; n < end; n++) {
-      char *home = tray->buffers[b] + tray->homes[n] * bytes, *row = rows + n * bytes;
-      memcpy(tray->is_outbound ? home : row, tray->is_outbound ? row : home, bytes);
+      char *home = (char *)tray->buffers[b].data + (tray->homes[n] & ~VH_ADD_TO_HOME) * bytes;
+      char *row = rows + n * bytes;
+      if (tray->homes[n] & VH_ADD_TO_HOME)
+        add_row(home, row, bytes, b < tray->voxel_buffers);
+      else
+        memcpy(tray->is_outbound ? home : row, tray->is_outbound ? row : home, bytes);
     }
     rows += tray->count * bytes;
   }
 }
 
+/* The first pieces are pages, and the rest are rows. */
+static void do_piece(const void *job, size_t piece) {
+  const vh_tray *tray = job;
+  for (int b = 0; b < VH_MAP_MAX_BUFFERS; piece -= tray->pages[b++])
+    if (piece < tray->pages[b]) {
+      vh_pages_populate(tray->buffers[b].data, tray->buffers[b].bytes,
+                        (tray->first_page[b] + piece) * VH_HUGE_PAGE);
+      return;
+    }
+  carry_rows(tray, piece * PIECE_ROWS, VH_MIN((piece + 1) * PIECE_ROWS, tray->count));
+}
+
+/* Threads that fault on one huge page would each clear one. So an outbound tray's crew first shares
+ * out the pages of the next homes that are in use, which later trays will fill. */
 static void start_crew(vh_pager *pager, vh_tray *tray, bool is_outbound) {
   const vh_map *whole = pager->whole->map;
-  for (int b = 0; b < VH_MAP_MAX_BUFFERS; b++)
-    tray->buffers[b] = vh_map_values(whole, b), tray->row_bytes[b] = whole->options.value_bytes[b];
+  const size_t from = pager->traffic.populated, end = whole->storage.store.state->end;
+  const size_t to = is_outbound && from < end ? VH_MIN(from + 2 * (size_t)tray->count, end) : from;
+  size_t pieces = VH_DIV_UP(tray->count, PIECE_ROWS);
+  for (int b = 0; b < VH_MAP_MAX_BUFFERS; b++) {
+    const size_t bytes = tray->row_bytes[b] = whole->options.value_bytes[b];
+    tray->buffers[b] = whole->storage.columns[1 + b];
+    tray->first_page[b] = VH_DIV_UP(from * bytes, VH_HUGE_PAGE);
+    pieces += tray->pages[b] = VH_DIV_UP(to * bytes, VH_HUGE_PAGE) - tray->first_page[b];
+  }
+  pager->traffic.populated = (uint32_t)to;
+  tray->voxel_buffers = pager->whole->options.depth_only ? 1 : 2;
   tray->is_outbound = is_outbound;
-  vh_crew_start(pager->traffic.crew, carry_piece, tray, VH_DIV_UP(tray->count, piece_rows(tray)));
+  vh_crew_start(pager->traffic.crew, do_piece, tray, pieces);
 }
 
 /* Hands the bus's tray to the crew, and returns the other, which is then empty. */
@@ -99,7 +125,7 @@ static void put_on_tray(vh_pager *pager, vh_tray *tray, uint32_t index) {
   vh_seat *seat = &pager->roster.seats[index];
   uint32_t *changed = pager->whole->changed.data;
   list_of(pager, tray)[tray->count] = index;
-  tray->homes[tray->count++] = seat->home;
+  tray->homes[tray->count++] = seat->home | (seat->is_partial ? VH_ADD_TO_HOME : 0);
   changed[seat->home / 32] |= 1u << seat->home % 32;
   seat->is_dirty = false, pager->roster.dirty--;
 }
@@ -129,15 +155,19 @@ static uint32_t count_oldest(const vh_roster *roster, size_t most, bool spares_l
   uint32_t count = 0;
   for (uint32_t at = roster->seats[roster->head].newer; at != roster->head && count < most;
        at = roster->seats[at].newer, count++)
-    if (spares_latest && roster->seats[at].round == (roster->round & INT32_MAX)) break;
+    if (spares_latest && roster->seats[at].round == (roster->round & VH_ROUND_MASK)) break;
   return count;
 }
 
-static void evict_tray(vh_call *call, vh_pager *pager, uint32_t count) {
+/* Evicts `count` blocks from `at` on in the ring, and returns where to go on. */
+static uint32_t evict_tray(vh_call *call, vh_pager *pager, uint32_t at, uint32_t count,
+                           bool only_partial) {
   vh_roster *roster = &pager->roster;
   vh_tray *tray = turn_trays(call, pager);
   for (uint32_t n = 0, clean_from = count; n < count; n++) {
-    const uint32_t index = roster->seats[roster->head].newer;
+    while (only_partial && !roster->seats[at].is_partial) at = roster->seats[at].newer;
+    const uint32_t index = at;
+    at = roster->seats[at].newer;
     if (roster->seats[index].is_dirty)
       put_on_tray(pager, tray, index);
     else
@@ -149,18 +179,30 @@ static void evict_tray(vh_call *call, vh_pager *pager, uint32_t count) {
   vh_map_remove(call, cache, &(vh_source){.data = pager->traffic.indices.data, .count = count});
   cache->most_size = roster->seated;
   pager->traffic.paged_out += count;
+  return at;
+}
+
+static void evict(vh_call *call, vh_pager *pager, uint32_t count, bool only_partial) {
+  if (!count) return;
+  for (uint32_t at = pager->roster.seats[pager->roster.head].newer; count && vh_call_ok(call);) {
+    const uint32_t part = VH_MIN(count, pager->traffic.room);
+    at = evict_tray(call, pager, at, part, only_partial);
+    count -= part;
+  }
+  vh_grid_list_holes(call, pager->cache);
 }
 
 void vh_traffic_evict(vh_call *call, vh_pager *pager, size_t count, bool spares_latest) {
-  uint32_t left = count_oldest(&pager->roster, count, spares_latest);
-  if (!left) return;
-  for (uint32_t part; left && vh_call_ok(call); left -= part)
-    evict_tray(call, pager, part = VH_MIN(left, pager->traffic.room));
-  vh_grid_list_holes(call, pager->cache);
+  evict(call, pager, count_oldest(&pager->roster, count, spares_latest), false);
+}
+
+void vh_traffic_evict_partial(vh_call *call, vh_pager *pager) {
+  evict(call, pager, pager->roster.partial, true);
 }
 
 void vh_traffic_write_back(vh_call *call, vh_pager *pager) {
   vh_roster *roster = &pager->roster;
+  vh_traffic_evict_partial(call, pager);
   for (uint32_t at = roster->seats[roster->head].older; roster->dirty && vh_call_ok(call);) {
     vh_tray *tray = turn_trays(call, pager);
     for (; roster->dirty && tray->count < pager->traffic.room; at = roster->seats[at].older)
@@ -177,8 +219,8 @@ static void admit_keys(vh_call *call, vh_pager *pager, const vh_tray *tray) {
   for (size_t n = 0; n < tray->count; n++)
     memcpy(keys + 3 * n, vh_key_of_home(pager, tray->homes[n]), sizeof(int32_t[3]));
   vh_call_copy(call, traffic->keys.data, keys, tray->count * sizeof(int32_t[3]));
-  vh_add_keys_alone(call, pager->cache->map, traffic->keys.data, tray->count,
-                    traffic->indices.data);
+  vh_add_keys_alone(call, pager->cache->map, traffic->keys.data, tray->count, traffic->indices.data,
+                    NULL);
 }
 
 static void unload(vh_call *call, const vh_pager *pager, const vh_tray *tray) {

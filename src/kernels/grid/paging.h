@@ -33,7 +33,7 @@ typedef struct vh_screening {
   bool view_on_device;
   bool refuses; /* whatever it finds */
   uint32_t workers;
-  vh_filter filter;   /* shared */
+  vh_filter filter;   /* shared; it may have no words */
   uint64_t *suspects; /* shared; names, in no order */
   uint32_t *suspect_count, room;
 } vh_screening;
@@ -42,7 +42,7 @@ typedef struct vh_screening {
  * if the host may have any of the new ones. */
 VH_INLINE uint64_t vh_pass_screen(const vh_screening *job, size_t worker) {
   if (job->refuses && !worker) vh_atomic_store(&job->map_state->gave_up, 1);
-  for (size_t n = worker; n < job->state->visits; n += job->workers) {
+  for (size_t n = worker; job->filter.count && n < job->state->visits; n += job->workers) {
     const vh_visit visit = job->visits[n];
     if (!(visit.block & VH_NEW_BLOCK)) continue;
     const vh_view *view = job->view_on_device ? &job->state->view : &job->view;
@@ -81,6 +81,23 @@ VH_INLINE uint64_t vh_pass_take_stock(const vh_stocktaking *job, size_t thread) 
   }
   vh_lanes_join();
   if (!vh_lane_of(thread)) job->changed[word] = bits, blocks->changed[word] = 0;
+  return 0;
+}
+
+/* ---- Finding how near any voxel is to being halved ---- */
+
+typedef struct vh_weighing {
+  vh_blocks blocks;
+  uint32_t *fewest_spare; /* lowered to VH_MAX_WEIGHT less the greatest weight */
+} vh_weighing;
+
+/* One index. */
+VH_INLINE uint64_t vh_pass_weigh(const vh_weighing *job, size_t index) {
+  if (!vh_bit_test(job->blocks.map.occupied, (uint32_t)index)) return 0;
+  uint32_t most = 0;
+  for (size_t i = 0; i < VH_BLOCK_VOXELS; i++)
+    most = VH_MAX(most, vh_weight(job->blocks.shapes[index * VH_BLOCK_VOXELS + i]));
+  vh_atomic_lower(job->fewest_spare, VH_MAX_WEIGHT - most);
   return 0;
 }
 
