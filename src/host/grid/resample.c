@@ -1,20 +1,18 @@
 /* On Open3D's lattice, each of our voxels is the centre of a cube of eight of theirs. The mean of
- * the eight would keep surfaces in place but lose some of them in three ways, which this file
- * undoes:
+ * the eight keeps surfaces in place, but loses some of them in three ways:
  *
  *  - It blurs, which rounds edges off. So it is sharpened.
  *  - Only whole cubes have a mean, which trims half a voxel from each rim and widens each hole. So
  *    the 26 voxels around a cube that holds surface get its weight, and a distance that is
  *    extrapolated from the corners that they have.
  *  - A wire or sheet one voxel thick can fall between our centres. So where none of our eight
- * voxels around one of theirs is on its side of the surface, the nearest in value takes its
- * distance. */
+ *    around one of theirs is on its side of the surface, the nearest in value takes its own. */
 #include "resample.h"
 
 /* A block, two cubes more on every side, and all their corners. */
 enum { MARGIN = 2, SIDE = VH_BLOCK_SIDE + 2 * MARGIN + 1, ENTRIES = SIDE * SIDE * SIDE };
-enum { DIAGONAL = 1 + SIDE + SIDE * SIDE }; /* from a cube's lowest corner to its highest */
-static const int strides[3] = {1, SIDE, SIDE *SIDE};
+enum { LAYER = SIDE * SIDE, DIAGONAL = 1 + SIDE + LAYER }; /* the latter spans a cube */
+static const int strides[3] = {1, SIDE, LAYER};
 
 typedef struct tile {
   /* Of the source's voxels; all zero for unobserved ones. */
