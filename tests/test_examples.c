@@ -60,6 +60,10 @@ TEST_BOTH(examples, print_what_they_should) {
   check_outcome(run_example("voxhash-example-regions", on_cpu), 0,
                 "the parts have all of the whole mesh's triangles\n");
   check_outcome(run_example("voxhash-example-lidar", on_cpu), 0, " triangles, level to 0.00 m\n");
+  check_outcome(run_example("voxhash-example-label_mesh", on_cpu), 0, "95% of the vertices");
+  check_outcome(run_example("voxhash-example-passer_by", on_cpu), 0,
+                "before: free, at: occupied, behind: unknown\n"
+                "before: free, at: free, behind: free\n");
   check_outcome(run_example("voxhash-example-slam", on_cpu), 0,
                 "tracked 11 of 11 frames, and moved 0.30 m to the right\n");
   check_outcome(run_example("voxhash-example-clearance", on_cpu), 0,

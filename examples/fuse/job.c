@@ -3,6 +3,7 @@
 
 #include "base/console.h"
 #include "base/system.h"
+#include "channels.h"
 #include "cluster/ranks.h"
 
 #include <math.h>
@@ -31,28 +32,53 @@ vh_context_info memory_of(const fuse_job *job) {
   return info;
 }
 
-static bool load_grid(const fuse_job *job, vh_grid **grid, failure *why) {
-  const fuse_options *options = job->options;
-  const vh_grid_options wanted = {sizeof wanted, .memory_budget_bytes = options->memory_bytes};
-  if (vh_grid_load_part(job->context, options->load, own_rank(), rank_count(), &wanted, grid) !=
-      VH_OK)
-    return FAIL(why, "--load: %s", vh_last_error());
-  const double voxel_size_m = vh_grid_voxel_size(*grid);
-  return options->voxel_size_m == 0 || options->voxel_size_m == voxel_size_m ||
-         FAIL(why, "%s: has voxels of %g m, but --voxel is %g; leave --voxel out", options->load,
-              voxel_size_m, options->voxel_size_m);
+static bool load_part(const fuse_job *job, const vh_grid_options *wanted, vh_grid **grid,
+                      failure *why) {
+  return vh_grid_load_part(job->context, job->options->load, own_rank(), rank_count(), wanted,
+                           grid) == VH_OK ||
+         FAIL(why, "--load: %s", vh_last_error());
 }
 
-static bool create_grid(const fuse_job *job, vh_grid **grid, failure *why) {
-  const vh_grid_options options = {.struct_size = sizeof options,
-                                   .depth_only = !recording_has_color(job->source),
-                                   .memory_budget_bytes = job->options->memory_bytes};
-  return succeeded(vh_grid_create(job->context, job->summary.voxel_size_m, &options, grid),
+/* A file without channels takes those of the options. */
+static bool load_grid(const fuse_job *job, vh_grid_options wanted, vh_grid **grid, failure *why) {
+  const fuse_options *options = job->options;
+  vh_channel channels[CHANNEL_KINDS];
+  if (!load_part(job, &wanted, grid, why)) return false;
+  const double voxel_size_m = vh_grid_voxel_size(*grid);
+  if (options->voxel_size_m != 0 && options->voxel_size_m != voxel_size_m)
+    return FAIL(why, "%s: has voxels of %g m, but --voxel is %g; leave --voxel out", options->load,
+                voxel_size_m, options->voxel_size_m);
+  vh_grid_options stored = {.struct_size = sizeof stored};
+  vh_grid_get_options(*grid, &stored);
+  if (options->occupancy && !stored.free_space)
+    return FAIL(why, "%s: has no free space for --occupancy; save it with --free-space",
+                options->load);
+  if (stored.channel_count) return check_channels(job, *grid, why);
+  if (!define_channels(job, channels, &wanted.channel_count, why)) return false;
+  if (!wanted.channel_count) return true;
+  vh_grid_destroy(*grid);
+  wanted.channels = channels;
+  return load_part(job, &wanted, grid, why);
+}
+
+static bool create_grid(const fuse_job *job, vh_grid_options wanted, vh_grid **grid, failure *why) {
+  vh_channel channels[CHANNEL_KINDS];
+  if (!define_channels(job, channels, &wanted.channel_count, why)) return false;
+  wanted.channels = wanted.channel_count ? channels : NULL;
+  wanted.depth_only = !recording_has_color(job->source);
+  return succeeded(vh_grid_create(job->context, job->summary.voxel_size_m, &wanted, grid),
                    "create the grid", why);
 }
 
 bool open_grid(const fuse_job *job, vh_grid **grid, failure *why) {
-  return job->options->load ? load_grid(job, grid, why) : create_grid(job, grid, why);
+  const fuse_options *options = job->options;
+  const vh_grid_options wanted = {.struct_size = sizeof wanted,
+                                  .free_space =
+                                      options->free_space || (options->occupancy && job->source),
+                                  .carve = options->carve,
+                                  .max_weight = options->max_weight,
+                                  .memory_budget_bytes = options->memory_bytes};
+  return (options->load ? load_grid : create_grid)(job, wanted, grid, why);
 }
 
 /* The library knows what is wrong with a frame, but not which file or option it came from. */
@@ -92,10 +118,12 @@ static bool fuse_posed(fuse_job *job, const listed_frame *listed, const vh_frame
 
 /* A cloud that is longer than a scan may be goes in as several. */
 static bool fuse_cloud(fuse_job *job, const listed_frame *listed, const decoded_frame *decoded,
-                       failure *why) {
+                       frame_values *values, failure *why) {
   const vh_scan *all = &decoded->scan;
   vh_scan part = *all;
   part.max_range_m = job->summary.max_depth_m;
+  part.channel_values = values->count ? values->points : NULL;
+  part.channel_value_count = values->count;
   for (size_t first = 0; first < all->count; first += part.count) {
     part.count = all->count - first < VH_MAX_SCAN_POINTS ? all->count - first : VH_MAX_SCAN_POINTS;
     part.points = (const char *)all->points + first * all->point_stride_bytes;
@@ -105,6 +133,8 @@ static bool fuse_cloud(fuse_job *job, const listed_frame *listed, const decoded_
       return FAIL(why, "%s: cannot be used with --voxel %g and --max-depth %g: %s", listed->path,
                   job->summary.voxel_size_m, job->summary.max_depth_m, vh_last_error());
     if (!succeeded(status, "fuse", why)) return false;
+    for (vh_point_values *v = values->points; v < values->points + values->count; v++)
+      if (v->data) v->data = (const char *)v->data + part.count * v->point_stride_bytes;
   }
   return note_fused(job, listed, &decoded->frame, all->world_from_scan, why);
 }
@@ -150,16 +180,28 @@ static bool track_and_fuse(fuse_job *job, const listed_frame *listed, vh_frame *
          note_fused(job, listed, frame, result.world_from_camera, why);
 }
 
+/* Before a frame and not after one, so that the last frames are whole in the result. */
+static bool decay_if_due(fuse_job *job, failure *why) {
+  const size_t period = (size_t)job->options->decay_frames;
+  if (!period || job->path.count < job->decayed_at + period) return true;
+  job->decayed_at = job->path.count;
+  return succeeded(vh_grid_decay(job->grid, 0.5), "decay", why);
+}
+
 static bool fuse_next(fuse_job *job, const listed_frame *listed, vh_tracking_state *state,
                       failure *why) {
   const decoded_frame *decoded = prefetch_next(job->ahead, why);
   if (!decoded) return false;
   lap(job, STAGE_DECODE_WAIT);
 
+  frame_values values;
+  if (!take_values(job, listed, decoded, &values, why) || !decay_if_due(job, why)) return false;
   vh_frame frame = decoded->frame;
+  frame.channel_images = values.count ? values.images : NULL;
+  frame.channel_image_count = values.count;
   frame.max_depth_m = job->summary.max_depth_m;
   job->summary.color_frames += frame.color || decoded->scan.color;
-  const bool ok = listed->sensor->gives_points ? fuse_cloud(job, listed, decoded, why)
+  const bool ok = listed->sensor->gives_points ? fuse_cloud(job, listed, decoded, &values, why)
                   : job->tracker               ? track_and_fuse(job, listed, &frame, state, why)
                                                : fuse_posed(job, listed, &frame, why);
   lap(job, STAGE_FUSE);

@@ -21,6 +21,7 @@ typedef struct fuse_job {
   size_t tracker_bytes;  /**< the context's memory that is not the grid's */
   vh_block_box *regions; /**< of each rank, once blocks are with their owners; else NULL */
   uint64_t halvings;     /**< of this rank's grid as it began, and then of all the regions */
+  size_t decayed_at;     /**< frames that were fused by the last --decay */
   joined_mesh mesh;
   trajectory path;
   run_summary summary;

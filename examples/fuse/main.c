@@ -5,10 +5,10 @@
 #include "cluster/spread.h"
 #include "input/diagnosis.h"
 #include "job.h"
-#include "output/formats.h"
 #include "output/grid_file.h"
 #include "output/preview.h"
 #include "output/slice.h"
+#include "output/vertex_values.h"
 
 #include <errno.h>
 #include <math.h>
@@ -188,9 +188,7 @@ static bool write_surface(fuse_job *job, failure *why) {
   if (!check_mesh(job, why)) return false;
 
   console_status("writing");
-  if (options->output &&
-      !save_mesh(options->output, mesh_format_of(options->output), &job->mesh, why))
-    return false;
+  if (options->output && !save_surface(job, why)) return false;
   if (options->preview && !save_preview(options->preview, job->grid, job->regions,
                                         options->min_views, &job->mesh, &job->path, why))
     return false;

@@ -69,6 +69,27 @@ static const option table[] = {
     {"--min-views", "N", "mesh only voxels that N frames saw (default 1)", FIELD(min_views),
      parse_sample_count, "a whole number from 1 to 65535"},
 
+    {"Scenes that move"},
+    {"--carve", NULL, "fade what later frames see through", FIELD(carve)},
+    {"--max-weight", "N", "keep at most N samples in a voxel (default 32 with\n--carve)",
+     FIELD(max_weight), parse_weight_cap, "a whole number from 2 to 65535"},
+    {"--decay", "N", "halve all samples after every N frames", FIELD(decay_frames),
+     parse_sample_count, "a whole number of frames from 1 to 65535"},
+    {"--free-space", NULL, "record the space that frames see through, for --save",
+     FIELD(free_space)},
+
+    {"Labels and features (a file for each frame, or for some by number)"},
+    {"--labels", "DIR", "PNG or .npy images of any size; for point clouds,\n.npy or .label",
+     FIELD(input.value_folders[VH_CHANNEL_LABELS]), parse_path, "a folder of label images"},
+    {"--classes", "N", "labels are 0 to N - 1; others count as none", FIELD(channels.classes),
+     parse_class_count, "a whole number from 1 to 4096"},
+    {"--features", "DIR", ".npy floats: height x width x components",
+     FIELD(input.value_folders[VH_CHANNEL_FEATURES]), parse_path, "a folder of .npy files"},
+    {"--feature-range", "X", "clamp components to +-X (default: all are within 1)",
+     FIELD(channels.feature_range), parse_positive, "the greatest size of a component, such as 8"},
+    {"--cell", "N", "keep them for cubes of 1, 2 or 4 voxels (default 1)",
+     FIELD(channels.cell_voxels), parse_cell_side, "1, 2 or 4 voxels"},
+
     {"Distances"},
     {"--slice", "FILE", "a plane of the distance field, as 16-bit PNG,\nand its place in FILE.json",
      FIELD(slice), parse_slice_path, "a name that ends in .png", .is_output = true},
@@ -77,6 +98,9 @@ static const option table[] = {
      FIELD(slice.plane), parse_plane, "a plane such as z=0.5, or a rising span such as z=0.5:1.2"},
     {"--slice-range", "M", "the largest distance (default 2, but 10 to 100\nvoxels)",
      FIELD(slice.range_m), parse_positive, "a positive distance in metres, such as 2"},
+    {"--occupancy", "FILE",
+     "the same pixels as PNG: free is white, occupied\nblack and unknown grey", FIELD(occupancy),
+     parse_png_path, "the name of a PNG file", .is_output = true},
 
     {"Running"},
     {"--device", "D", "auto, cpu, cuda or cuda:N (default auto: a GPU if\none works)",
@@ -215,6 +239,17 @@ static bool check_combination(const fuse_options *options, failure *why) {
   if (!has_frames(options) && (input->track || options->trajectory || input->frames.step))
     return FAIL(why,
                 "--track, --trajectory and --frames need frames; with --load, name their folder");
+  const char *const *values = input->value_folders;
+  const channel_options *channels = &options->channels;
+  if (!input_name(options) && (values[VH_CHANNEL_LABELS] || values[VH_CHANNEL_FEATURES]))
+    return FAIL(why, "--labels and --features need frames; name a folder, or give --depth DIR");
+  if (values[VH_CHANNEL_LABELS] ? !channels->classes && !options->load : channels->classes)
+    return FAIL(why, "--labels DIR and --classes N, the highest label plus one, need each other");
+  if (!values[VH_CHANNEL_FEATURES] &&
+      (channels->feature_range != 0 || (channels->cell_voxels && !values[VH_CHANNEL_LABELS])))
+    return FAIL(why, "--feature-range needs --features, and --cell needs that or --labels");
+  if (options->occupancy && !options->slice.file)
+    return FAIL(why, "--occupancy draws the pixels of a slice; give --slice FILE.png too");
   if (!options->slice.file && (options->slice.plane.axis || options->slice.range_m != 0))
     return FAIL(why, "--slice-at and --slice-range need --slice FILE.png");
   if (options->slice.file && !options->slice.plane.axis && !has_frames(options))

@@ -24,13 +24,23 @@ typedef struct slice_options {
   double range_m; /**< 0 if not given */
 } slice_options;
 
+/** Each is 0 if not given. */
+typedef struct channel_options {
+  int classes, cell_voxels;
+  double feature_range;
+} channel_options;
+
 typedef struct fuse_options {
   recording_options input; /**< with no folder, the built-in room or, with `load`, no frames */
   const char *output, *trajectory, *save, *load, *preview; /**< files; NULL if not asked for */
   double voxel_size_m, max_depth_m; /**< 0 if not given; the summary has those in force */
   int min_views;
   size_t memory_bytes; /**< 0 for no budget */
+  bool carve, free_space;
+  int max_weight, decay_frames; /**< 0 if not given */
+  channel_options channels;
   slice_options slice;
+  const char *occupancy; /**< a file, with `slice` */
   device_choice device;
   bool points, json, quiet, help, version;
 } fuse_options;

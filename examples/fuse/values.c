@@ -60,6 +60,16 @@ bool parse_sample_count(const char *text, void *field) {
   return parse_count(text, 1, 65535, field);
 }
 
+bool parse_weight_cap(const char *text, void *field) { return parse_count(text, 2, 65535, field); }
+
+bool parse_class_count(const char *text, void *field) {
+  return parse_count(text, 1, VH_MAX_CHANNEL_SIZE, field);
+}
+
+bool parse_cell_side(const char *text, void *field) {
+  return parse_count(text, 1, 4, field) && *(int *)field != 3;
+}
+
 bool parse_room_count(const char *text, void *field) {
   return parse_count(text, 1, BUILDING_MAX_ROOMS, field);
 }

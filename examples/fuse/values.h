@@ -7,15 +7,16 @@
 /** Stores what `text` means in `field`, whose type is given below. False if it is no such value. */
 typedef bool value_parser(const char *text, void *field);
 
-value_parser parse_path, parse_mesh_path, parse_png_path; /* const char * */
-value_parser parse_positive, parse_voxel_size;            /* double */
-value_parser parse_sample_count;                          /* int, from 1 to 65535 */
-value_parser parse_room_count;                            /* int */
-value_parser parse_byte_count;                            /* size_t, not 0 */
-value_parser parse_camera;                                /* const char * */
-value_parser parse_frame_range;                           /* frame_range */
-value_parser parse_slice_path;                            /* slice_options */
-value_parser parse_plane;                                 /* slice_plane */
-value_parser parse_device;                                /* device_choice */
+value_parser parse_path, parse_mesh_path, parse_png_path;          /* const char * */
+value_parser parse_positive, parse_voxel_size;                     /* double */
+value_parser parse_sample_count;                                   /* int, from 1 to 65535 */
+value_parser parse_room_count;                                     /* int */
+value_parser parse_byte_count;                                     /* size_t, not 0 */
+value_parser parse_weight_cap, parse_class_count, parse_cell_side; /* int */
+value_parser parse_camera;                                         /* const char * */
+value_parser parse_frame_range;                                    /* frame_range */
+value_parser parse_slice_path;                                     /* slice_options */
+value_parser parse_plane;                                          /* slice_plane */
+value_parser parse_device;                                         /* device_choice */
 
 #endif

@@ -129,7 +129,8 @@ VH_API vh_status vh_grid_fuse_batch(vh_grid *grid, const vh_frame *frames, size_
 
 /** Takes back the samples that vh_grid_fuse adds for this frame. If it was fused with the same
  *  images, pose and settings, the voxels are exactly as if it never was, but for halved ones. If
- *  not, each sum and count stops at the limits of its range. No block is allocated or freed. */
+ *  not, each sum and count stops at the limits of its range. No block is allocated or freed;
+ *  vh_grid_prune frees those that are left empty. */
 VH_API vh_status vh_grid_remove_frame(vh_grid *grid, const vh_frame *frame);
 
 /** Removes the frame at its pose and fuses it at another: both, or neither. */
@@ -173,9 +174,10 @@ VH_API vh_status vh_grid_get_stats(const vh_grid *grid, vh_grid_stats *stats);
  *  Each channel has a buffer after these, laid out as in docs/formats.md.
  *  A block of zeros stands for the same as an absent one.
  *
- *  With a memory budget it is the whole scene's, in host memory, and its calls take arrays in either
- *  memory. This call then waits and sends every block there, or gives NULL if it cannot. The pointer
- *  stays the same, but call again after each frame or scan before reading or writing through it. */
+ *  With a memory budget it is the whole scene's, in host memory, and its calls take arrays in
+ * either memory. This call then waits and sends every block there, or gives NULL if it cannot. The
+ * pointer stays the same, but call again after each frame or scan before reading or writing through
+ * it. */
 VH_API const vh_map *vh_grid_map(const vh_grid *grid);
 
 /* ---- Rules of your own. For kernels, see grid_device.cuh. ---- */

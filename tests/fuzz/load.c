@@ -20,7 +20,7 @@
 #define REQUIRE(condition)                                                                         \
   ((condition) ? (void)0 : (fprintf(stderr, "%s: %s\n", #condition, vh_last_error()), abort()))
 
-enum { GRID_HEADER_BYTES = 48, HEADER_BYTES = 96, MOST_BYTES = 1 << 16 };
+enum { GRID_HEADER_BYTES = 48, HEADER_BYTES = 96, ANNEX_END = 192, MOST_BYTES = 1 << 16 };
 
 static vh_context *context;
 static FILE *file;
@@ -41,11 +41,17 @@ static void check_usable(vh_map *map) {
   REQUIRE(status == VH_OK || status == VH_ERROR_OUT_OF_MEMORY);
 }
 
+static bool discard(void *user, const void *bytes, size_t count) {
+  (void)user, (void)bytes, (void)count;
+  return true;
+}
+
 static void load_grid(void) {
-  vh_grid_options options = {sizeof options, .capacity = 1};
+  vh_grid_options options = {sizeof options, .capacity = 1, .free_space_capacity = 1};
   vh_grid *grid = NULL;
   vh_status status = vh_grid_load(context, file_name, &options, &grid);
-  REQUIRE(status == (grid ? VH_OK : VH_ERROR_FORMAT));
+  /* An empty grid may have channels of any size. */
+  REQUIRE(grid ? status == VH_OK : status == VH_ERROR_FORMAT || status == VH_ERROR_OUT_OF_MEMORY);
   if (!grid) return;
   vh_mesh *mesh = NULL;
   REQUIRE(vh_grid_merge(grid, grid, NULL) == VH_OK);
@@ -54,7 +60,16 @@ static void load_grid(void) {
     REQUIRE((size_t)mesh->triangles[i] < mesh->vertex_count);
   for (size_t i = 0; i < 3 * mesh->vertex_count; i++)
     REQUIRE(isfinite(mesh->positions[i]) && isfinite(mesh->normals[i]));
+  REQUIRE(vh_grid_get_options(grid, &options) == VH_OK);
+  for (int c = 0; c < (int)options.channel_count && mesh->vertex_count; c++) {
+    static float features[VH_MAX_CHANNEL_SIZE];
+    const vh_channel_values values = {sizeof values, c, .features = features};
+    REQUIRE(vh_grid_query_channel(grid, mesh->positions, 1, &values) == VH_OK);
+    REQUIRE(isfinite(features[0]));
+  }
   vh_mesh_destroy(mesh);
+  /* Saving checks that no sum has become impossible. */
+  REQUIRE(vh_grid_decay(grid, 0.7) == VH_OK && vh_grid_serialize(grid, discard, NULL) == VH_OK);
   vh_grid_destroy(grid);
 }
 
@@ -79,12 +94,22 @@ static void load(const uint8_t *data, size_t bytes) {
   REQUIRE(bytes_in_use() == held);
 }
 
+static uint64_t stated_grid_length(const uint32_t *words) {
+  uint64_t record_bytes = 16 + words[3] * (uint64_t)4096;
+  if (words[2] < 2) return GRID_HEADER_BYTES + words[8] * record_bytes + 4;
+  for (const uint32_t *channel = words + 16; channel < words + 48 && channel[1]; channel += 4) {
+    const uint64_t across = 8 / VH_MAX(channel[0] >> 16, 1), size = channel[1];
+    record_bytes +=
+        across * across * across * (2 + (channel[0] & 1 ? 4 * size : (size + 3) / 4 * 8));
+  }
+  return ANNEX_END + words[14] * (uint64_t)(12 + 4096) + words[8] * record_bytes + 4;
+}
+
 /* The length that the header calls for, which few mutations would hit by chance. */
-static uint64_t stated_length(const uint8_t *data) {
-  uint32_t words[HEADER_BYTES / 4];
-  memcpy(words, data, sizeof words);
-  if (!memcmp(data, "VOXGRID", 7))
-    return GRID_HEADER_BYTES + words[8] * (16 + words[3] * (uint64_t)4096) + 4;
+static uint64_t stated_length(const uint8_t *data, size_t bytes) {
+  uint32_t words[ANNEX_END / 4] = {0};
+  memcpy(words, data, VH_MIN(bytes, sizeof words));
+  if (!memcmp(data, "VOXGRID", 7)) return stated_grid_length(words);
   uint64_t rows = words[6], row_bytes = (uint64_t)words[3] * words[4];
   for (size_t b = 0; b < VH_MAP_MAX_BUFFERS; b++) row_bytes += words[8 + b];
   return HEADER_BYTES + (rows + 31) / 32 * 4 + rows * row_bytes + 4;
@@ -101,7 +126,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes) {
   }
   load(data, bytes);
   if (bytes < HEADER_BYTES) return 0;
-  uint64_t length = stated_length(data);
+  uint64_t length = stated_length(data, bytes);
   if (length < HEADER_BYTES || length > MOST_BYTES) length = VH_MIN(bytes, MOST_BYTES);
   memset(repaired, 0, length);
   memcpy(repaired, data, VH_MIN(bytes, length));

@@ -5,6 +5,7 @@
  *   mkdir build-fuzz/texts
  *   build-fuzz/bin/voxhash-fuzz-text -max_total_time=60 build-fuzz/texts tests/fuzz/text_seeds
  */
+#include "input/arrays.h"
 #include "input/cloud.h"
 #include "input/folder.h"
 #include "input/intrinsics.h"
@@ -72,6 +73,17 @@ static bool try_mount(const char *path, failure *why) {
   return ok;
 }
 
+static bool try_array(const char *path, failure *why) {
+  decoded_frame decoded = {0};
+  const value_array *array = decoded.values;
+  const bool ok = read_value_array(path, decoded.values, why);
+  size_t bytes = array->element_bytes;
+  for (int i = 0; ok && i < array->dims; i++) bytes *= array->shape[i];
+  REQUIRE(!ok || (const uint8_t *)array->data + bytes <= array->file.bytes + array->file.size);
+  decoded_frame_free(&decoded);
+  return ok;
+}
+
 /* For a file that only a layout's reader parses. Nothing that it lists is opened. */
 static bool try_folder(const char *path, failure *why) {
   (void)path;
@@ -87,13 +99,10 @@ static const struct {
   bool (*parse)(const char *path, failure *why);
   const char *name, *second_name;
 } parsers[] = {
-    {try_pose, "pose.txt"},
-    {try_pose_list, "poses.txt"},
-    {try_intrinsics, "camera.txt"},
-    {try_intrinsics, "camera.json"},
-    {try_cloud, "cloud.ply"},
-    {try_mount, "calib.txt"},
-    {try_folder, "depth.txt", "rgb.txt"},
+    {try_pose, "pose.txt"},           {try_array, "features.npy"},
+    {try_pose_list, "poses.txt"},     {try_intrinsics, "camera.txt"},
+    {try_intrinsics, "camera.json"},  {try_cloud, "cloud.ply"},
+    {try_mount, "calib.txt"},         {try_folder, "depth.txt", "rgb.txt"},
     {try_folder, "associations.txt"},
 };
 

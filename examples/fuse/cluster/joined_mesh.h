@@ -10,6 +10,8 @@ typedef struct joined_mesh {
   record_runs vertices, triangles;     /**< of `own` */
   size_t vertex_count, triangle_count; /**< of the whole */
   bool has_color;
+  bool has_labels;       /**< in the file that is being written */
+  int feature_size;      /**< likewise */
   float low[3], high[3]; /**< set only for the header of a format that needs them */
   vh_mesh_part *part;    /**< what holds `own` among several ranks */
   vh_mesh *whole;        /**< and in a lone process */

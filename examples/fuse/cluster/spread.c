@@ -11,7 +11,14 @@
 #include <string.h>
 
 bool check_rank_options(const fuse_options *options, failure *why) {
-  const char *refused = options->input.track ? "--track" : NULL;
+  const char *refused = options->input.track    ? "--track"
+                        : options->carve        ? "--carve"
+                        : options->max_weight   ? "--max-weight"
+                        : options->decay_frames ? "--decay"
+                                                : NULL;
+  if (rank_count() > 1 && (options->free_space || options->occupancy))
+    return FAIL(why, "ranks do not exchange free space; leave out --free-space and --occupancy, or "
+                     "run one process");
   return rank_count() == 1 || !refused ||
          FAIL(why,
               "%s depends on the order of frames, so ranks cannot share them; leave it out, or run "

@@ -28,6 +28,8 @@ bool image_resize(image *picture, int width, int height, size_t pixel_bytes, fai
   return true;
 }
 
+typedef enum pixel_kind { DEPTH, COLOR, LABELS } pixel_kind;
+
 /* ---- PNG ---- */
 
 static void on_png_error(png_structp png, png_const_charp message) {
@@ -52,6 +54,21 @@ static bool ask_for_depth(png_structp png, png_infop info, failure *why) {
   return true;
 }
 
+static bool ask_for_labels(png_structp png, png_infop info, failure *why) {
+  const int type = png_get_color_type(png, info);
+  png_set_packing(png);
+  return type == PNG_COLOR_TYPE_GRAY || type == PNG_COLOR_TYPE_PALETTE ||
+         FAIL(why, "has colours, but a label image must have one channel or a palette");
+}
+
+/* Each row begins with a byte for each of its pixels. */
+static void widen_rows(image *picture) {
+  for (size_t y = 0; y < (size_t)picture->height; y++) {
+    uint16_t *row = (uint16_t *)picture->pixels + y * (size_t)picture->width;
+    for (size_t x = (size_t)picture->width; x--;) row[x] = ((const uint8_t *)row)[x];
+  }
+}
+
 static void ask_for_rgb(png_structp png) {
   png_set_expand(png);
   png_set_scale_16(png);
@@ -66,13 +83,15 @@ static void from_big_endian(uint16_t *values, size_t count) {
   for (size_t i = 0; i < count; i++) values[i] = (uint16_t)(values[i] << 8 | values[i] >> 8);
 }
 
-static bool read_png_pixels(png_structp png, png_infop info, bool is_depth, image *picture,
+static bool read_png_pixels(png_structp png, png_infop info, pixel_kind kind, image *picture,
                             failure *why) {
   png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX); /* image_resize says it better */
   png_read_info(png, info);
-  if (is_depth && !ask_for_depth(png, info, why)) return false;
-  if (!is_depth) ask_for_rgb(png);
-  const size_t pixel_bytes = is_depth ? 2 : 3;
+  const bool is_wide = png_get_bit_depth(png, info) == 16;
+  if (kind == DEPTH && !ask_for_depth(png, info, why)) return false;
+  if (kind == LABELS && !ask_for_labels(png, info, why)) return false;
+  if (kind == COLOR) ask_for_rgb(png);
+  const size_t pixel_bytes = kind == COLOR ? 3 : 2;
   if (!image_resize(picture, (int)png_get_image_width(png, info),
                     (int)png_get_image_height(png, info), pixel_bytes, why))
     return false;
@@ -81,22 +100,26 @@ static bool read_png_pixels(png_structp png, png_infop info, bool is_depth, imag
     for (int y = 0; y < picture->height; y++)
       png_read_row(png, (png_bytep)picture->pixels + y * row_bytes, NULL);
   png_read_end(png, NULL);
-  if (is_depth) from_big_endian(picture->pixels, (size_t)picture->width * picture->height);
+  if (kind == LABELS && !is_wide)
+    widen_rows(picture);
+  else if (kind != COLOR)
+    from_big_endian(picture->pixels, (size_t)picture->width * picture->height);
   return true;
 }
 
 /* Alone in a function, so that the jump can clobber no variable. */
-static bool try_png(png_structp png, png_infop info, bool is_depth, image *picture, failure *why) {
+static bool try_png(png_structp png, png_infop info, pixel_kind kind, image *picture,
+                    failure *why) {
   if (setjmp(png_jmpbuf(png))) return false;
-  return read_png_pixels(png, info, is_depth, picture, why);
+  return read_png_pixels(png, info, kind, picture, why);
 }
 
-static bool decode_png(FILE *file, bool is_depth, image *picture, failure *why) {
+static bool decode_png(FILE *file, pixel_kind kind, image *picture, failure *why) {
   png_structp png =
       png_create_read_struct(PNG_LIBPNG_VER_STRING, why, on_png_error, on_png_warning);
   png_infop info = png_create_info_struct(png);
   png_init_io(png, file);
-  const bool ok = info ? try_png(png, info, is_depth, picture, why) : FAIL(why, "out of memory");
+  const bool ok = info ? try_png(png, info, kind, picture, why) : FAIL(why, "out of memory");
   png_destroy_read_struct(&png, &info, NULL);
   return ok;
 }
@@ -157,28 +180,32 @@ static bool decode_jpeg(FILE *file, image *color, failure *why) {
 
 /* ---- Files ---- */
 
-static bool decode(FILE *file, bool is_depth, image *picture, failure *why) {
+static bool decode(FILE *file, pixel_kind kind, image *picture, failure *why) {
   const int first_byte = getc(file);
   if (first_byte == EOF) return FAIL(why, "%s", ferror(file) ? strerror(errno) : "is empty");
   ungetc(first_byte, file);
   const bool is_jpeg = first_byte == 0xff;
-  return is_jpeg && !is_depth ? decode_jpeg(file, picture, why)
-                              : decode_png(file, is_depth, picture, why);
+  return is_jpeg && kind == COLOR ? decode_jpeg(file, picture, why)
+                                  : decode_png(file, kind, picture, why);
 }
 
-static bool read_image(const char *path, bool is_depth, image *picture, failure *why) {
+static bool read_image(const char *path, pixel_kind kind, image *picture, failure *why) {
   FILE *file = fopen(path, "rb");
   if (!file) return FAIL(why, "%s: %s", path, strerror(errno));
   failure cause;
-  const bool ok = decode(file, is_depth, picture, &cause);
+  const bool ok = decode(file, kind, picture, &cause);
   fclose(file);
   return ok || FAIL(why, "%s: %s", path, cause.text);
 }
 
 bool read_depth_image(const char *path, image *depth, failure *why) {
-  return read_image(path, true, depth, why);
+  return read_image(path, DEPTH, depth, why);
 }
 
 bool read_color_image(const char *path, image *color, failure *why) {
-  return read_image(path, false, color, why);
+  return read_image(path, COLOR, color, why);
+}
+
+bool read_label_image(const char *path, image *labels, failure *why) {
+  return read_image(path, LABELS, labels, why);
 }

@@ -13,4 +13,7 @@ bool read_depth_image(const char *path, image *depth, failure *why);
 /** Reads a PNG or a JPEG, whatever its name says, as RGB8. */
 bool read_color_image(const char *path, image *color, failure *why);
 
+/** Reads the grey levels or palette indices of a PNG as uint16_t. */
+bool read_label_image(const char *path, image *labels, failure *why);
+
 #endif

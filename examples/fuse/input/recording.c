@@ -2,6 +2,7 @@
 
 #include "base/system.h"
 
+#include "arrays.h"
 #include "layouts/layout.h"
 #include "poses.h"
 #include "rgbd.h"
@@ -110,12 +111,14 @@ recording *recording_open(const recording_options *options, failure *why) {
     describe_failure(why, "out of memory");
     return NULL;
   }
-  char paths[4][PATH_BYTES];
+  char paths[4 + CHANNEL_KINDS][PATH_BYTES];
   recording_options located = *options;
   located.depth_folder = locate(options->depth_folder, options->folder, paths[0]);
   located.color_folder = locate(options->color_folder, options->folder, paths[1]);
   located.poses = locate(options->poses, options->folder, paths[2]);
   located.intrinsics = locate(options->intrinsics, options->folder, paths[3]);
+  for (int k = 0; k < CHANNEL_KINDS; k++)
+    located.value_folders[k] = locate(options->value_folders[k], options->folder, paths[4 + k]);
   source->list.options = &located;
   source->layout = list_frames(&source->list, why);
   if (!source->layout || !choose_frames(source, why)) {
@@ -151,7 +154,8 @@ bool recording_reads(const recording *source, const char *path) {
     if (is_same_file(list->files.items[i], path)) return true;
   for (size_t i = 0; i < list->count; i++) {
     const listed_frame *frame = &list->frames[i];
-    const char *const files[] = {frame->path, frame->color_path, frame->pose_origin};
+    const char *const files[] = {frame->path, frame->color_path, frame->pose_origin,
+                                 frame->value_paths[0], frame->value_paths[1]};
     for (size_t k = 0; k < sizeof files / sizeof *files; k++)
       if (files[k] && is_same_file(files[k], path)) return true;
   }
@@ -167,6 +171,10 @@ static bool decode(const listed_frame *listed, decoded_frame *decoded, failure *
   decoded->scan = (vh_scan){.struct_size = sizeof(vh_scan),
                             .world_from_scan = decoded->frame.world_from_camera,
                             .min_range_m = listed->sensor->min_range_m};
+  for (int k = 0; k < CHANNEL_KINDS; k++)
+    if (listed->value_paths[k] &&
+        !read_value_array(listed->value_paths[k], &decoded->values[k], why))
+      return false;
   return (listed->sensor->read ? listed->sensor->read : read_images)(listed, decoded, why);
 }
 
@@ -177,13 +185,16 @@ bool recording_decode(const recording *source, size_t index, decoded_frame *deco
 bool recording_decode_depth(const recording *source, size_t index, decoded_frame *decoded,
                             failure *why) {
   listed_frame listed = *source->used[index];
-  listed.color_path = NULL;
+  listed.color_path = listed.value_paths[0] = listed.value_paths[1] = NULL;
   return decode(&listed, decoded, why);
 }
 
 size_t decoded_frame_bytes(const decoded_frame *decoded) {
-  return decoded->depth.capacity_bytes + decoded->color.capacity_bytes + decoded->points.capacity +
-         decoded->file.capacity;
+  size_t bytes = 0;
+  for (int k = 0; k < CHANNEL_KINDS; k++)
+    bytes += decoded->values[k].file.capacity + decoded->values[k].picture.capacity_bytes;
+  return bytes + decoded->depth.capacity_bytes + decoded->color.capacity_bytes +
+         decoded->points.capacity + decoded->file.capacity;
 }
 
 void decoded_frame_free(decoded_frame *decoded) {
@@ -191,5 +202,7 @@ void decoded_frame_free(decoded_frame *decoded) {
   free(decoded->color.pixels);
   free(decoded->points.bytes);
   free(decoded->file.bytes);
+  for (int k = 0; k < CHANNEL_KINDS; k++)
+    free(decoded->values[k].file.bytes), free(decoded->values[k].picture.pixels);
   *decoded = (decoded_frame){0};
 }

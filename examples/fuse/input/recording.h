@@ -13,9 +13,13 @@
 
 #include "base/failure.h"
 
+#include <voxhash/channel.h>
 #include <voxhash/points.h>
 
 typedef struct recording recording;
+
+/** Arrays of this length go by vh_channel_kind. */
+#define CHANNEL_KINDS 2
 
 /** Positions among the frames that are listed, from 0. A `step` of 0 means all of them. */
 typedef struct frame_range {
@@ -25,6 +29,7 @@ typedef struct frame_range {
 /** What is not zero overrides what the layout says. With no folder at all, the room is read. */
 typedef struct recording_options {
   const char *folder, *depth_folder, *color_folder;
+  const char *value_folders[CHANNEL_KINDS];
   const char *poses;      /**< a file, or a folder with a file for each frame */
   const char *intrinsics; /**< "fx,fy,cx,cy" or a file */
   double depth_units_per_m;
@@ -49,6 +54,18 @@ typedef struct byte_array {
   size_t size, capacity;
 } byte_array;
 
+/** A label or a vector for each pixel or point. */
+typedef struct value_array {
+  const void *data;
+  vh_element_type type;
+  size_t element_bytes; /**< from one to the next */
+  int dims;
+  size_t shape[3];
+  double largest;  /**< the greatest size among floats */
+  byte_array file; /**< this or the next holds `data` */
+  image picture;
+} value_array;
+
 /** Start it as zero and use it for any number of frames. `frame` points into the other fields, so
  *  the struct must stay where it was decoded. */
 typedef struct decoded_frame {
@@ -59,6 +76,7 @@ typedef struct decoded_frame {
   image depth, color;
   vh_scan scan; /**< of a point cloud, with its strides stated; `max_range_m` is left at 0 */
   byte_array points, file;
+  value_array values[CHANNEL_KINDS]; /**< those that it is listed with */
 } decoded_frame;
 
 size_t decoded_frame_bytes(const decoded_frame *decoded);
@@ -97,10 +115,11 @@ typedef enum pose_state {
 
 struct listed_frame {
   const sensor *sensor;
-  const char *path;       /**< of the depth image or the point cloud */
-  const char *color_path; /**< NULL if there is none */
-  const char *absent;     /**< a file that it is listed with but lacks, so that it is skipped */
-  double time;            /**< in seconds, or the number in the file's name */
+  const char *path;                       /**< of the depth image or the point cloud */
+  const char *color_path;                 /**< NULL if there is none */
+  const char *value_paths[CHANNEL_KINDS]; /**< likewise */
+  const char *absent; /**< a file that it is listed with but lacks, so that it is skipped */
+  double time;        /**< in seconds, or the number in the file's name */
   pose_state pose;
   int pose_line;           /**< in its file, if that has many poses; else 0 */
   const char *pose_origin; /**< the file that was to give the pose; NULL if there is none */

@@ -6,6 +6,14 @@
 
 #define MOST_COLOR_DELAY_S 0.02
 
+/* By image_role. */
+static const struct {
+  const char *patterns, *flag;
+} roles[] = {{"*.png", "--depth"},
+             {"*.png|*.jpg|*.jpeg", "--color"},
+             {"*.png|*.npy|*.label", "--labels"},
+             {"*.npy", "--features"}};
+
 static size_t count_named(const folder *images, const char *patterns) {
   size_t count = 0;
   for (size_t i = 0; i < images->entries.count; i++)
@@ -15,8 +23,14 @@ static size_t count_named(const folder *images, const char *patterns) {
 
 bool open_images(folder *images, const char *path, image_role role, failure *why) {
   if (!folder_open(images, path, why)) return false;
-  folder_keep(images, role == DEPTH_IMAGES ? "*.png" : "*.png|*.jpg|*.jpeg");
+  folder_keep(images, roles[role].patterns);
   if (folder_find(images, "*#*")) folder_keep(images, "*#*");
+  if (role >= LABEL_FILES) {
+    const char *own_name = role == LABEL_FILES ? "*label*" : "*feat*"; /* in a shared folder */
+    if (folder_find(images, own_name)) folder_keep(images, own_name);
+    return images->entries.count || FAIL(why, "%s: holds no files for %s, which takes %s", path,
+                                         roles[role].flag, roles[role].patterns);
+  }
   /* Depth and colour may share a folder. */
   const size_t all = images->entries.count, depth = count_named(images, "*depth*");
   if (role == DEPTH_IMAGES && 3 * depth >= all) folder_keep(images, "*depth*");
@@ -57,6 +71,8 @@ static bool set_image(frame_list *list, listed_frame *frame, image_role role, co
   if (!keep_string(list, &path, why)) return false;
   if (role == COLOR_IMAGES) {
     frame->color_path = path;
+  } else if (role >= LABEL_FILES) {
+    frame->value_paths[role - LABEL_FILES] = path;
   } else {
     frame->absent = path ? NULL : frame->path;
     if (path) frame->path = path;
@@ -84,7 +100,7 @@ static bool pair_by_name(frame_list *list, frame_list *images, image_role role, 
   bool has_times = false;
   for (size_t i = 0; i < images->count; i++)
     has_times |= images->frames[i].time != floor(images->frames[i].time);
-  const double reach = has_times && role == COLOR_IMAGES ? MOST_COLOR_DELAY_S : 0;
+  const double reach = has_times && role != DEPTH_IMAGES ? MOST_COLOR_DELAY_S : 0;
   sort_by_time(images);
   size_t matches = 0;
   for (size_t i = 0; i < list->count; i++)
@@ -94,7 +110,7 @@ static bool pair_by_name(frame_list *list, frame_list *images, image_role role, 
   return FAIL(why,
               "%s: holds %zu images for %zu frames, and they pair by position; give %s a folder "
               "with one for each frame",
-              path, images->count, list->count, role == COLOR_IMAGES ? "--color" : "--depth");
+              path, images->count, list->count, roles[role].flag);
 }
 
 bool pair_images(frame_list *list, const char *path, image_role role, bool by_number,

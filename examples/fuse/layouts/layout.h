@@ -69,7 +69,7 @@ typedef struct file_set {
 bool add_numbered_frames(frame_list *list, file_set depth, file_set color, file_set poses,
                          failure *why);
 
-typedef enum image_role { DEPTH_IMAGES, COLOR_IMAGES } image_role;
+typedef enum image_role { DEPTH_IMAGES, COLOR_IMAGES, LABEL_FILES, FEATURE_FILES } image_role;
 
 /** As folder_open, with only the images of that role. Finding no depth image is a failure. */
 bool open_images(folder *images, const char *path, image_role role, failure *why);

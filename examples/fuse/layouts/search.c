@@ -105,6 +105,9 @@ const layout *list_frames(frame_list *list, failure *why) {
                                  chosen->name)) &&
             override_images(list, why);
   if (ok) find_absent_images(list);
+  for (int k = 0; ok && k < CHANNEL_KINDS; k++)
+    if (list->options->value_folders[k])
+      ok = pair_images(list, list->options->value_folders[k], LABEL_FILES + k, true, why);
   ok = ok && override_poses(list, why);
   folder_close(&top);
   return ok ? chosen : NULL;

@@ -9,8 +9,9 @@ static bool write_header(FILE *file, const joined_mesh *mesh) {
                  "element vertex %zu\n"
                  "property float x\nproperty float y\nproperty float z\n"
                  "property float nx\nproperty float ny\nproperty float nz\n"
-                 "%s",
-                 mesh->vertex_count, mesh->has_color ? colors : "") > 0 &&
+                 "%s%s",
+                 mesh->vertex_count, mesh->has_color ? colors : "",
+                 mesh->has_labels ? "property int label\n" : "") > 0 &&
          (!mesh->triangle_count ||
           fprintf(file, "element face %zu\nproperty list uchar int vertex_indices\n",
                   mesh->triangle_count) > 0) &&

@@ -4,6 +4,7 @@
 #include "cluster/ranks.h"
 
 #include <errno.h>
+#include <string.h>
 
 typedef struct writing {
   const mesh_format *format;
@@ -20,7 +21,11 @@ static uint8_t *encode(void *argument, size_t first, size_t count, uint8_t *to) 
   const writing *task = argument;
   const mesh_section section = *next_section(task);
   const vh_mesh own = *task->mesh->own;
-  for (size_t i = first; i < first + count; i++) to = section.put(to, &own, i);
+  for (size_t i = first; i < first + count; i++) {
+    to = section.put(to, &own, i);
+    if (section.tails) memcpy(to, section.tails + i * section.tail_bytes, section.tail_bytes);
+    to += section.tail_bytes;
+  }
   return to;
 }
 
@@ -28,7 +33,8 @@ static uint8_t *encode(void *argument, size_t first, size_t count, uint8_t *to) 
 static bool pass_section(writing *task, FILE *file) {
   const mesh_section *section = next_section(task);
   const record_runs runs = section->of_triangles ? task->mesh->triangles : task->mesh->vertices;
-  funnel *flow = open_funnel(&(record_source){runs, section->most_bytes, encode, task});
+  funnel *flow =
+      open_funnel(&(record_source){runs, section->most_bytes + section->tail_bytes, encode, task});
   bool ok = true;
   size_t bytes = 0;
   for (const uint8_t *records; ok && file && (records = next_records(flow, &bytes));)

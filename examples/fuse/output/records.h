@@ -12,6 +12,8 @@ typedef struct mesh_section {
   uint8_t *(*put)(uint8_t *to, const vh_mesh *mesh, size_t i);
   size_t most_bytes;
   bool of_triangles;
+  const uint8_t *tails; /**< more bytes to end each of this rank's records with; may be NULL */
+  size_t tail_bytes;
 } mesh_section;
 
 enum { MAX_SECTIONS = 6 };

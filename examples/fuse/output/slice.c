@@ -4,6 +4,7 @@
 #include "base/system.h"
 #include "cluster/exchange.h"
 #include "cluster/ranks.h"
+#include "occupancy.h"
 
 #include <math.h>
 #include <png.h>
@@ -211,6 +212,7 @@ bool save_slice(const fuse_job *job, failure *why) {
   const block_list own = blocks_in_box(near, job->regions ? &job->regions[own_rank()] : &p.slab);
   ok = ok && place(&p, own, why) && draw(job, &p, own, why) &&
        all_succeeded(write_files(job, &p, why), why);
+  ok = ok && (!job->options->occupancy || save_occupancy(job, &p.whole, why));
   free(p.values), free(own.codes), free(near.codes), free(held.codes);
   return ok;
 }

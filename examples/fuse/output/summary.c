@@ -102,9 +102,13 @@ static void print_text(FILE *to, const fuse_options *options, const run_summary 
   else if (options->output)
     fprintf(to, "Mesh    %zu vertices and %zu triangles in %s\n", summary->vertices,
             summary->triangles, options->output);
+  for (int k = 0; k < CHANNEL_KINDS; k++)
+    if (*summary->value_files[k])
+      fprintf(to, "        their %s in %s\n", k ? "features" : "labels", summary->value_files[k]);
   if (options->preview) fprintf(to, "Preview %s\n", options->preview);
   if (options->slice.file)
     fprintf(to, "Slice   %s, placed by %s\n", options->slice.file, options->slice.placement);
+  if (options->occupancy) fprintf(to, "        its occupancy in %s\n", options->occupancy);
   fprintf(to, "Time    %.1f ms\n", 1000 * total_seconds(summary));
   for (int stage = 0; stage < STAGE_COUNT; stage++) {
     if (summary->ranks == 1 && (stage == STAGE_RANK_WAIT || stage == STAGE_EXCHANGE)) continue;

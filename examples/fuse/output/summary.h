@@ -35,6 +35,7 @@ typedef struct run_summary {
   size_t largest_region_blocks;
   uint64_t bytes_sent, grid_bytes_sent, halo_bytes_sent; /**< between ranks: in all, and of those */
   double seconds[STAGE_COUNT];
+  char value_files[CHANNEL_KINDS][FILENAME_MAX]; /**< beside the mesh; "" if not written */
 } run_summary;
 
 void print_summary(FILE *to, const fuse_options *options, const run_summary *summary);

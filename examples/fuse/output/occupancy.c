@@ -1,0 +1,56 @@
+#include "occupancy.h"
+
+#include "base/system.h"
+
+#include <png.h>
+#include <stdlib.h>
+
+/* As ROS's map server reads them. Darker is worse. */
+static const uint8_t greys[] = {[VH_OCCUPIED] = 0, [VH_UNKNOWN] = 205, [VH_FREE] = 254};
+
+typedef struct drawing {
+  const vh_slice *plane;
+  uint8_t *pixels;
+} drawing;
+
+/* `points` and `states` have room for every layer of the row. */
+static vh_status draw_row(const fuse_job *job, const drawing *map, size_t v, float *points,
+                          uint8_t *states) {
+  const vh_slice *plane = map->plane;
+  const size_t width = (size_t)plane->width, count = width * (size_t)plane->layers;
+  for (size_t i = 0; i < count; i++) {
+    const size_t u = i % width, layer = i / width;
+    for (size_t a = 0; a < 3; a++)
+      points[3 * i + a] =
+          (float)(plane->origin_m[a] + (double)u * plane->column_step_m[a] +
+                  (double)v * plane->row_step_m[a] + (double)layer * plane->layer_step_m[a]);
+  }
+  const vh_occupancy_query query = {sizeof query, points, count, job->options->min_views, states};
+  const vh_status status = vh_grid_query_occupancy(job->grid, &query);
+  uint8_t *row = map->pixels + v * width;
+  for (size_t i = 0; !status && i < count; i++)
+    if (i < width || greys[states[i]] < row[i % width]) row[i % width] = greys[states[i]];
+  return status;
+}
+
+static bool write_map(FILE *file, const void *contents) {
+  const drawing *map = contents;
+  png_image png = {.version = PNG_IMAGE_VERSION,
+                   .width = (png_uint_32)map->plane->width,
+                   .height = (png_uint_32)map->plane->height,
+                   .format = PNG_FORMAT_GRAY};
+  return png_image_write_to_stdio(&png, file, 0, map->pixels, 0, NULL);
+}
+
+bool save_occupancy(const fuse_job *job, const vh_slice *plane, failure *why) {
+  const size_t width = (size_t)plane->width, in_row = width * (size_t)plane->layers;
+  const drawing map = {plane, malloc(width * (size_t)plane->height)};
+  float *points = malloc(in_row * sizeof(float[3]));
+  uint8_t *states = malloc(in_row);
+  bool ok = (map.pixels && points && states) || FAIL(why, "out of memory for --occupancy");
+  for (size_t v = 0; ok && v < (size_t)plane->height; v++)
+    ok = succeeded(draw_row(job, &map, v, points, states), "draw the occupancy", why);
+  ok = ok && write_output(job->options->occupancy, write_map, &map, why);
+  free(map.pixels), free(points), free(states);
+  return ok;
+}
