@@ -32,7 +32,7 @@ typedef struct vh_grid_options {
   /** With a fixed capacity, the largest depth image; default 1920 * 1080. A batch takes as many
    *  frames at a time as have this many pixels together, up to 8. */
   size_t max_pixels;
-  /** With a fixed capacity, the longest scan (see points.h), at 320 bytes a point; default 0. */
+  /** With a fixed capacity, the longest scan (see points.h), at 310 bytes a point; default 0. */
   size_t max_points;
   /* For planners and for scenes that move; see occupancy.h. */
   bool free_space; /**< record the open space that frames see through, a bit a voxel */

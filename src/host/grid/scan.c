@@ -24,12 +24,11 @@ static void lay_out_points(vh_layout *layout, size_t count, vh_scanning *job) {
 static void lay_out_centroids(vh_layout *layout, size_t count, vh_scanning *job) {
   job->cell_names = vh_layout_take(layout, VH_CELL_SLOTS_EACH * count, sizeof(uint64_t));
   job->cells = vh_layout_take(layout, VH_CELL_SLOTS_EACH * count, sizeof(vh_moments));
-  job->cell_list = vh_layout_take(layout, VH_SCALES * count, sizeof(uint32_t));
   job->home_list = vh_layout_take(layout, count, sizeof(uint32_t));
   job->patches = vh_layout_take(layout, count, sizeof(vh_patch));
   job->filed = vh_layout_take(layout, count, sizeof(vh_patch));
   job->filings = vh_layout_take(layout, count, sizeof(vh_filing));
-  job->filed_reach = vh_layout_take(layout, count, sizeof(uint16_t));
+  job->filed_reach = vh_layout_take(layout, count + VH_FETCHED, sizeof(uint16_t));
 }
 
 static void drop(vh_call *call, vh_scan_store *store) {

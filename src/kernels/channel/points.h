@@ -76,7 +76,7 @@ VH_INLINE bool vh_rank_octant(const vh_scanning *scan, const int32_t *key, uint3
   VH_FOR_OWN(k, VH_OCTANT_SHARE) ranks[k] = VH_NONE;
   const float flatness = 1 / (scan->depth * scan->depth);
   for (const vh_patch_run *run = near->runs; run < near->runs + 8; run++)
-    for (uint32_t first = run->first; first < run->end; first += VH_LANES) {
+    for (uint32_t first = run->first; first < run->end; first += VH_FETCHED) {
       const uint32_t count = vh_fetch_patches(scan, near, *run, first, lane);
       for (uint32_t i = 0; i < count; i++) {
         vh_octant_add(&voxels, near->patches[i], flatness, false);

@@ -39,38 +39,48 @@ VH_INLINE void vh_moments_of(const uint32_t *at, uint64_t *sums) {
 
 VH_INLINE uint32_t vh_members(uint64_t first_sum) { return (uint32_t)(first_sum >> 48); }
 
-/* Returns the cell's slot, and in `rank` how many centroids came before this one. */
-VH_INLINE uint32_t vh_join_cell(const vh_scanning *job, uint32_t slots, const uint32_t *fine,
-                                uint32_t scale, uint32_t *rank) {
-  uint32_t at[3];
+/* Gives the slots of the cells that hold a centroid. The first tries are made together. */
+VH_INLINE void vh_seat_cells(const vh_scanning *job, const uint32_t *fine, uint32_t *places) {
+  const uint32_t slots = vh_cell_slots(job->state);
+  uint64_t names[VH_SCALES], seen[VH_SCALES];
   VH_UNROLL
-  for (int a = 0; a < 3; a++) at[a] = vh_in_cells(fine[a], scale);
-  const uint64_t name =
-      vh_cube_name(scale, at[0] >> VH_CELL_BITS, at[1] >> VH_CELL_BITS, at[2] >> VH_CELL_BITS);
+  for (uint32_t k = 0; k < VH_SCALES; k++) {
+    const uint32_t shift = VH_FINE_BITS + k + 1;
+    names[k] = vh_cube_name(k + 1, fine[0] >> shift, fine[1] >> shift, fine[2] >> shift);
+    places[k] = vh_cube_slot(names[k], slots);
+    seen[k] = vh_try_seat(&job->cell_names[places[k]], names[k]);
+  }
   bool is_new;
-  const uint32_t slot = vh_seat_cube(job->cell_names, slots, name, &is_new);
+  VH_UNROLL
+  for (uint32_t k = 0; k < VH_SCALES; k++)
+    if (seen[k] && seen[k] != names[k])
+      places[k] = vh_seat_cube(job->cell_names, slots, names[k], &is_new);
+}
+
+/* Returns how many centroids came before this one. */
+VH_INLINE uint32_t vh_join_cell(vh_moments *cell, const uint32_t *fine, uint32_t scale) {
+  const uint32_t at[3] = {vh_in_cells(fine[0], scale), vh_in_cells(fine[1], scale),
+                          vh_in_cells(fine[2], scale)};
   uint64_t sums[3];
   vh_moments_of(at, sums);
-  *rank = vh_members(vh_atomic_add64(&job->cells[slot].sums[0], sums[0]));
-  vh_atomic_add64(&job->cells[slot].sums[1], sums[1]);
-  vh_atomic_add64(&job->cells[slot].sums[2], sums[2]);
-  if (is_new) job->cell_list[vh_atomic_add(&job->state->cells, 1)] = slot;
-  return slot;
+  const uint64_t before = vh_atomic_add64(&cell->sums[0], sums[0]);
+  vh_atomic_add64(&cell->sums[1], sums[1]);
+  vh_atomic_add64(&cell->sums[2], sums[2]);
+  return vh_members(before);
 }
 
 /* One voxel of the list. */
 VH_INLINE uint64_t vh_pass_scan_moments(const vh_scanning *job, size_t number) {
   if (number >= job->state->centroids) return 0;
-  const uint32_t slots = vh_cell_slots(job->state);
-  uint32_t fine[3], home = 0, rank = 0;
+  uint32_t fine[3], places[VH_SCALES], rank = 0;
   vh_patch patch = {{0, 0, 0}, 0, {0, 0, 0}, vh_take_centroid(job, job->voxel_list[number], fine)};
   VH_UNROLL
   for (int a = 0; a < 3; a++) patch.at[a] = ((float)fine[a] + 0.5f) / (1 << VH_FINE_BITS);
   job->patches[number] = patch;
+  vh_seat_cells(job, fine, places);
   VH_UNROLL
-  for (uint32_t scale = 1; scale <= VH_SCALES; scale++)
-    home = vh_join_cell(job, slots, fine, scale, &rank);
-  const vh_filing filing = {home, (uint16_t)rank, 0};
+  for (uint32_t k = 0; k < VH_SCALES; k++) rank = vh_join_cell(&job->cells[places[k]], fine, k + 1);
+  const vh_filing filing = {places[VH_SCALES - 1], (uint16_t)rank, 0};
   job->filings[number] = filing;
   return 0;
 }
@@ -280,17 +290,20 @@ VH_INLINE uint64_t vh_pass_scan_fit(const vh_scanning *job, size_t number) {
   vh_patch patch = job->patches[number];
   const vh_filing filing = job->filings[number];
   vh_moments *home = &job->cells[filing.home];
-  if (!filing.rank) {
-    home->first_patch = vh_atomic_add(&job->state->filed, vh_members(home->sums[0]));
-    job->home_list[vh_atomic_add(&job->state->homes, 1)] = filing.home;
-  }
+  const uint64_t room =
+      filing.rank ? 0 : vh_atomic_add64(&job->state->filed, 1ull << 32 | vh_members(home->sums[0]));
   const float radius = vh_fit_patch(job, &patch);
   const uint32_t reach =
       vh_reach_of(&patch, radius, patch.color & VH_GUESSED ? radius : job->depth);
   patch.narrowness = 1 / (radius * radius);
   job->patches[number] = patch;
   job->filings[number].reach = (uint16_t)reach;
-  vh_atomic_or(&home->blocks_reached, vh_blocks_within(reach));
+  const uint32_t blocks = vh_blocks_within(reach);
+  if (VH_EITHER(true, blocks & ~vh_atomic_load(&home->blocks_reached))) /* keeps the line shared */
+    vh_atomic_or(&home->blocks_reached, blocks);
+  if (filing.rank) return 0;
+  home->first_patch = (uint32_t)room;
+  job->home_list[room >> 32] = filing.home;
   return 0;
 }
 

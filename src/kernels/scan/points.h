@@ -33,7 +33,10 @@ typedef struct vh_sensor {
 typedef struct vh_scan_state {
   vh_sensor sensor;
   uint32_t pose_fault;
-  uint32_t centroids, cells, homes, filed; /* the lengths of the lists */
+  /* The lengths of the lists. Each grows while threads read what is above, so it has its own line.
+   */
+  uint32_t gap[32], centroids, second_gap[32];
+  uint64_t filed; /* the blocks that hold patches, over the patches */
 } vh_scan_state;
 
 /* A centroid, and later the patch around it. */
@@ -79,7 +82,7 @@ typedef struct vh_scanning {
 
   uint64_t *cell_names;
   vh_moments *cells;
-  uint32_t *cell_list, *home_list;
+  uint32_t *home_list;
   vh_patch *patches, *filed; /* as listed, and by block */
   vh_filing *filings;
   uint16_t *filed_reach;
@@ -115,9 +118,10 @@ VH_INLINE vh_pose_fault vh_place_sensor(const vh_scan_opening *job, const double
 /* One element. */
 VH_INLINE uint64_t vh_pass_scan_open(const vh_scan_opening *job, size_t only) {
   (void)only;
-  vh_scan_state state = {job->sensor, VH_POSE_GOOD, 0, 0, 0, 0};
-  if (job->pose) state.pose_fault = vh_place_sensor(job, job->pose, &state.sensor);
-  *job->state = state;
+  vh_scan_state *state = job->state;
+  state->sensor = job->sensor;
+  state->pose_fault = job->pose ? vh_place_sensor(job, job->pose, &state->sensor) : VH_POSE_GOOD;
+  state->filed = state->centroids = 0;
   return 0;
 }
 
@@ -136,11 +140,17 @@ VH_INLINE uint32_t vh_cube_slot(uint64_t name, uint32_t slots) {
   return vh_scale(vh_mix((uint32_t)name + (uint32_t)(name >> 32) * 0x9e3779b1u), slots);
 }
 
+/* Takes the slot if it is empty, and returns what was there. A GPU is spared the trip for a load.
+ */
+VH_INLINE uint64_t vh_try_seat(uint64_t *slot, uint64_t name) {
+  const uint64_t seen = VH_EITHER(0, vh_atomic_load64(slot));
+  return seen ? seen : vh_atomic_cas64(slot, 0, name);
+}
+
 /* Returns the name's slot. `is_new` is true for one of the threads that add it. */
 VH_INLINE uint32_t vh_seat_cube(uint64_t *names, uint32_t slots, uint64_t name, bool *is_new) {
   for (uint32_t slot = vh_cube_slot(name, slots);; slot = slot + 1 < slots ? slot + 1 : 0) {
-    uint64_t seen = VH_EITHER(0, vh_atomic_load64(&names[slot])); /* a GPU is spared the trip */
-    if (!seen) seen = vh_atomic_cas64(&names[slot], 0, name);
+    const uint64_t seen = vh_try_seat(&names[slot], name);
     *is_new = !seen;
     if (!seen || seen == name) return slot;
   }

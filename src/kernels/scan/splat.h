@@ -37,7 +37,7 @@ VH_INLINE void vh_mark_neighbor(const vh_splatting *job, uint32_t home, uint32_t
 /* One worker. The pass can be repeated, after the grid has grown. */
 VH_INLINE uint64_t vh_pass_scan_mark(const vh_splatting *job, size_t worker) {
   const vh_scanning *scan = &job->scan;
-  const uint32_t centroids = scan->state->centroids, homes = scan->state->homes;
+  const uint32_t centroids = scan->state->centroids, homes = (uint32_t)(scan->state->filed >> 32);
   if (!worker) {
     job->grid.state->group_fault = scan->state->pose_fault;
     job->grid.state->is_binned = 0;
@@ -117,19 +117,28 @@ VH_INLINE vh_patch_run vh_run_near(const vh_scanning *job, const uint32_t *block
   return run;
 }
 
+#define VH_FETCHED 32u /* patches that are looked at together */
+
 /* What the lanes of an octant share. */
 typedef struct vh_gathering {
   vh_patch_run runs[8];
-  vh_patch patches[VH_LANES];
+  vh_patch patches[VH_FETCHED];
 } vh_gathering;
 
 /* Shares those of a run's next patches that reach the octant, and counts them. */
 VH_INLINE uint32_t vh_fetch_patches(const vh_scanning *job, vh_gathering *shared, vh_patch_run run,
                                     uint32_t first, uint32_t lane) {
-  const uint32_t at = first + lane;
-  const bool reaches = at < run.end && (job->filed_reach[at] & run.halves) == run.halves;
-  const uint32_t reaching = vh_lanes_vote(reaches), count = vh_popcount(reaching);
-  if (reaches) shared->patches[vh_popcount(reaching & vh_below(lane))] = job->filed[at];
+  uint32_t own = 0;
+  for (uint32_t k = 0; k < VH_FETCHED / VH_LANES; k++) { /* the array is padded for this */
+    const uint32_t i = lane + k * VH_LANES;
+    own |= (uint32_t)((job->filed_reach[(size_t)first + i] & run.halves) == run.halves) << i;
+  }
+  own &= vh_bits_within(run.end - first, 0);
+  const uint32_t all = VH_LANES > 1 ? vh_lanes_vote(own) : own, count = vh_popcount(all);
+  for (; own; own = VH_LANES > 1 ? 0 : own & (own - 1)) {
+    const uint32_t i = VH_LANES > 1 ? lane : vh_lowest_bit(own);
+    shared->patches[vh_popcount(all & vh_below(i))] = job->filed[first + i];
+  }
   vh_lanes_join();
   return count;
 }
@@ -139,7 +148,7 @@ VH_INLINE bool vh_gather_run(const vh_scanning *job, vh_gathering *shared, vh_pa
                              uint32_t lane, vh_octant *sums) {
   const float flatness = 1 / (job->depth * job->depth);
   bool any = false;
-  for (uint32_t first = run.first; first < run.end; first += VH_LANES) {
+  for (uint32_t first = run.first; first < run.end; first += VH_FETCHED) {
     const uint32_t count = vh_fetch_patches(job, shared, run, first, lane);
     if (job->colors)
       for (uint32_t i = 0; i < count; i++) vh_octant_add(sums, shared->patches[i], flatness, true);
@@ -156,30 +165,49 @@ VH_INLINE uint32_t vh_octant_place(uint32_t octant, uint32_t voxel, int axis) {
   return (octant >> axis & 1) * 4 + (voxel >> 2 * axis & 3);
 }
 
-/* What a lane's k-th voxel gains. */
-VH_INLINE vh_voxel vh_octant_sample(const vh_splatting *job, const vh_octant *sums, uint32_t k) {
-  const float share = vh_reciprocal((float)sums->weights[k]);
-  const float distance = (float)sums->distances[k] * share * (1.0f / VH_STEPS_PER_VOXEL);
-  uint32_t color[3] = {0, 0, 0};
-  VH_UNROLL
-  for (int c = 0; c < 3; c++)
-    if (job->scan.colors) color[c] = (uint32_t)vh_round_product((float)sums->colors[c][k], share);
-  return vh_voxel_pack(vh_level_of(job->grid.band, job->grid.levels_per_voxel, distance), 1,
-                       color[0], color[1], color[2], job->scan.colors != NULL);
+/* What a lane's voxels gain: zero where no patch reaches. */
+VH_INLINE void vh_octant_samples(const vh_fusion *grid, const vh_octant *sums, bool colored,
+                                 uint64_t *shapes, uint64_t *tints) {
+  const float band = grid->band, levels_per_voxel = grid->levels_per_voxel;
+  for (uint32_t k = 0; k < VH_OCTANT_SHARE; k++) {
+    const uint32_t weight = sums->weights[k] != 0;
+    const float share = vh_reciprocal((float)VH_MAX(sums->weights[k], 1));
+    const float distance = (float)sums->distances[k] * share * (1.0f / VH_STEPS_PER_VOXEL);
+    uint32_t color[3] = {0, 0, 0};
+    VH_UNROLL
+    for (int c = 0; c < 3; c++)
+      if (colored) color[c] = (uint32_t)vh_round_product((float)sums->colors[c][k], share);
+    const vh_voxel sample =
+        vh_voxel_pack(weight * vh_level_of(band, levels_per_voxel, distance), weight, color[0],
+                      color[1], color[2], colored ? weight : 0);
+    shapes[k] = sample.shape, tints[k] = sample.tint;
+  }
 }
 
-VH_INLINE void vh_apply_sample(const vh_fusion *grid, size_t at, vh_voxel sample, bool removes) {
-  if (removes) {
-    const vh_voxel voxel = {grid->shapes[at], grid->tints ? grid->tints[at] : 0};
-    const vh_voxel rest = vh_voxel_subtract(voxel, sample);
-    grid->shapes[at] = rest.shape;
-    if (grid->tints) grid->tints[at] = rest.tint;
+/* A lane's voxels come in runs along x. */
+#define VH_OCTANT_RUN VH_EITHER(1u, 4u)
+
+VH_INLINE void vh_apply_run(const vh_splatting *job, size_t first, const uint64_t *shapes,
+                            const uint64_t *tints) {
+  const vh_fusion *grid = &job->grid;
+  uint64_t any = 0;
+  for (uint32_t i = 0; i < VH_OCTANT_RUN; i++) any |= shapes[i];
+  if (!any) return;
+  if (job->scan.removes) {
+    for (size_t i = 0, at = first; i < VH_OCTANT_RUN; i++, at++) {
+      const vh_voxel voxel = {grid->shapes[at], grid->tints ? grid->tints[at] : 0};
+      const vh_voxel sample = {shapes[i], tints[i]}, rest = vh_voxel_subtract(voxel, sample);
+      grid->shapes[at] = rest.shape;
+      if (grid->tints) grid->tints[at] = rest.tint;
+    }
     return;
   }
-  if (vh_weight(grid->shapes[at]) == VH_MAX_WEIGHT)
-    vh_halve_in_place(grid->shapes, grid->tints, at, grid->state);
-  grid->shapes[at] += sample.shape;
-  if (sample.tint) grid->tints[at] += sample.tint;
+  for (size_t i = 0, at = first; i < VH_OCTANT_RUN; i++, at++) {
+    if (vh_weight(grid->shapes[at]) + vh_weight(shapes[i]) > VH_MAX_WEIGHT)
+      vh_halve_in_place(grid->shapes, grid->tints, at, grid->state);
+    grid->shapes[at] += shapes[i];
+    if (job->scan.colors) grid->tints[at] += tints[i];
+  }
 }
 
 /* The lanes of an octant: find the runs near it, and start its sums. */
@@ -214,13 +242,16 @@ VH_INLINE void vh_splat_octant(const vh_splatting *job, vh_gathering *shared, ui
     any |= vh_gather_run(scan, shared, shared->runs[which], lane, &sums);
   if (!any) return;
 
-  if (!lane) vh_bit_set(job->grid.changed, index);
-  for (uint32_t k = 0; k < VH_OCTANT_SHARE; k++) {
-    if (!sums.weights[k]) continue;
+  uint64_t shapes[VH_OCTANT_SHARE], tints[VH_OCTANT_SHARE];
+  if (scan->colors)
+    vh_octant_samples(&job->grid, &sums, true, shapes, tints);
+  else
+    vh_octant_samples(&job->grid, &sums, false, shapes, tints);
+  for (uint32_t k = 0; k < VH_OCTANT_SHARE; k += VH_OCTANT_RUN) {
     size_t at = (size_t)index * VH_BLOCK_VOXELS;
     VH_UNROLL
     for (int a = 0; a < 3; a++) at += vh_octant_place(octant, lane + k * VH_LANES, a) << 3 * a;
-    vh_apply_sample(&job->grid, at, vh_octant_sample(job, &sums, k), scan->removes);
+    vh_apply_run(job, at, shapes + k, tints + k);
   }
 }
 
@@ -228,8 +259,11 @@ VH_INLINE void vh_splat_octant(const vh_splatting *job, vh_gathering *shared, ui
 VH_INLINE uint64_t vh_pass_scan_splat(const vh_splatting *job, size_t thread) {
   VH_LANES_SHARE(vh_gathering, shared);
   const size_t octants = 8 * (size_t)job->grid.state->batch_visits;
-  for (size_t i = vh_item_of(thread); i < octants; i += job->scan.workers)
-    vh_splat_octant(job, shared, job->grid.visits[i / 8].position, i % 8, vh_lane_of(thread));
+  for (size_t i = vh_item_of(thread); i < octants; i += job->scan.workers) {
+    const uint32_t index = job->grid.visits[i / 8].position;
+    if (i % 8 == 0 && !vh_lane_of(thread)) vh_bit_set(job->grid.changed, index);
+    vh_splat_octant(job, shared, index, i % 8, vh_lane_of(thread));
+  }
   return 0;
 }
 
@@ -238,8 +272,8 @@ VH_INLINE uint64_t vh_pass_scan_splat(const vh_splatting *job, size_t thread) {
 /* One worker. */
 VH_INLINE uint64_t vh_pass_scan_tidy(const vh_scanning *job, size_t worker) {
   const vh_moments empty = {{0, 0, 0}, 0, 0};
-  for (size_t i = worker; i < job->state->cells; i += job->workers) {
-    const uint32_t slot = job->cell_list[i];
+  for (size_t slot = worker; slot < vh_cell_slots(job->state); slot += job->workers) {
+    if (!job->cell_names[slot]) continue;
     job->cell_names[slot] = 0;
     job->cells[slot] = empty;
   }
