@@ -158,8 +158,11 @@ static bool check_mesh(const fuse_job *job, failure *why) {
                 job->options->min_views);
   return FAIL(why,
               "the mesh would be empty: the readings make no surface in voxels of %g m; try "
-              "another --voxel, or check --depth-scale and --max-depth",
-              job->summary.voxel_size_m);
+              "another --voxel, or check %s--max-depth",
+              job->summary.voxel_size_m,
+              job->source && recording_frame(job->source, 0)->sensor->gives_points
+                  ? ""
+                  : "--depth-scale and ");
 }
 
 /* Comes before meshing, so that a long run is not lost if that runs out of memory. */
