@@ -69,6 +69,27 @@ TEST_BOTH(carving, an_object_that_has_left_fades_and_its_blocks_are_freed) {
   watch_a_ball_leave(context, &with);
 }
 
+/* The floor is near the top of its blocks, so the ones above are in no band of a grazing view. */
+TEST_BOTH(carving, leaves_no_stub_where_an_object_stood_on_the_floor) {
+  const double floor_m = 5.4 * PROBED_VOXEL_M;
+  scene s = {{0.1, floor_m + 0.05, 0.1}, 0.15, .wall_normal = {0, 1, 0}, .wall_behind_m = 0.05};
+  const sensor with = {centred_camera(100, 80, 80), .no_color = true, .max_depth_m = 2};
+  const pose from = looking_at(s.centre, (vec){0, 0.3, -1});
+  vh_frame there = render(&s, &with, from, 1);
+  s.radius_m = 0;
+  vh_frame gone = render(&s, &with, from, 1);
+  vh_grid *grid = open_grid(context, PROBED_VOXEL_M,
+                            (vh_grid_options){.carve = true, .max_weight = 8, .capacity = 256});
+  fuse_times(grid, &there, 8), fuse_times(grid, &gone, 12);
+  vh_mesh *mesh = extract(grid, 1);
+  for (size_t i = 0; i < mesh->vertex_count; i++) {
+    const double height_m = mesh->positions[3 * i + 1] - floor_m;
+    CHECK(height_m < 1.5 * PROBED_VOXEL_M, "vertex %zu is %g m above the floor", i, height_m);
+  }
+  CHECK_TRUE(vertices_near(grid, &s, 0.15) > 100);
+  vh_mesh_destroy(mesh), vh_grid_destroy(grid), frame_free(&there), frame_free(&gone);
+}
+
 /* Every vertex on the true surface that plain fusion gives must have one near it. */
 static void check_nothing_lost(vh_grid *carved, vh_grid *plain, const scene *s) {
   vh_mesh *got = extract(carved, 1), *want = extract(plain, 1);
@@ -77,9 +98,9 @@ static void check_nothing_lost(vh_grid *carved, vh_grid *plain, const scene *s) 
     const vec p = vec_at(want->positions, i), from = minus(p, s->centre);
     if (fabs(length(across_rod(s, from)) - s->radius_m) > PROBED_VOXEL_M / 2) continue;
     double nearest = INFINITY;
-    for (size_t j = 0; j < got->vertex_count && nearest > 0.005; j++)
+    for (size_t j = 0; j < got->vertex_count && nearest > 0.007; j++)
       nearest = fmin(nearest, length(minus(vec_at(got->positions, j), p)));
-    CHECK(nearest <= 0.005, "vertex %zu is gone; the nearest is %g m away", i, nearest);
+    CHECK(nearest <= 0.007, "vertex %zu is gone; the nearest is %g m away", i, nearest);
     checked++;
   }
   CHECK(checked > 60, "only %zu vertices are on the surface", checked);

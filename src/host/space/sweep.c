@@ -67,6 +67,8 @@ static vh_surveying survey(vh_call *call, vh_grid *grid, const vh_outlook *outlo
                       .regions = vh_regions_of(grid->space.map),
                       .fading = vh_fading_of(grid),
                       .workers = VH_WORKERS,
+                      .max_weight = (uint32_t)grid->options.max_weight,
+                      .levels_per_voxel = vh_levels_per_voxel(grid),
                       .removes = removes,
                       .carves = grid->options.carve && !removes,
                       .is_fixed = grid->options.fixed_capacity,

@@ -18,7 +18,8 @@ typedef struct vh_surveying {
   vh_regions regions;
   vh_fading fading;
   int32_t *keys; /* of the listed regions */
-  uint32_t room, workers;
+  uint32_t room, workers, max_weight;
+  float levels_per_voxel;
   bool removes, carves, is_fixed;
   uint64_t *latch;
 } vh_surveying;
@@ -106,6 +107,7 @@ VH_INLINE uint64_t vh_pass_veto_frame(const vh_surveying *job, size_t only) {
 
 typedef struct vh_block_bits {
   uint32_t words[VH_BLOCK_WORDS];
+  bool was_fused; /* a frame has a voxel of the block in its band */
 } vh_block_bits;
 
 /* The lanes of a block: find the voxels that a face sees as free, which are those in front of the
@@ -124,8 +126,13 @@ VH_INLINE bool vh_see_block(const vh_outlook *outlook, uint32_t face, bool disto
   }
   VH_FOR_OWN(k, VH_OWN_VOXELS) readings[k] = depths[pixels[k]];
   VH_FOR_OWN(k, VH_OWN_VOXELS) is_free[k] = readings[k] - own[k] > outlook->band;
-  uint32_t any = 0;
+  const float band = outlook->band, farthest = outlook->limit - band;
+  uint32_t any = 0, in_band = 0;
+  for (uint32_t k = 0; k < VH_OWN_VOXELS; k++)
+    in_band |= vh_in_band(band, readings[k] - own[k]) & (readings[k] <= farthest);
+  const bool was_fused = vh_lanes_any(in_band);
   vh_lanes_join();
+  if (!lane) seen->was_fused = was_fused;
   VH_UNROLL
   for (uint32_t w = 0; w < VH_BLOCK_WORDS; w++) {
     const uint32_t word = vh_lanes_pack(is_free + w * (32 / VH_LANES));
@@ -136,17 +143,32 @@ VH_INLINE bool vh_see_block(const vh_outlook *outlook, uint32_t face, bool disto
   return any != 0;
 }
 
-/* Returns whether the lane's share of the block changed. */
+VH_INLINE void vh_add_free_sample(const vh_blocks *blocks, size_t index, uint32_t place,
+                                  uint32_t most) {
+  uint64_t *shape = &blocks->shapes[index * VH_BLOCK_VOXELS + place];
+  if (vh_weight(*shape) >= most) vh_scale_in_place(blocks, index, place, most - 1);
+  *shape += vh_voxel_pack(2 * VH_DISTANCE_LEVELS, 1, 0, 0, 0, 0).shape;
+}
+
+/* An obstacle that is seen through without room to spare, such as the foot of something that stood
+ * on a floor, wears away by samples of free space. Fusion gives those only in blocks of the band.
+ * Returns whether the lane's share of the block changed. */
 VH_INLINE bool vh_carve_block(const vh_surveying *job, uint32_t face, vh_block_origin origin,
                               uint32_t index, uint32_t lane, const vh_block_bits *seen) {
   const vh_blocks *blocks = &job->fading.blocks;
+  const bool wears = !seen->was_fused && !vh_is_sparse(&job->outlook);
   bool changed = false;
   VH_NO_UNROLL
   for (uint32_t i = lane; i < VH_BLOCK_VOXELS; i += VH_LANES) {
     if (!vh_bit_test(seen->words, i) && !vh_is_sparse(&job->outlook)) continue;
-    const uint32_t weight = vh_weight(blocks->shapes[(size_t)index * VH_BLOCK_VOXELS + i]);
-    if (!weight || !vh_sees_clearly(&job->outlook, face, origin, i)) continue;
-    vh_scale_in_place(blocks, index, i, weight / 2);
+    const uint64_t shape = blocks->shapes[(size_t)index * VH_BLOCK_VOXELS + i];
+    if (!vh_weight(shape)) continue;
+    if (vh_sees_clearly(&job->outlook, face, origin, i))
+      vh_scale_in_place(blocks, index, i, vh_weight(shape) / 2);
+    else if (wears && vh_is_obstacle(shape, job->levels_per_voxel))
+      vh_add_free_sample(blocks, index, i, job->max_weight);
+    else
+      continue;
     changed = true;
   }
   return changed;
