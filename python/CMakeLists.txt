@@ -24,15 +24,15 @@ set_target_properties(_core PROPERTIES
 nanobind_add_stub(voxhash-stub MODULE _core OUTPUT ${package}/_core.pyi PYTHON_PATH ${package}
                   DEPENDS _core)
 
-file(GLOB modules CONFIGURE_DEPENDS voxhash/*.py voxhash/py.typed)
-foreach(module IN LISTS modules)
-  cmake_path(GET module FILENAME name)
-  file(MAKE_DIRECTORY ${package})
-  file(CREATE_LINK ${module} ${package}/${name} SYMBOLIC COPY_ON_ERROR)
-endforeach()
-
 add_custom_target(voxhash-python DEPENDS voxhash-stub)
+
 if(NOT SKBUILD)
+  file(MAKE_DIRECTORY ${package})
+  file(GLOB modules CONFIGURE_DEPENDS voxhash/*.py voxhash/py.typed ${PROJECT_SOURCE_DIR}/include)
+  foreach(module IN LISTS modules)
+    cmake_path(GET module FILENAME name)
+    file(CREATE_LINK ${module} ${package}/${name} SYMBOLIC)
+  endforeach()
   return()
 endif()
 
@@ -55,3 +55,6 @@ foreach(program voxhash-fuse voxhash-example-info)
     add_dependencies(voxhash-python ${program})
   endif()
 endforeach()
+if(TARGET voxhash-fuse-mpi)
+  install(TARGETS voxhash-fuse-mpi DESTINATION voxhash/lib/voxhash COMPONENT python)
+endif()

@@ -102,7 +102,7 @@ def test_a_torch_graph_replays_fusion(torch):
     frame.world_from_camera, later.world_from_camera = map(
         put, (frame.world_from_camera, later.world_from_camera)
     )
-    grid = fused(device="cuda", fixed_capacity=True)
+    grid = voxhash.Grid(0.02, fixed_capacity=True, device="cuda")
 
     stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
     grid.context.set_stream(stream)

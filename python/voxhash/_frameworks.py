@@ -160,7 +160,6 @@ class Torch(Framework):
         return self._to_dlpack(array)
 
     def wrap(self, exported: Any) -> Array:
-        # PyTorch has no read-only tensors, and only the latest form of DLPack can describe one.
         return self.module.from_dlpack(exported.__dlpack__())
 
     def empty(self, shape: Shape, dtype: str, ordinal: int) -> Array:

@@ -84,6 +84,7 @@ class Resource:
         """The library's memory as the caller's kind of array: a view if it can be, else a copy."""
         framework = call.framework
         if framework.views_device if on_device else framework.views_host:
+            writable |= framework.name != "numpy"  # no other has read-only arrays
             return call.view(framework, address, shape, dtype, on_device, writable, owner)
         return self._copy(call, address, shape, dtype)
 
