@@ -63,6 +63,23 @@ TEST_BOTH(pins, keep_a_map_and_a_grid_where_they_are) {
   pair_close(&p);
 }
 
+TEST_BOTH(pins, keep_a_budgeted_grid_from_paging) {
+  pair p = pair_open(context, (vh_grid_options){0});
+  pair_fuse(&p, &p.frames[0]);
+  vh_grid *paged = open_grid(context, VOXEL_M, (vh_grid_options){.memory_budget_bytes = 8 << 20});
+  OK(vh_grid_fuse(paged, &p.frames[0]));
+  OK(vh_map_pin(vh_grid_map(paged)));
+  PINNED(vh_grid_fuse(paged, &p.frames[0]));
+  PINNED(vh_grid_fuse_batch(paged, p.frames, 2));
+  PINNED(vh_grid_fuse_scan(paged, &(vh_scan){sizeof(vh_scan), (const float[]){0, 0, 1}, 1}));
+  OK(vh_map_unpin(vh_grid_map(paged)));
+  OK(vh_grid_fuse(paged, &p.frames[1]));
+  pair_fuse(&p, &p.frames[1]);
+  check_same_voxels(paged, p.expected);
+  vh_grid_destroy(paged);
+  pair_close(&p);
+}
+
 typedef struct sink {
   uint8_t *bytes;
   size_t count, room;

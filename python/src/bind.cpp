@@ -61,12 +61,11 @@ vh_camera read_camera(nb::handle value, const char *name) {
 }
 
 void *read_address(nb::handle value) {
+  if (PyLong_Check(value.ptr())) return (void *)nb::cast<uintptr_t>(value);
   if (nb::isinstance<Array>(value)) return nb::inst_ptr<Array>(value)->data;
   if (nb::isinstance<Handle>(value)) return nb::inst_ptr<Handle>(value)->pointer;
   if (nb::inst_check(value)) return nb::inst_ptr<void>(value); /* a struct */
-  if (nb::isinstance<nb::bytes>(value))
-    return const_cast<void *>(nb::borrow<nb::bytes>(value).data());
-  return (void *)nb::cast<uintptr_t>(value);
+  return const_cast<void *>(nb::cast<nb::bytes>(value).data());
 }
 
 nb::str describe(nb::handle instance) {

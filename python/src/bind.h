@@ -108,7 +108,7 @@ template <class T> constexpr bool is_sized<T, decltype((void)T::struct_size)> = 
 
 template <class T> class Struct {
 public:
-  Struct(nb::module_ &module, const char *name) : type_(module, name) {
+  Struct(nb::module_ &module, const char *name) : type_(module, name, nb::pooled(4)) {
     type_.def("__init__", [](T *self) {
       *self = T{};
       if constexpr (is_sized<T>) self->struct_size = sizeof(T);

@@ -6,42 +6,6 @@ using namespace nb::literals;
 
 namespace {
 
-using Tensor = nb::ndarray<nb::ro>;
-using Code = nb::dlpack::dtype_code;
-
-struct Element {
-  const char *name;
-  Code code;
-  uint8_t bits;
-
-  nb::dlpack::dtype dtype() const { return {(uint8_t)code, bits, 1}; }
-};
-
-constexpr Element elements[] = {
-    {"int32", Code::Int, 32},      {"float32", Code::Float, 32}, {"uint8", Code::UInt, 8},
-    {"float64", Code::Float, 64},  {"uint16", Code::UInt, 16},   {"int64", Code::Int, 64},
-    {"bool", Code::Bool, 8},       {"int8", Code::Int, 8},       {"int16", Code::Int, 16},
-    {"uint32", Code::UInt, 32},    {"uint64", Code::UInt, 64},   {"float16", Code::Float, 16},
-    {"bfloat16", Code::Bfloat, 16}};
-
-/* From a type of array to its framework. Never freed, since Python may end first. */
-nb::handle frameworks;
-
-/* Stands for an empty array, whose own address may be NULL, which means "none" to the library. */
-alignas(16) char nothing[16];
-
-const char *dtype_of(const Tensor &tensor) {
-  for (const Element &element : elements)
-    if (element.dtype() == tensor.dtype()) return element.name;
-  return "";
-}
-
-nb::dlpack::dtype dtype_named(const char *name) {
-  for (const Element &element : elements)
-    if (!std::strcmp(element.name, name)) return element.dtype();
-  fail(PyExc_TypeError, std::string("no array can be of ") + name);
-}
-
 bool is_on_gpu(const Tensor &tensor) {
   return tensor.device_type() == nb::device::cuda::value ||
          tensor.device_type() == nb::device::cuda_managed::value;
@@ -74,7 +38,7 @@ bool has_layout(const Tensor &tensor, size_t packed_from) {
 }
 
 bool has_dtype(const Tensor &tensor, nb::tuple dtypes) {
-  const char *name = dtype_of(tensor);
+  const char *name = Element::name_of(tensor);
   for (nb::handle dtype : dtypes)
     if (!std::strcmp(name, nb::borrow<nb::str>(dtype).c_str())) return true;
   return false;
@@ -82,48 +46,79 @@ bool has_dtype(const Tensor &tensor, nb::tuple dtypes) {
 
 } // namespace
 
+Outputs::Outputs(nb::handle named_tuple, nb::dict arrays)
+    : type(nb::borrow(named_tuple)), make(nb::handle((PyObject *)&PyTuple_Type).attr("__new__")),
+      length(nb::tuple(named_tuple.attr("_fields")).size()) {
+  for (const auto [name, form] : arrays)
+    fields.push_back({nb::borrow(name), nb::cast<size_t>(type.attr("_fields").attr("index")(name)),
+                      &Element::named(nb::cast<const char *>(form[0])), nb::tuple(form[1])});
+}
+
+const Outputs::Field &Outputs::find(nb::handle name) const {
+  for (const Field &field : fields)
+    if (name.is(field.name)) return field;
+  nb::list names;
+  for (const Field &field : fields) {
+    if (name.equal(field.name)) return field;
+    names.append(field.name);
+  }
+  fail(PyExc_ValueError,
+       nb::str("{!r} is no output of this call; choose from {}").format(name, names).c_str());
+}
+
 /* A call without device arrays too must come after the caller's work, such as writes to a view. */
 void Call::enter() {
   context_.lock();
   framework = habit_.framework, on_device = habit_.on_device;
   try {
-    if (context_.followed.is_valid()) context_.follow(context_.followed);
+    if (context_.followed) context_.follow(*context_.followed);
   } catch (...) {
     context_.unlock();
     throw;
   }
 }
 
-/* The inputs must outlive the stream's work on them, which their framework sees to if it can. */
 void Call::exit() {
   struct Unlock {
-    Context &context;
-    ~Unlock() { context.unlock(); }
-  } unlock{context_};
-  const nb::list kept = std::move(kept_), device_inputs = std::move(device_inputs_);
+    Call &call;
+    ~Unlock() {
+      call.kept_.clear();
+      call.context_.unlock();
+    }
+  } unlock{*this};
   if (must_wait_)
     context_.drain();
-  else if (device_inputs.size())
-    streamed_.attr("hold")(device_inputs, context_.stream_object, context_.pending);
+  else if (streamed_)
+    hold_inputs();
+}
+
+/* The inputs must outlive the stream's work on them. */
+void Call::hold_inputs() {
+  nb::object held;
+  for (nb::handle kept : kept_) {
+    const Array &array = *nb::inst_ptr<Array>(kept);
+    if (!array.tensor.is_valid() || !is_on_gpu(array.tensor)) continue;
+    if (!streamed_->record.is_none()) {
+      streamed_->record(array.object, context_.stream_object);
+    } else {
+      if (!held.is_valid()) held = nb::list();
+      nb::borrow<nb::list>(held).append(array.object);
+    }
+  }
+  if (held.is_valid()) streamed_->hold(held, context_.stream_object, context_.pending);
 }
 
 /* Puts the work after that of a framework whose device array it uses. */
-void Call::order_with(nb::handle other) {
-  if (other.is(streamed_)) return;
-  if (!other.is(context_.followed)) {
-    if (!nb::cast<bool>(other.attr("has_streams"))) {
-      must_wait_ = true;
-      return;
-    }
-    context_.follow(other);
-  }
-  must_wait_ |= streamed_.is_valid(); /* two frameworks, and so maybe two streams */
-  streamed_ = nb::borrow(other);
+void Call::order_with(Framework &other) {
+  if (&other == streamed_) return;
+  must_wait_ |= streamed_ || !other.has_streams; /* two frameworks may be on two streams */
+  if (!other.has_streams) return;
+  if (&other != context_.followed) context_.follow(other);
+  streamed_ = &other;
 }
 
-bool Call::import(nb::handle from, Array &array, nb::str name) const {
-  const nb::object exported = from.attr("export")(array.object, context_.stream_handle());
-  if (exported.is_none() || !nb::try_cast(exported, array.tensor, false)) return false;
+bool Call::import(const Framework &from, Array &array, nb::str name) const {
+  if (!from.import(array, context_.stream_handle())) return false;
   const Tensor &tensor = array.tensor;
   const int type = tensor.device_type();
   if (type == nb::device::cpu::value || type == nb::device::cuda_host::value ||
@@ -148,22 +143,19 @@ nb::object Call::keep(Array array) {
 nb::object Call::input(nb::handle given, nb::str name, nb::tuple dtypes, nb::tuple shape,
                        size_t packed_from) {
   if (given.is_none()) return nb::none();
-  latest_ = frameworks[given.type()];
+  latest_ = &Framework::of_array(given);
   Array array{nb::borrow(given)};
   const auto is_usable = [&] {
-    return import(latest_, array, name) && has_dtype(array.tensor, dtypes) &&
+    return import(*latest_, array, name) && has_dtype(array.tensor, dtypes) &&
            has_shape(array.tensor, shape) && has_layout(array.tensor, packed_from);
   };
   if (!is_usable()) {
-    array.object = latest_.attr("convert")(given, name, dtypes, shape);
+    array.object = latest_->object.attr("convert")(given, name, dtypes, shape);
     if (!is_usable())
       fail(PyExc_TypeError, std::string("`") + name.c_str() + "` cannot be read through DLPack");
   }
-  array.data = array.tensor.size() ? const_cast<void *>(array.tensor.data()) : nothing;
-  if (is_on_gpu(array.tensor)) {
-    order_with(latest_);
-    device_inputs_.append(array.object);
-  }
+  array.data = address_or_nothing(array.tensor.size() ? array.tensor.data() : nullptr);
+  if (is_on_gpu(array.tensor)) order_with(*latest_);
   return keep(std::move(array));
 }
 
@@ -171,18 +163,32 @@ nb::object Call::lead(nb::handle given, nb::str name, nb::tuple dtypes, nb::tupl
                       size_t packed_from) {
   if (given.is_none()) fail(PyExc_TypeError, std::string("`") + name.c_str() + "` is None");
   nb::object array = input(given, name, dtypes, shape, packed_from);
-  framework = latest_.attr("results");
-  on_device = framework.is(latest_) && is_on_gpu(nb::cast<Array &>(array).tensor);
+  framework = latest_->results;
+  on_device = framework == latest_ && is_on_gpu(nb::inst_ptr<Array>(array)->tensor);
   if (!habit_.fixed) habit_.framework = framework, habit_.on_device = on_device;
   return array;
 }
 
 Array Call::output(nb::tuple shape, nb::str dtype) {
-  if (on_device) order_with(framework);
-  Array array{framework.attr("empty")(shape, dtype, on_device ? context_.ordinal : -1)};
-  const auto address = nb::cast<uintptr_t>(framework.attr("address")(array.object));
-  array.data = address ? (void *)address : nothing;
-  return array;
+  if (on_device) order_with(*framework);
+  return framework->allocate(shape, nb::tuple(), Element::named(dtype.c_str()),
+                             on_device ? context_.ordinal : -1);
+}
+
+nb::object Call::outputs(nb::handle job, const Outputs &known, nb::handle wanted, nb::tuple shape) {
+  if (on_device) order_with(*framework);
+  const nb::object arrays = nb::steal(PyTuple_New((Py_ssize_t)known.length));
+  for (size_t i = 0; i < known.length; i++)
+    PyTuple_SetItem(arrays.ptr(), (Py_ssize_t)i, nb::none().release().ptr());
+  for (nb::handle name :
+       nb::isinstance<nb::str>(wanted) ? nb::make_tuple(wanted) : nb::tuple(wanted)) {
+    const Outputs::Field &field = known.find(name);
+    Array array =
+        framework->allocate(shape, field.entry, *field.element, on_device ? context_.ordinal : -1);
+    nb::setattr(job, field.name, nb::int_((uintptr_t)array.data));
+    PyTuple_SetItem(arrays.ptr(), (Py_ssize_t)field.position, array.object.release().ptr());
+  }
+  return known.make(known.type, arrays);
 }
 
 nb::object Call::pack(nb::list items) {
@@ -205,10 +211,11 @@ nb::object Call::view(nb::handle wrapper, uintptr_t address, nb::tuple shape, nb
                       bool is_on_device, bool writable, nb::handle owner) {
   std::vector<size_t> lengths;
   for (nb::handle length : shape) lengths.push_back(nb::cast<size_t>(length));
-  if (is_on_device) order_with(wrapper);
+  if (is_on_device) order_with(Framework::of(wrapper));
   const auto exported = [&](auto kind) {
-    return nb::cast(decltype(kind)(address ? (void *)address : nothing, lengths.size(),
-                                   lengths.data(), owner, nullptr, dtype_named(dtype.c_str()),
+    return nb::cast(decltype(kind)(address_or_nothing((void *)address), lengths.size(),
+                                   lengths.data(), owner, nullptr,
+                                   Element::named(dtype.c_str()).dtype(),
                                    is_on_device ? nb::device::cuda::value : nb::device::cpu::value,
                                    is_on_device ? context_.ordinal : 0));
   };
@@ -217,28 +224,32 @@ nb::object Call::view(nb::handle wrapper, uintptr_t address, nb::tuple shape, nb
 }
 
 void bind_call(nb::module_ &module) {
-  module.def("set_frameworks", [](nb::handle by_type) { frameworks = by_type.inc_ref(); });
   module.def(
       "address_of", [](const Tensor &tensor) { return (uintptr_t)tensor.data(); },
       nb::sig("def address_of(array: object, /) -> int"));
-  module.def("dtype_bytes", [](const char *name) { return dtype_named(name).bits / 8; });
+  module.def("dtype_bytes", [](const char *name) { return Element::named(name).bits / 8; });
 
-  nb::class_<Array>(module, "Array")
+  nb::class_<Array>(module, "Array", nb::pooled())
       .def_prop_ro("object", [](const Array &self) { return nb::borrow<nb::any>(self.object); })
-      .def_prop_ro("dtype", [](const Array &self) { return dtype_of(self.tensor); })
+      .def_prop_ro("dtype", [](const Array &self) { return Element::name_of(self.tensor); })
+      .def_prop_ro("ndim", [](const Array &self) { return self.tensor.ndim(); })
       .def("length", [](const Array &self, size_t axis) { return length_of(self.tensor, axis); })
       .def("stride_bytes", [](const Array &self, size_t axis) {
         const Tensor &tensor = self.tensor;
         return axis < tensor.ndim() && tensor.size() ? tensor.stride(axis) * tensor.itemsize() : 0;
       });
-  nb::class_<Habit>(module, "Habit").def(nb::init<nb::object, bool, bool>());
+  nb::class_<Habit>(module, "Habit").def(nb::init<nb::handle, bool, bool>());
+  nb::class_<Outputs>(module, "Outputs")
+      .def(nb::init<nb::handle, nb::dict>(),
+           nb::sig(
+               "def __init__(self, named_tuple: type, arrays: dict[str, typing.Any], /) -> None"));
 
 #define ARRAY_ARGUMENTS(name, result)                                                              \
   "array"_a.none(), "name"_a, "dtypes"_a, "shape"_a,                                               \
       "packed_from"_a = 0,                                                                         \
       nb::sig("def " name "(self, array: object, name: str, dtypes: tuple[str, ...], "             \
               "shape: tuple[int, ...], packed_from: int = 0) -> " result)
-  nb::class_<Call>(module, "Call")
+  nb::class_<Call>(module, "Call", nb::pooled())
       .def(nb::init<Context &, Habit &>()) /* both of which the calling object holds */
       .def(
           "__enter__", [](nb::pointer_and_handle<Call> self) { return self.p->enter(), self.h; },
@@ -250,11 +261,14 @@ void bind_call(nb::module_ &module) {
       .def("lead", &Call::lead, ARRAY_ARGUMENTS("lead", "Array"))
       .def("output", &Call::output,
            nb::sig("def output(self, shape: tuple[int, ...], dtype: str, /) -> Array"))
+      .def("outputs", &Call::outputs,
+           nb::sig("def outputs(self, job: object, known: Outputs, wanted: "
+                   "collections.abc.Iterable[str], shape: tuple[int, ...], /) -> typing.Any"))
       .def("pack", &Call::pack, nb::sig("def pack(self, items: list[typing.Any], /) -> Array"))
       .def("view", &Call::view,
            nb::sig("def view(self, framework: object, address: int, shape: tuple[int, ...], "
                    "dtype: str, on_device: bool, writable: bool, owner: Handle, /) -> typing.Any"))
       .def_prop_ro("framework",
-                   [](const Call &self) { return nb::borrow<nb::any>(self.framework); })
+                   [](const Call &self) { return nb::borrow<nb::any>(self.framework->object); })
       .def_ro("on_device", &Call::on_device);
 }

@@ -5,20 +5,32 @@
 
 #include "objects.h"
 
-#include <nanobind/ndarray.h>
-
-/* An array that the library can be given for as long as its call lasts. */
-struct Array {
-  nb::object object;
-  void *data = nullptr;
-  nb::ndarray<nb::ro> tensor; /* of an input */
-};
-
 /* The kind of array that an object's results have when a call is given none. */
 struct Habit {
-  nb::object framework;
+  Habit(nb::handle kind, bool is_on_device, bool is_fixed)
+      : framework(&Framework::of(kind)), on_device(is_on_device), fixed(is_fixed) {}
+
+  Framework *framework;
   bool on_device;
   bool fixed; /* or else it follows the arrays that the object is given */
+};
+
+/* A named tuple of arrays that a call can fill, and each one's dtype and the shape of its entries.
+ * The C struct's fields have the same names. */
+struct Outputs {
+  Outputs(nb::handle named_tuple, nb::dict arrays);
+
+  struct Field {
+    nb::object name;
+    size_t position;
+    const Element *element;
+    nb::tuple entry;
+  };
+  const Field &find(nb::handle name) const;
+
+  nb::object type, make;
+  size_t length;
+  std::vector<Field> fields;
 };
 
 class Call {
@@ -38,6 +50,9 @@ public:
 
   Array output(nb::tuple shape, nb::str dtype);
 
+  /* Makes the arrays that are `wanted`, and points the job's fields at them. */
+  nb::object outputs(nb::handle job, const Outputs &known, nb::handle wanted, nb::tuple shape);
+
   /* A C list, in host memory, of structs or of the addresses of arrays. */
   nb::object pack(nb::list items);
 
@@ -45,18 +60,20 @@ public:
   nb::object view(nb::handle framework, uintptr_t address, nb::tuple shape, nb::str dtype,
                   bool on_device, bool writable, nb::handle owner);
 
-  nb::object framework;
+  Framework *framework = nullptr;
   bool on_device = false;
 
 private:
-  bool import(nb::handle from, Array &array, nb::str name) const;
-  void order_with(nb::handle other);
+  bool import(const Framework &from, Array &array, nb::str name) const;
+  void order_with(Framework &other);
+  void hold_inputs();
   nb::object keep(Array array);
 
   Context &context_;
   Habit &habit_;
-  nb::list kept_, device_inputs_;
-  nb::object latest_, streamed_; /* the frameworks of the last input, and the last on the device */
+  nb::list kept_;
+  Framework *latest_ = nullptr;   /* of the last input */
+  Framework *streamed_ = nullptr; /* of the last array on the device, if it has streams */
   bool must_wait_ = false;
 };
 

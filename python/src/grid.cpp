@@ -18,7 +18,8 @@ static void bind_structs(nb::module_ &module) {
          IN(max_points) IN(free_space) IN(carve) IN(max_weight) IN(free_space_capacity)
          IN(channels) IN(channel_count) IN(memory_budget_bytes))
   STRUCT(vh_grid_stats, "GridStats",
-         OUT(blocks) OUT(capacity) OUT(bytes) OUT(halvings) OUT(free_space_regions))
+         OUT(blocks) OUT(capacity) OUT(bytes) OUT(halvings) OUT(free_space_regions)
+         OUT(resident_blocks) OUT(host_bytes) OUT(blocks_paged_out) OUT(blocks_paged_in))
   STRUCT(vh_channel, "Channel", IN(kind) IN(size) IN(cell_voxels) IN(max_value))
   STRUCT(vh_channel_image, "ChannelImage",
          IN(data) IN(type) IN(width) IN(height) IN(row_stride_bytes) IN(pixel_stride_bytes)
@@ -75,8 +76,10 @@ void bind_grid(nb::module_ &module) {
   FUNCTION(vh_grid_reserve, "grid", "blocks");
   module.def("vh_grid_voxel_size", [](Handle &grid) { return vh_grid_voxel_size(grid_of(grid)); });
   module.def("vh_grid_map", [](const Handle &grid, Handle &map) {
-    nb::gil_scoped_release released;
-    map.pointer = const_cast<vh_map *>(vh_grid_map(grid_of(grid)));
+    run([&] { /* with a budget this moves blocks, which may fail */
+              map.pointer = const_cast<vh_map *>(vh_grid_map(grid_of(grid)));
+              return map.pointer ? VH_OK : VH_ERROR_OUT_OF_MEMORY;
+    });
   });
   module.def("channel_of", [](const vh_grid_options &options, size_t channel) {
     return options.channels[channel];

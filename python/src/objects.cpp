@@ -106,15 +106,14 @@ void Context::set_stream(uintptr_t handle, nb::object owner) {
   check(vh_context_set_stream(pointer, (void *)handle));
   stream_ = handle;
   stream_object = std::move(owner);
-  followed.reset();
+  followed = nullptr;
 }
 
-void Context::follow(nb::handle framework) {
-  const auto handle = nb::cast<uintptr_t>(framework.attr("stream_handle")(ordinal));
-  if (handle == stream_ && framework.is(followed)) return;
-  nb::object leader = nb::borrow(framework);
-  set_stream(handle, framework.attr("stream")(ordinal));
-  followed = std::move(leader);
+void Context::follow(Framework &framework) {
+  const auto handle = nb::cast<uintptr_t>(framework.stream_handle(ordinal));
+  if (handle == stream_ && &framework == followed) return;
+  set_stream(handle, framework.object.attr("stream")(ordinal));
+  followed = &framework;
 }
 
 void Context::drain() const {

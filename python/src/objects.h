@@ -2,14 +2,13 @@
 #ifndef VOXHASH_PYTHON_OBJECTS_H
 #define VOXHASH_PYTHON_OBJECTS_H
 
-#include <nanobind/nanobind.h>
+#include "framework.h"
+
 #include <voxhash/voxhash.h>
 
 #include <mutex>
 #include <string>
 #include <vector>
-
-namespace nb = nanobind;
 
 [[noreturn]] void fail(PyObject *type, const std::string &message);
 
@@ -44,17 +43,17 @@ public:
   void dispose(Destroy destroy, void *object);
 
   /* These need the lock. */
-  void follow(nb::handle framework); /* moves to its current stream */
+  void follow(Framework &framework); /* moves to its current stream */
   void set_stream(uintptr_t handle, nb::object owner);
   void drain() const; /* waits, but leaves a latched error for vh_context_wait */
 
   uintptr_t stream_handle() const { return stream_; }
 
   vh_context *pointer = nullptr;
-  int ordinal = -1;         /* -1 on the CPU */
-  nb::object followed;      /* the framework whose device arrays came last, if any */
-  nb::object stream_object; /* which keeps the stream alive */
-  nb::list pending;         /* for a framework to keep inputs alive in */
+  int ordinal = -1;              /* -1 on the CPU */
+  Framework *followed = nullptr; /* the framework whose device arrays came last, if any */
+  nb::object stream_object;      /* which keeps the stream alive */
+  nb::list pending;              /* for a framework to keep inputs alive in */
 
 private:
   uintptr_t stream_ = 0;

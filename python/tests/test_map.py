@@ -152,6 +152,7 @@ def test_a_view_pins_its_map(kit):
                 moving()
         assert len(m) == 2
         del view
+    m.find(m.keys()[:1])
     m.activate(keys)
     assert len(m) == 3
 

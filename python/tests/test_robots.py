@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+from conftest import to_host
 from numpy.testing import assert_allclose, assert_array_equal
 from scene import CAMERA, VOXEL_M, distance_m, frame_at, fused, pose_at, rays, render, saved
 
@@ -77,3 +78,24 @@ def test_channels(kit):
     assert kit.get(mesh.positions)[labels == 2, 2].max() < 1.3
     with pytest.raises(ValueError, match="`channel` is 2"):
         grid.query_channel(points, 2)
+
+
+def test_a_budget_changes_no_result(kit):
+    frames = [frame_at(0, kit.put) for _ in range(12)]
+    for i, frame in enumerate(frames):
+        frame.world_from_camera = pose_at(3 * i)
+    grid = fused(*frames, device=kit.device, memory_budget_bytes=6 << 20)
+    unlimited = fused(*frames, device=kit.device)
+    assert grid.stats().blocks_paged_out > 0
+    assert saved(grid) == saved(unlimited) == saved(pickle.loads(pickle.dumps(grid)))
+    points = kit.put([ON_BALL, ON_WALL], "float32")
+    for read in (
+        lambda g: g.extract_mesh().positions,
+        lambda g: g.query(points).distances_m,
+        lambda g: g.raycast(CAMERA, np.eye(4)).depth_m,
+        lambda g: g.map.find(g.list_blocks()) >= 0,
+    ):
+        assert_array_equal(kit.get(read(grid)), kit.get(read(unlimited)))
+    assert len(grid.map) == len(unlimited.map)
+    index = int(grid.map.active_indices()[0])
+    assert to_host(grid.map.find(grid.map.keys()[index : index + 1])).tolist() == [index]

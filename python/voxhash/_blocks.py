@@ -22,6 +22,8 @@ class _BlockMap(ReadOnlyMap):
         kinds: list[tuple[str, Shape]] = [("int64", (8, 8, 8))] * sums
         kinds += [("uint8", (size,)) for size in sizes[sums:]]
         self._describe(tuple(Buffer(number, *kind) for number, kind in enumerate(kinds)))
+        if grid._has_budget:
+            self._is_on_device = False
 
     @property
     def _handle(self) -> _core.Handle:  # type: ignore[override]
@@ -33,6 +35,7 @@ class _BlockMap(ReadOnlyMap):
 class Blocks(Resource):
     _channels: tuple[Channel, ...]
     _has_color: bool
+    _has_budget: bool
 
     @property
     def map(self) -> ReadOnlyMap:

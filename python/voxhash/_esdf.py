@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from . import _core
@@ -11,7 +10,7 @@ from ._devices import filled
 from ._frameworks import Array
 from ._grid import Grid
 from ._reading import image_shape
-from ._resource import FLOAT32, Outputs, Resource, add_outputs
+from ._resource import FLOAT32, Resource
 
 
 class Distances(NamedTuple):
@@ -22,7 +21,9 @@ class Distances(NamedTuple):
     """They point away from obstacles, and are not normalised."""
 
 
-_OUTPUTS: Outputs = {"distances_m": ("float32", ()), "gradients": ("float32", (3,))}
+_OUTPUTS = _core.Outputs(
+    Distances, {"distances_m": ("float32", ()), "gradients": ("float32", (3,))}
+)
 
 
 class Esdf(Resource):
@@ -56,10 +57,10 @@ class Esdf(Resource):
         """The field as of its last update, at (n, 3) points."""
         with self._call() as call:
             lead = call.lead(points, "points", FLOAT32, (-1, 3))
-            count, to = lead.length(0), SimpleNamespace(distances_m=None, gradients=None)
-            arrays = add_outputs(call, to, _OUTPUTS, outputs, (count,))
+            count, to = lead.length(0), _core.Slice()  # for its two fields
+            found: Distances = call.outputs(to, _OUTPUTS, outputs, (count,))
             _core.vh_esdf_query(self._handle, lead, count, to.distances_m, to.gradients)
-        return Distances(**arrays)
+        return found
 
     def slice(
         self,
@@ -85,9 +86,9 @@ class Esdf(Resource):
             layer_step_m,
         )
         with self._call() as call:
-            arrays = add_outputs(call, job, _OUTPUTS, outputs, image_shape(width, height))
+            found: Distances = call.outputs(job, _OUTPUTS, outputs, image_shape(width, height))
             _core.vh_esdf_slice(self._handle, job)
-        return Distances(**arrays)
+        return found
 
     def stats(self) -> _core.EsdfStats:
         """The field's extent and memory, and the work of the last update. Waits."""

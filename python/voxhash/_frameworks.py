@@ -1,17 +1,17 @@
 """What differs between NumPy, PyTorch, CuPy and JAX: allocating, converting, and streams.
 
-No framework is imported before one of its arrays arrives. src/call.cpp calls these methods.
+No framework is imported before one of its arrays arrives. src/framework.cpp uses these classes.
 """
 
 from __future__ import annotations
 
 import functools
 import importlib
+import operator
+from collections.abc import Callable
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
-
-from . import _core
 
 Array: TypeAlias = Any
 """An array of NumPy, PyTorch, CuPy or JAX; as an input, also nested lists or any DLPack array."""
@@ -50,25 +50,30 @@ class Framework:
     """NumPy, and the base of the others."""
 
     name = "numpy"
-    has_streams = False  # without them, a call on device arrays waits
     views_host, views_device = True, False  # where it can share memory that later changes
+    has_streams = False  # without them, a call on device arrays waits
+    takes_strides = False  # after the shape, in its allocators
+
+    # Every call runs these, so where it can they are the framework's own functions, or None.
+    export: Any = None  # (array), and (array, stream) without streams: gives a DLPack capsule
+    address: Any = None  # (array), if that is quicker than exporting it
+    stream_handle: Any = None  # (ordinal), of the current stream
+    record: Any = None  # (array, stream): keeps an input's memory until the stream has read it
+    hold: Any = None  # (arrays, stream, a list that is the context's): the same, without `record`
 
     def __init__(self) -> None:
         self.module: Any = importlib.import_module(self.name)
         self.results: Framework = self
 
-    def export(self, array: Array, stream: int) -> object:
-        return array
-
     def wrap(self, exported: object) -> Array:
         return np.asarray(exported)
 
-    def empty(self, shape: Shape, dtype: str, ordinal: int) -> Array:
-        """An array to fill, on that GPU or, for -1, on the host."""
-        return np.empty(shape, dtype)
+    def dtype(self, name: str) -> object:
+        return np.dtype(name)
 
-    def address(self, array: Array) -> int:
-        return _core.address_of(array)
+    def allocator(self, ordinal: int) -> Callable[..., Array]:
+        """Makes arrays of a shape and dtype on that GPU or, for -1, on the host."""
+        return np.empty
 
     def cast(self, array: Array, dtype: str) -> Array:
         """A packed and aligned copy."""
@@ -144,27 +149,36 @@ class Foreign(Lists):
 
 class Torch(Framework):
     name = "torch"
-    has_streams = views_device = True
+    has_streams = views_device = takes_strides = True
 
     def __init__(self) -> None:
         super().__init__()
         torch = self.module
-        # The public forms of these two are written in Python, and take ten times as long.
-        self._to_dlpack = torch.utils.dlpack.to_dlpack
+        self.export, self.address = torch.utils.dlpack.to_dlpack, torch.Tensor.data_ptr
+        self.stream, self.record = torch.cuda.current_stream, torch.Tensor.record_stream
         self.stream_handle = getattr(torch._C, "_cuda_getCurrentRawStream", None)
-        self.stream = torch.cuda.current_stream
-        self.address = torch.Tensor.data_ptr  # type: ignore[method-assign]
-        self._devices = functools.cache(lambda at: torch.device("cpu" if at < 0 else f"cuda:{at}"))
-
-    def export(self, array: Array, stream: int) -> object:
-        return self._to_dlpack(array)
 
     def wrap(self, exported: Any) -> Array:
         return self.module.from_dlpack(exported.__dlpack__())
 
-    def empty(self, shape: Shape, dtype: str, ordinal: int) -> Array:
+    def dtype(self, name: str) -> object:
+        return getattr(self.module, name)
+
+    def allocator(self, ordinal: int) -> Callable[..., Array]:
         torch = self.module
-        return torch.empty(shape, dtype=getattr(torch, dtype), device=self._devices(ordinal))
+        kind = "cpu" if ordinal < 0 else "cuda"
+        # What torch.compile's own code calls, in a quarter of the time. It uses the current GPU.
+        quick = getattr(torch._C._dynamo.guards, f"_empty_strided_{kind}", None)
+        if quick and (ordinal < 0 or torch.cuda.device_count() == 1):
+            return quick  # type: ignore[no-any-return]
+        device = torch.device(kind, None if ordinal < 0 else ordinal)
+
+        def allocate(shape: Shape, strides: Shape, dtype: object) -> Array:
+            if quick and torch._C._cuda_getDevice() == ordinal:
+                return quick(shape, strides, dtype)
+            return torch.empty(shape, dtype=dtype, device=device)
+
+        return allocate
 
     def cast(self, array: Array, dtype: str) -> Array:
         torch = self.module
@@ -173,11 +187,6 @@ class Torch(Framework):
 
     def to_numpy(self, array: Array) -> Any:
         return array.detach().cpu().numpy()
-
-    def hold(self, arrays: list[Array], stream: Any, pending: list[Any]) -> None:
-        """Keeps the memory of inputs from being reused before the stream has read it."""
-        for array in arrays:
-            array.record_stream(stream)
 
 
 class CuPy(Framework):
@@ -188,25 +197,23 @@ class CuPy(Framework):
     def __init__(self) -> None:
         super().__init__()
         self.stream = self.module.cuda.get_current_stream
+        self.export = operator.methodcaller("__dlpack__", stream=-1)  # no need to order streams
+        self.address = operator.attrgetter("data.ptr")
 
-    def stream_handle(self, ordinal: int) -> int:
-        return int(self.stream(ordinal).ptr)
-
-    def export(self, array: Array, stream: int) -> object:
-        return array.__dlpack__(stream=-1)  # the work goes on CuPy's own stream
+    def stream_handle(self, ordinal: int) -> Any:
+        return self.stream(ordinal).ptr
 
     def wrap(self, exported: object) -> Array:
         return self.module.from_dlpack(exported)
 
-    def empty(self, shape: Shape, dtype: str, ordinal: int) -> Array:
+    def allocator(self, ordinal: int) -> Callable[..., Array]:
         cupy = self.module
-        if cupy.cuda.runtime.getDevice() == ordinal:
-            return cupy.ndarray(shape, dtype)
-        with cupy.cuda.Device(ordinal):
-            return cupy.ndarray(shape, dtype)
 
-    def address(self, array: Array) -> int:
-        return int(array.data.ptr)
+        def allocate(shape: Shape, dtype: object) -> Array:
+            with cupy.cuda.Device(ordinal):
+                return cupy.ndarray(shape, dtype)
+
+        return cupy.ndarray if cupy.cuda.runtime.getDeviceCount() == 1 else allocate
 
     def to_numpy(self, array: Array) -> Any:
         return array.get()
@@ -215,9 +222,16 @@ class CuPy(Framework):
         """CuPy's pool knows only the stream that made an array, so the arrays are kept here."""
         if stream.is_capturing():
             return
+        for array in arrays:
+            if type(array.data.mem).__name__ == "DLPackMemory":  # a kept view would pin its map
+                stream.synchronize()
+                return
+        event = None
         while pending and pending[0][0].done:
-            del pending[0]
-        event = self.module.cuda.Event(disable_timing=True)
+            event = pending.pop(0)[0]
+        if event is None:
+            with self.module.cuda.Device(arrays[0].device.id):
+                event = self.module.cuda.Event(disable_timing=True)
         event.record(stream)
         pending.append((event, arrays))
 
@@ -231,11 +245,17 @@ class Jax(Framework):
     def export(self, array: Array, stream: int) -> object:
         return array if isinstance(array, np.ndarray) else array.block_until_ready().__dlpack__()
 
-    def empty(self, shape: Shape, dtype: str, ordinal: int) -> Array:
+    def allocator(self, ordinal: int) -> Callable[..., Array]:
         jax = self.module
         on = jax.local_devices(backend="cpu" if ordinal < 0 else "cuda")
         device = next(d for d in on if ordinal in (-1, d.local_hardware_id))
-        return jax.numpy.zeros(shape, self._checked(dtype), device=device).block_until_ready()
+
+        def allocate(shape: Shape, dtype: Any) -> Array:
+            if not self._has(dtype.name):
+                raise TypeError(f"this result is of {dtype}, for which JAX needs `jax_enable_x64`")
+            return jax.numpy.zeros(shape, dtype, device=device).block_until_ready()
+
+        return allocate
 
     def address(self, array: Array) -> int:
         return int(array.unsafe_buffer_pointer()) if array.size else 0
@@ -248,11 +268,6 @@ class Jax(Framework):
     def _has(self, dtype: str) -> bool:
         return bool(self.module.dtypes.canonicalize_dtype(dtype) == dtype)
 
-    def _checked(self, dtype: str) -> str:
-        if not self._has(dtype):
-            raise TypeError(f"this result is of {dtype}, for which JAX needs `jax_enable_x64`")
-        return dtype
-
 
 @functools.cache
 def named(name: str) -> Framework:
@@ -262,31 +277,19 @@ def named(name: str) -> Framework:
     raise ValueError(f"`arrays` is {name!r}; give 'numpy', 'torch', 'cupy' or 'jax'")
 
 
-class _ByType(dict[type, Framework]):
-    def __missing__(self, kind: type) -> Framework:
-        bases = {f"{base.__module__.partition('.')[0]}.{base.__name__}" for base in kind.__mro__}
-        names = {
-            "numpy.ndarray": "numpy",
-            "torch.Tensor": "torch",
-            "cupy.ndarray": "cupy",
-            "jaxlib.ArrayImpl": "jax",
-        }
-        if known := bases & names.keys():
-            self[kind] = named(names[known.pop()])
-        elif "jax.Tracer" in bases:
-            raise TypeError("voxhash cannot be traced; call it outside jax.jit, grad and vmap")
-        else:
-            self[kind] = Foreign() if hasattr(kind, "__dlpack__") else Lists()
-        return self[kind]
-
-
-_by_type = _ByType()
-_core.set_frameworks(_by_type)
+@functools.cache
+def for_type(kind: type) -> Framework:
+    bases = {f"{base.__module__.partition('.')[0]}.{base.__name__}" for base in kind.__mro__}
+    for base in bases & {"numpy.ndarray", "torch.Tensor", "cupy.ndarray", "jaxlib.ArrayImpl"}:
+        return named(base.partition(".")[0].removesuffix("lib"))
+    if "jax.Tracer" in bases:
+        raise TypeError("voxhash cannot be traced; call it outside jax.jit, grad and vmap")
+    return Foreign() if hasattr(kind, "__dlpack__") else Lists()
 
 
 def to_numpy(array: Array) -> Any:
     """For the small arrays that the library reads on the host."""
-    return _by_type[type(array)].to_numpy(array)
+    return for_type(array.__class__).to_numpy(array)
 
 
 def refuse_gradient(array: Array, name: str) -> None:

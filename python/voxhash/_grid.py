@@ -140,6 +140,7 @@ class Grid(Meshing, Blocks):
     def _describe(self) -> None:
         options = self.options
         self._channels, self._has_color = options["channels"], not options["depth_only"]
+        self._has_budget = bool(options["memory_budget_bytes"])
 
     def save(self, file: File) -> None:
         """Equal voxels give equal bytes. A path's old file is replaced only by a whole one."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import io
 from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple
@@ -11,7 +12,7 @@ import numpy as np
 from . import _core, _open3d, _values
 from ._devices import Context, Device, context_for, filled
 from ._frameworks import Array, ArrayKind, Shape, dtype_name, refuse_gradient
-from ._resource import FLOAT32, INT32, File, Resource, add_outputs, fields_of, saved_bytes
+from ._resource import FLOAT32, INT32, File, Resource, fields_of, saved_bytes
 from ._values import Buffer, Values
 
 
@@ -48,6 +49,21 @@ class Bounds(NamedTuple):
     max: tuple[int, ...]
 
 
+_BOTH = Activation._fields
+_ACTIVATION = _core.Outputs(Activation, {"indices": ("int32", ()), "is_new": ("bool", ())})
+_COUNTS = {"counts": ("int32", ())}
+_COUNTING = _core.Outputs(Reduction, _COUNTS)
+
+
+@functools.cache
+def _reducing(dtype: str, entry: Shape) -> _core.Outputs:
+    if 0 in entry:
+        raise ValueError("`values` has no channel")
+    sums = "float32" if dtype == "float32" else "int64"
+    dtypes = {"means": "float32", "sums": sums, "mins": dtype, "maxs": dtype}
+    return _core.Outputs(Reduction, _COUNTS | {name: (of, entry) for name, of in dtypes.items()})
+
+
 class ReadOnlyMap(Resource):
     """The calls that leave a map's keys as they are. `Grid.map` has only these.
 
@@ -59,7 +75,7 @@ class ReadOnlyMap(Resource):
     def _describe(self, buffers: tuple[Buffer, ...]) -> None:
         options = self._options()
         self._keys_shape, self._key_types = (-1, options.dims), (options.key_type,)
-        self._buffers = buffers
+        self._buffers, self._inputs = buffers, _values.Inputs(buffers)
         self._is_on_device = self.device != "cpu"
 
     def _options(self) -> _core.MapOptions:
@@ -347,11 +363,10 @@ class Map(ReadOnlyMap):
         with self._call() as call:
             batch, count = self._batch(call, keys, voxel_size_m, mask, live)
             if operation != "activate":
-                batch.values = _values.pack(call, self._buffers, values, count)
-            batch.indices = indices = call.output((count,), "int32")
-            batch.is_new = is_new = call.output((count,), "bool")
+                batch.values = self._inputs.pack(call, values, count)
+            added: Activation = call.outputs(batch, _ACTIVATION, _BOTH, (count,))
             _core.vh_map_apply(self._handle, operation, batch)
-        return Activation(indices.object, is_new.object)
+        return added
 
     def activate(
         self,
@@ -440,20 +455,19 @@ class Map(ReadOnlyMap):
             job = _core.Reduction()
             job.indices = lead = call.lead(indices, "indices", INT32, (-1,))
             job.count = count = lead.length(0)
-            job.rows = _core.vh_map_rows(self._handle) if rows is None else rows
-            known: dict[str, tuple[str, Shape]] = {"counts": ("int32", ())}
+            job.rows = rows = _core.vh_map_rows(self._handle) if rows is None else rows
+            known = _COUNTING
+            default: tuple[str, ...] = ("counts",)
             if given := call.input(values, "values", ("float32", "int32", "uint8"), (count, -1)):
-                dtype, entry = given.dtype, tuple(given.object.shape[1:])
-                if 0 in entry:
-                    raise ValueError("`values` has no channel")
-                job.values, job.type, job.channels = given, dtype, given.length(1)
-                known["means"] = ("float32", entry)
-                known["sums"] = ("float32" if dtype == "float32" else "int64", entry)
-                known["mins"] = known["maxs"] = (dtype, entry)
-            wanted = list(known)[:2] if outputs is None else outputs
-            arrays = add_outputs(call, job, known, wanted, (job.rows,))
+                dtype, channels = given.dtype, given.length(1)
+                job.values, job.type, job.channels = given, dtype, channels
+                known = _reducing(dtype, (channels,) if given.ndim > 1 else ())
+                default = ("counts", "means")
+            reduced: Reduction = call.outputs(
+                job, known, default if outputs is None else outputs, (rows,)
+            )
             _core.vh_map_reduce(self._handle, job)
-        return Reduction(**arrays)
+        return reduced
 
     def clear(self) -> None:
         """Removes every key, keeping the capacity."""

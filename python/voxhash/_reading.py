@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import enum
+import functools
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from . import _core
 from ._frames import Camera, Channel, pose_input
 from ._frameworks import Array, Shape
-from ._resource import FLOAT32, Outputs, Resource, add_outputs
+from ._resource import FLOAT32, Resource
 
 
 class Occupancy(enum.IntEnum):
@@ -61,14 +62,17 @@ _SURFACE = {
     "voxels": ("int64", (8,)),
     "voxel_weights": ("float32", (8,)),
 }
-_RAYCAST: Outputs = {"depth_m": _SCALAR, "vertices": _VECTOR, "normals": _VECTOR, **_SURFACE}
-_QUERY: Outputs = {
-    "observed": ("bool", ()),
-    "distances_m": _SCALAR,
-    "gradients": _VECTOR,
-    "weights": _SCALAR,
-    **_SURFACE,
-}
+_RAYCAST = _core.Outputs(
+    Raycast, {"depth_m": _SCALAR, "vertices": _VECTOR, "normals": _VECTOR, **_SURFACE}
+)
+_FIELD = {"distances_m": _SCALAR, "gradients": _VECTOR, "weights": _SCALAR}
+_QUERY = _core.Outputs(Query, {"observed": ("bool", ()), **_FIELD, **_SURFACE})
+
+
+@functools.cache
+def _channel_outputs(size: int) -> _core.Outputs:
+    votes = {"labels": ("int32", ()), "confidences": _SCALAR, "weights": _SCALAR}
+    return _core.Outputs(ChannelValues, {**votes, "features": ("float32", (size,))})
 
 
 def raycast_job(
@@ -79,11 +83,11 @@ def raycast_job(
     max_depth_m: float | None = None,
     min_views: int = 1,
     in_camera_frame: bool = False,
-) -> tuple[_core.Raycast, dict[str, Array]]:
+) -> tuple[_core.Raycast, Raycast]:
     job = _core.Raycast()
     job.camera, job.min_depth_m, job.max_depth_m = camera, min_depth_m, max_depth_m
     job.min_views, job.in_camera_frame = min_views, in_camera_frame
-    return job, add_outputs(call, job, _RAYCAST, outputs, image_shape(camera[0], camera[1]))
+    return job, call.outputs(job, _RAYCAST, outputs, image_shape(camera[0], camera[1]))
 
 
 def image_shape(width: int, height: int) -> Shape:
@@ -101,17 +105,11 @@ class Reading(Resource):
         if not 0 <= channel < len(self._channels):
             raise ValueError(f"`channel` is {channel}, and the grid has {len(self._channels)}")
         kind, size = self._channels[channel][:2]
-        known = {
-            "labels": ("int32", ()),
-            "confidences": _SCALAR,
-            "features": ("float32", (size,)),
-            "weights": _SCALAR,
-        }
         if outputs is None:
             outputs = ("labels", "confidences") if kind == "labels" else ("features",)
         job = _core.ChannelValues()
         job.channel = channel
-        return job, ChannelValues(**add_outputs(call, job, known, outputs, shape))
+        return job, call.outputs(job, _channel_outputs(size), outputs, shape)
 
     def raycast(
         self,
@@ -139,9 +137,10 @@ class Reading(Resource):
                 _core.vh_grid_raycast(self._handle, job)
             else:
                 shape = image_shape(camera[0], camera[1])
-                values, images["channel"] = self._channel_job(call, channel, channel_outputs, shape)
+                values, at_hits = self._channel_job(call, channel, channel_outputs, shape)
                 _core.vh_grid_raycast_channel(self._handle, job, values)
-        return Raycast(**images)
+                images = images._replace(channel=at_hits)
+        return images
 
     def query(
         self,
@@ -159,9 +158,9 @@ class Reading(Resource):
             job.points = lead = call.lead(points, "points", FLOAT32, (-1, 3))
             job.count = count = lead.length(0)
             job.min_views = min_views
-            arrays = add_outputs(call, job, _QUERY, outputs, (count,))
+            found: Query = call.outputs(job, _QUERY, outputs, (count,))
             _core.vh_grid_query(self._handle, job)
-        return Query(**arrays)
+        return found
 
     def query_occupancy(self, points: Array, *, min_views: int = 1) -> Array:
         """An Occupancy for each point, as uint8. Open space is known only with `free_space`."""

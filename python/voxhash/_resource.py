@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import io
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import IO, Any, TypeAlias
 
 import numpy as np
@@ -17,9 +18,6 @@ from ._frameworks import Array, ArrayKind, Shape, named, to_numpy
 Path: TypeAlias = str | bytes | os.PathLike[str]
 File: TypeAlias = Path | IO[bytes]
 """A path, or an open binary file."""
-
-Outputs: TypeAlias = Mapping[str, tuple[str, Shape]]
-"""The dtype of each array that a call can fill, and the shape of one entry."""
 
 INT32, FLOAT32, FLOAT64, UINT8 = ("int32",), ("float32",), ("float64",), ("uint8",)
 
@@ -35,14 +33,12 @@ class Resource:
         if framework.name == "cupy" and not on_device:
             raise ValueError("`arrays` is 'cupy', which needs a GPU, but the device is the CPU")
         self._context, self._core, self._arrays = context, context._core, arrays
-        self._habit = _core.Habit(framework, on_device, arrays is not None)
+        habit = _core.Habit(framework, on_device, arrays is not None)
+        self._call = functools.partial(_core.Call, self._core, habit)
 
     def _place_with(self, parent: Resource) -> None:
         self._context, self._core, self._arrays = parent._context, parent._core, parent._arrays
-        self._habit = parent._habit
-
-    def _call(self) -> _core.Call:
-        return _core.Call(self._core, self._habit)
+        self._call = parent._call
 
     @contextlib.contextmanager
     def _call_with(self, other: Resource) -> Iterator[_core.Call]:
@@ -140,18 +136,3 @@ def fields_of(struct: object) -> dict[str, Any]:
 def host_input(call: _core.Call, array: Array, name: str, shape: Shape) -> _core.Array | None:
     """Doubles that the library reads on the host, wherever the caller has them."""
     return None if array is None else call.input(to_numpy(array), name, FLOAT64, shape)
-
-
-def add_outputs(
-    call: _core.Call, struct: object, known: Outputs, wanted: Iterable[str], shape: Shape
-) -> dict[str, Array]:
-    """Makes the arrays that are wanted, and points the struct's fields of those names at them."""
-    arrays = {}
-    for name in (wanted,) if isinstance(wanted, str) else wanted:
-        if name not in known:
-            raise ValueError(f"{name!r} is no output of this call; choose from {list(known)}")
-        dtype, entry = known[name]
-        array = call.output(shape + entry, dtype)
-        setattr(struct, name, array)
-        arrays[name] = array.object
-    return arrays

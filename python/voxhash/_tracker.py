@@ -112,9 +112,9 @@ class Tracker(Resource):
         result = _core.Tracking() if wait else None
         with self._call() as call:
             job = frame_input(call, frame, self._grid._channels, posed=False)
-            cast, images = (None, {}) if view is None else raycast_job(call, view, **raycast)
+            cast, images = (None, None) if view is None else raycast_job(call, view, **raycast)
             _core.vh_tracker_step(self._handle, job, cast, result)
-        return Step(_tracking(result) if wait else None, Raycast(**images) if cast else None)
+        return Step(_tracking(result) if wait else None, images)
 
     def result(self) -> Tracking:
         """The latest frame's result. Waits."""

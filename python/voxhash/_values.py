@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from . import _core
@@ -55,30 +55,39 @@ def number_of(buffers: tuple[Buffer, ...], name: str | int) -> int:
     raise KeyError(f"there is no value buffer {name!r}; the map has {[b.name for b in buffers]}")
 
 
-def _one_for_each(buffers: tuple[Buffer, ...], values: Any) -> list[Array]:
-    if isinstance(values, dict):
-        arrays = [None] * len(buffers)
-        for name, array in values.items():
-            arrays[number_of(buffers, name)] = array
-        return arrays
-    if values is None:
-        return [None] * len(buffers)
-    # With one buffer, a list is that buffer's numbers, unless it holds just the array.
-    is_list = isinstance(values, list | tuple) and (
-        len(buffers) != 1
-        or (len(values) == 1 and getattr(values[0], "ndim", 0) > len(buffers[0].shape))
-    )
-    arrays = list(values) if is_list else [values]
-    if len(arrays) != len(buffers):
-        raise ValueError(f"`values` has {len(arrays)} arrays for {len(buffers)} value buffers")
-    return arrays
+class Inputs:
+    """Reads the `values` of a batch."""
 
+    def __init__(self, buffers: tuple[Buffer, ...]) -> None:
+        self._buffers = buffers
+        self._forms = [(f"values[{name!r}]", (dtype,), shape) for name, dtype, shape in buffers]
 
-def pack(call: _core.Call, buffers: tuple[Buffer, ...], values: Any, count: int) -> _core.Array:
-    """The list of arrays that vh_batch takes."""
-    inputs = []
-    for (name, dtype, shape), array in zip(buffers, _one_for_each(buffers, values), strict=True):
-        label = f"values[{name!r}]"
-        refuse_gradient(array, label)
-        inputs.append(call.input(array, label, (dtype,), (count, *shape)))
-    return call.pack(inputs)
+    def _one_for_each(self, values: Any) -> Sequence[Array]:
+        buffers = self._buffers
+        if isinstance(values, dict):
+            arrays = [None] * len(buffers)
+            for name, array in values.items():
+                arrays[number_of(buffers, name)] = array
+            return arrays
+        if values is None:
+            return [None] * len(buffers)
+        # With one buffer, a list is that buffer's numbers, unless it holds just the array.
+        if len(buffers) != 1 or (
+            len(values) == 1 and getattr(values[0], "ndim", 0) > len(buffers[0].shape)
+        ):
+            return values  # type: ignore[no-any-return]
+        return (values,)
+
+    def pack(self, call: _core.Call, values: Any, count: int) -> _core.Array:
+        """The list of arrays that vh_batch takes."""
+        is_several = values is None or isinstance(values, (list, tuple, dict))
+        arrays = self._one_for_each(values) if is_several else (values,)
+        if len(arrays) != len(self._forms):
+            raise ValueError(
+                f"`values` has {len(arrays)} arrays for {len(self._forms)} value buffers"
+            )
+        inputs = []
+        for number, (label, dtypes, shape) in enumerate(self._forms):
+            refuse_gradient(arrays[number], label)
+            inputs.append(call.input(arrays[number], label, dtypes, (count, *shape)))
+        return call.pack(inputs)

@@ -44,7 +44,17 @@ static void start_afresh(vh_call *call, vh_pager *pager) {
   vh_grid_release_scratch(call, pager->cache);
 }
 
+/* A block in the cache would differ from the one that a view of the whole scene shows. */
+static bool may_page(vh_call *call, const vh_pager *pager) {
+  if (pager->whole->map->pins)
+    vh_call_fail(call, VH_ERROR_PINNED,
+                 "cannot page blocks that a view of their keys or values has pinned; release every "
+                 "view first, since with a memory budget no `reserve` keeps them in place");
+  return vh_call_ok(call);
+}
+
 void vh_pager_run(vh_call *call, vh_pager *pager, const vh_work *work) {
+  if (!may_page(call, pager)) return;
   if (vh_pager_stays_on_host(pager)) {
     vh_call host;
     if (vh_host_call_begin(&host, call, pager)) work->run(&host, pager->whole, work->input, false);
@@ -125,6 +135,7 @@ static size_t apply_in_turn(vh_call *call, vh_pager *pager, const batch *frames,
 
 void vh_pager_apply(vh_call *call, vh_pager *pager, const vh_posed_shot *shots, size_t count) {
   const batch frames = {shots, count};
+  if (!may_page(call, pager)) return;
   if (vh_pager_stays_on_host(pager) && shots[count - 1].shot.shares_pixels) {
     vh_pager_run(call, pager, &(vh_work){run_batch, &frames});
     return;

@@ -144,7 +144,7 @@ bool vh_pager_serves(vh_call *call, vh_pager *pager, const void *const *arrays, 
     if (arrays[i] && vh_call_is_host(call, arrays[i])) return false;
   vh_buffer *casting = &pager->cache->casting;
   const size_t more = casts ? sizeof(vh_cast_state) - casting->bytes : 0;
-  if (!vh_call_ok(call) || vh_pager_stays_on_host(pager)) return false;
+  if (!vh_call_ok(call) || vh_pager_stays_on_host(pager) || pager->whole->map->pins) return false;
   if (!vh_stored_blocks(pager) && !pager->roster.partial && !more) return true;
   vh_roster_take_stock(call, pager);
 
