@@ -17,7 +17,8 @@ from ._errors import FormatError, FullError, NoDeviceError
 from ._esdf import Distances, Esdf
 from ._frames import Camera, Channel, ChannelImage, Frame, Scan
 from ._grid import Grid
-from ._map import Activation, Bounds, Listing, Map, ReadOnlyMap, Reduction
+from ._lookups import Bounds, Listing, ReadOnlyMap
+from ._map import Activation, Map, Reduction
 from ._meshes import Mesh, MeshPart, MeshUpdate
 from ._reading import ChannelValues, Occupancy, Query, Raycast
 from ._tracker import Step, Tracker, Tracking

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from . import _core
 from ._frames import Channel, Frame, frame_input
 from ._frameworks import Array, Shape, named, to_numpy
-from ._map import Listing, ReadOnlyMap
+from ._lookups import Listing, ReadOnlyMap
 from ._resource import INT32, UINT8, Path, Resource, encoded
 from ._values import Buffer
 

@@ -103,7 +103,7 @@ class Context:
         | None = None,
     ) -> None:
         kind, ordinal = _parse(device)
-        self._asked = str(device) if isinstance(device, str) else device
+        self._asked = device if isinstance(device, int) else str(device)
         self._options = {
             "allocator": allocator,
             "threads": threads,
