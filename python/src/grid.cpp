@@ -32,7 +32,9 @@ static void bind_structs(nb::module_ &module) {
   STRUCT(vh_scan, "Scan",
          IN(points) IN(count) IN(point_type) IN(point_stride_bytes) IN(world_from_scan)
          IN(origin_m) IN(min_range_m) IN(max_range_m) IN(color) IN(color_type)
-         IN(color_stride_bytes))
+         IN(color_stride_bytes) IN(channel_values) IN(channel_value_count))
+  STRUCT(vh_point_values, "PointValues",
+         IN(data) IN(type) IN(point_stride_bytes) IN(component_stride_bytes))
   STRUCT(vh_tsdf_blocks, "TsdfBlocks",
          IN(count) IN(block_side) IN(voxel_size_m) IN(truncation_voxels) IN(lattice) IN(keys)
          IN(tsdf) IN(weights) IN(weight_type) IN(colors) IN(color_type))

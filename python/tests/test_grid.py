@@ -234,5 +234,6 @@ def test_tracking(kit):
     for result in (tracker.result(), twin.track(frame_at(0.23))):
         assert_allclose(result.world_from_camera, pose_at(0.23), atol=0.005)
     tracker.set_pose(kit.put(pose_at(9), "float32"))
+    assert pickle.loads(pickle.dumps(tracker)).result().world_from_camera[0, 3] == 9
     assert tracker.step(frame).result.state == "lost"
     assert saved(grid) == saved(twin.grid) == before

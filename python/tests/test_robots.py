@@ -79,6 +79,13 @@ def test_channels(kit):
     with pytest.raises(ValueError, match="`channel` is 2"):
         grid.query_channel(points, 2)
 
+    grid.clear()
+    cloud = (rays() * render(np.eye(4))[0][..., None]).reshape(-1, 3)
+    values = [kit.put(on_ball.ravel(), "int16"), kit.put(planes.reshape(2, -1)).T]
+    grid.fuse_scan(voxhash.Scan(kit.put(cloud, "float32"), channel_values=values))
+    assert kit.get(grid.query_channel(points).labels).tolist() == [1, 0, -1]
+    assert_allclose(kit.get(grid.query_channel(points, 1).features), features)
+
 
 def test_a_budget_changes_no_result(kit):
     frames = [frame_at(0, kit.put) for _ in range(12)]

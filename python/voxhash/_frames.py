@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -89,7 +89,8 @@ class Scan:
     """Points that a sensor at `origin_m` saw, in any order, as vh_scan has them.
 
     `points` is (n, 3), of float32 or float64. `color` is (n, 3) uint8, or has 4 columns for the
-    types with alpha.
+    types with alpha. `channel_values` has (n,) labels, (n, size) features or None for the grid's
+    first channels.
     """
 
     points: Array
@@ -100,6 +101,7 @@ class Scan:
     min_range_m: float | None = None
     max_range_m: float | None = None
     color_type: ColorType = "rgb8"
+    channel_values: Sequence[Array] = ()
 
 
 def pose_input(call: _core.Call, pose: Array, name: str) -> _core.Array:
@@ -119,17 +121,42 @@ def _add_color(
         job.color, job.color_stride_bytes = color, color.stride_bytes(0)
 
 
+def _channel_input(
+    call: _core.Call, data: Array, name: str, channel: Channel, shape: Shape
+) -> _core.Array | None:
+    refuse_gradient(data, name)
+    dtypes: tuple[str, ...] = ("int32", "uint8", "uint16", "int64")
+    if channel.kind == "features":
+        dtypes += ("float32", "float16")
+    shape += (channel.size if channel.kind == "features" else 1,)
+    return call.input(data, name, dtypes, shape, len(shape))
+
+
+def _with_channels(
+    given: Sequence[Array], name: str, channels: tuple[Channel, ...]
+) -> Iterable[tuple[Array, Channel]]:
+    if len(given) > len(channels):
+        raise ValueError(
+            f"`{name}` has {len(given)} entries, and the grid {len(channels)} channels"
+        )
+    return zip(given, channels, strict=False)
+
+
+def _point_values(call: _core.Call, data: Array, channel: Channel, count: int) -> _core.PointValues:
+    values = _core.PointValues()
+    if array := _channel_input(call, data, "channel_values", channel, (count,)):
+        values.data, values.type = array, array.dtype
+        values.point_stride_bytes = array.stride_bytes(0)
+        values.component_stride_bytes = array.stride_bytes(1)
+    return values
+
+
 def _channel_image(
     call: _core.Call, given: Array | ChannelImage, channel: Channel
 ) -> _core.ChannelImage:
     image = _core.ChannelImage()
     data, image.spans_color = given if isinstance(given, ChannelImage) else (given, False)
-    refuse_gradient(data, "channel_images")
-    dtypes: tuple[str, ...] = ("int32", "uint8", "uint16", "int64")
-    components = channel.size if channel.kind == "features" else 1
-    if channel.kind == "features":
-        dtypes += ("float32", "float16")
-    if array := call.input(data, "channel_images", dtypes, (-1, -1, components), 3):
+    if array := _channel_input(call, data, "channel_images", channel, (-1, -1)):
         image.data, image.type = array, array.dtype
         image.height, image.width = array.length(0), array.length(1)
         image.row_stride_bytes = array.stride_bytes(0)
@@ -166,17 +193,13 @@ def frame_input(
     ):
         job.color_from_depth = matrix.object.ravel()
     if count := len(frame.channel_images):
-        if count > len(channels):
-            raise ValueError(
-                f"the frame has {count} `channel_images`, and the grid has {len(channels)} channels"
-            )
-        pairs = zip(frame.channel_images, channels, strict=False)
+        pairs = _with_channels(frame.channel_images, "channel_images", channels)
         job.channel_images = call.pack([_channel_image(call, *pair) for pair in pairs])
         job.channel_image_count = count
     return job
 
 
-def scan_input(call: _core.Call, scan: Scan) -> _core.Scan:
+def scan_input(call: _core.Call, scan: Scan, channels: tuple[Channel, ...]) -> _core.Scan:
     if not isinstance(scan, Scan):
         raise TypeError(f"give a voxhash.Scan(points, ...), not a {type(scan).__name__}")
     job = _core.Scan()
@@ -188,4 +211,8 @@ def scan_input(call: _core.Call, scan: Scan) -> _core.Scan:
     job.max_range_m = scan.max_range_m
     if scan.color is not None:
         _add_color(call, job, scan, (count,))
+    if len(scan.channel_values):
+        pairs = _with_channels(scan.channel_values, "channel_values", channels)
+        job.channel_values = call.pack([_point_values(call, *pair, count) for pair in pairs])
+        job.channel_value_count = len(scan.channel_values)
     return job

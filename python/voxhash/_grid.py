@@ -207,12 +207,12 @@ class Grid(Meshing, Blocks):
     def fuse_scan(self, scan: Scan) -> None:
         """Gives each voxel near a scan's points one sample."""
         with self._call() as call:
-            _core.vh_grid_fuse_scan(self._handle, scan_input(call, scan))
+            _core.vh_grid_fuse_scan(self._handle, scan_input(call, scan, self._channels))
 
     def remove_scan(self, scan: Scan) -> None:
         """Takes back the samples that `fuse_scan` adds for this scan."""
         with self._call() as call:
-            _core.vh_grid_remove_scan(self._handle, scan_input(call, scan))
+            _core.vh_grid_remove_scan(self._handle, scan_input(call, scan, self._channels))
 
     def merge(self, other: Grid, grid_from_other: Array = None) -> None:
         """Adds the samples of a grid on any device: exactly, if their voxels coincide. Waits."""
