@@ -4,7 +4,7 @@ bool vh_call_begin(vh_call *call, vh_context *context) {
   call->context = context;
   call->budget = NULL;
   call->status = VH_OK;
-  call->capturing = call->staged = false;
+  call->capturing = call->is_serial = call->staged = false;
   call->temporary_count = 0;
   context->backend->enter(call);
   return vh_call_ok(call);

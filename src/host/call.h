@@ -19,7 +19,8 @@ struct vh_call {
   vh_status status;
   int caller_device; /* to restore */
   bool capturing;
-  bool staged; /* a host array is in flight, so the call must wait */
+  bool is_serial; /* on the CPU, it takes no further threads */
+  bool staged;    /* a host array is in flight, so the call must wait */
   int temporary_count;
   struct {
     vh_buffer buffer;

@@ -7,7 +7,7 @@
 
 #include <stddef.h>
 
-#define VH_MOST_CREW 7
+#define VH_MOST_CREW 11
 
 typedef struct vh_crew vh_crew;
 typedef void vh_task(const void *job, size_t piece);

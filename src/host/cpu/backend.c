@@ -9,7 +9,7 @@
 uint64_t vh_cpu_for(const vh_call *call, vh_range_function *function, const void *job, size_t count,
                     size_t grain) {
   const int64_t ranges = (int64_t)VH_DIV_UP(count, grain);
-  const int threads = call->context->threads;
+  const int threads = call->is_serial ? 1 : call->context->threads;
   if (ranges <= 1) return ranges ? function(job, 0, count) : 0;
   uint64_t sum = 0;
   (void)threads;

@@ -8,6 +8,7 @@
 #define SLABS 4
 #define SLAB_BYTES ((size_t)2 << 20)
 #define LEAST_BYTES ((size_t)128 << 10)
+#define MOST_THREADS 8
 #define LEAST_THREADS 3 /* fewer are no faster than CUDA */
 
 /* Slabs take turns, so that the bus moves one while the threads are at another. */
@@ -34,7 +35,7 @@ static bool open_relay(vh_cuda_device *device) {
   bool made = relay && cudaHostAlloc((void **)&relay->slabs, SLABS * SLAB_BYTES, 0) == cudaSuccess;
   for (int i = 0; made && i < SLABS; i++)
     made = cudaEventCreateWithFlags(&relay->moved[i], cudaEventDisableTiming) == cudaSuccess;
-  if (made) relay->crew = vh_crew_create(device->copying_threads - 1);
+  if (made) relay->crew = vh_crew_create(VH_MIN(device->copying_threads, MOST_THREADS) - 1);
   if (made && relay->crew) return true;
   cudaGetLastError();
   vh_cuda_close_relay(device);

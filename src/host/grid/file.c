@@ -269,13 +269,13 @@ static vh_status load(vh_context *context, vh_medium medium, int part, int parts
   vh_grid_options given;
   VH_TRY(VH_READ_STRUCT(vh_grid_options, &given, options));
   if (given.memory_budget_bytes) {
-    const size_t budget_bytes = given.memory_budget_bytes;
+    const vh_grid_options asked = given;
     vh_context *host = NULL;
     vh_grid *whole = NULL;
     VH_TRY(vh_pager_open_host(context, &given, &host));
     const vh_status status = load(host, medium, part, parts, &given, &whole);
     vh_context_destroy(host);
-    return status == VH_OK ? vh_pager_wrap(whole, budget_bytes, grid) : status;
+    return status == VH_OK ? vh_pager_wrap(whole, &asked, grid) : status;
   }
   vh_call call;
   vh_archive archive;

@@ -67,7 +67,8 @@ void vh_grid_release_scratch(vh_call *call, vh_grid *grid) {
 
 size_t vh_grid_bytes(const vh_grid *grid) {
   return vh_map_bytes(grid->map) + grid->state.bytes + grid->lists.bytes + grid->changed.bytes +
-         grid->log.stamps.bytes + grid->pieces.buffer.bytes + vh_space_bytes(&grid->space) + vh_grid_scratch_bytes(grid);
+         grid->log.stamps.bytes + grid->pieces.buffer.bytes + vh_space_bytes(&grid->space) +
+         vh_grid_scratch_bytes(grid);
 }
 
 void vh_grid_attach(const vh_grid *grid, vh_fusion *job) {
@@ -172,13 +173,13 @@ static void delete_grid(vh_call *call, vh_grid *grid) {
 
 static vh_status create_with_budget(vh_context *context, double voxel_size_m,
                                     vh_grid_options options, vh_grid **grid) {
-  const size_t budget_bytes = options.memory_budget_bytes;
+  const vh_grid_options given = options;
   vh_context *host = NULL;
   vh_grid *whole = NULL;
   VH_TRY(vh_pager_open_host(context, &options, &host));
   const vh_status status = vh_grid_create(host, voxel_size_m, &options, &whole);
   vh_context_destroy(host);
-  return status == VH_OK ? vh_pager_wrap(whole, budget_bytes, grid) : status;
+  return status == VH_OK ? vh_pager_wrap(whole, &given, grid) : status;
 }
 
 vh_status vh_grid_create(vh_context *context, double voxel_size_m, const vh_grid_options *options,
@@ -253,7 +254,7 @@ vh_status vh_grid_reserve(vh_grid *grid, size_t blocks) {
   VH_NOT_NULL(grid);
   VH_REQUIRE(blocks <= VH_MAP_MAX_COUNT, "cannot reserve %zu blocks; the most is %d", blocks,
              VH_MAP_MAX_COUNT);
-  VH_USE_WHOLE(grid, VH_KEYS);
+  if (grid->pager) return vh_pager_reserve(grid->pager, blocks);
   if (blocks <= vh_map_capacity(grid->map)) return VH_OK;
   vh_call call;
   vh_call_begin(&call, grid->map->context);

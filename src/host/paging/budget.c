@@ -87,7 +87,7 @@ static void resize(vh_call *call, vh_pager *pager, uint32_t capacity, bool is_si
 void vh_cache_size_down(vh_call *call, vh_pager *pager) {
   if (vh_cache_capacity(pager) == LEAST_BLOCKS && !pager->is_sized) return;
   vh_roster_take_stock(call, pager);
-  vh_traffic_evict(call, pager, SIZE_MAX, false);
+  vh_traffic_evict(call, pager, SIZE_MAX, VH_ANY_BLOCK);
   vh_traffic_drain(call, pager);
   resize(call, pager, LEAST_BLOCKS, false);
   /* A pool would keep the old cache beside the next, which has another size. */

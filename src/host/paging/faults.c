@@ -39,14 +39,19 @@ static bool may_add(vh_call *call, vh_pager *pager, bool removes, size_t shots) 
   return has_spare && !removes;
 }
 
-static void make_room(vh_call *call, vh_pager *pager, size_t count, bool spares_latest) {
-  vh_roster_take_stock(call, pager);
-  vh_traffic_evict(call, pager, count, spares_latest);
+/* Sends off a tray of the oldest blocks that no recent frame has seen. */
+static void make_room(vh_call *call, vh_pager *pager) {
+  vh_roster_read_changes(call, pager);
+  if (!vh_call_ok(call)) return;
+  vh_traffic_evict(call, pager, pager->traffic.room, VH_UNCHANGED_BLOCK);
+  vh_roster_reserve(call, pager, 0);
+  vh_roster_start_review(pager); /* also if there is no room for more, since there is for these */
+  if (!vh_call_ok(call)) vh_roster_await(&pager->roster); /* so that the next frame tries again */
 }
 
 /* Follows any eviction. */
 static void open_frame(vh_call *call, vh_pager *pager) {
-  vh_roster_reserve(call, pager, 0);
+  if (!pager->roster.is_in_review) vh_roster_reserve(call, pager, 0);
   pager->phase = pager->opening;
   if (pager->phase == VH_PHASE_CLEARED || pager->phase == VH_PHASE_REHEARSES) return;
   if (vh_stored_blocks(pager))
@@ -66,11 +71,11 @@ void vh_pager_prepare(vh_call *call, vh_pager *pager, bool removes, size_t shots
   } else {
     pager->opening = removes ? VH_PHASE_FETCHES : VH_PHASE_SCREENS;
     if (pager->has_added) vh_roster_take_stock(call, pager);
-    vh_traffic_evict_partial(call, pager);
+    vh_roster_await(&pager->roster);
+    vh_traffic_evict(call, pager, SIZE_MAX, VH_PARTIAL_BLOCK);
     pager->has_added = !vh_call_ok(call);
   }
-  if (free_blocks(pager) < pager->traffic.room / 2)
-    make_room(call, pager, pager->traffic.room, true);
+  if (free_blocks(pager) < pager->traffic.room / 2) make_room(call, pager);
   open_frame(call, pager);
 }
 
@@ -152,7 +157,8 @@ static void fetch_suspects(vh_call *call, vh_pager *pager, uint32_t count, uint3
 /* A refused frame's count may be cut short, so each try evicts twice as much as the last. */
 static void relieve(vh_call *call, vh_pager *pager) {
   if (!vh_cache_size(pager)) vh_budget_exceed(call, pager, 0);
-  make_room(call, pager, (size_t)pager->traffic.room << pager->overflows++, false);
+  vh_roster_take_stock(call, pager);
+  vh_traffic_evict(call, pager, (size_t)pager->traffic.room << pager->overflows++, VH_ANY_BLOCK);
   open_frame(call, pager);
 }
 

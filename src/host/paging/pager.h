@@ -24,19 +24,16 @@
 
 /* ---- roster.c: the host's record of the cache, as of the last stocktaking ---- */
 
-#define VH_ROUND_MASK 0x3fffffffu
-
 typedef struct vh_seat {
   uint32_t home;         /* VH_NONE if the index is free */
   uint32_t older, newer; /* a ring, in the order last seen */
-  uint32_t round : 30;   /* of the stocktaking that last found it changed */
-  uint32_t is_dirty : 1; /* its home does not have its voxels */
-  uint32_t is_partial : 1;
+  bool is_dirty;         /* its home does not have its voxels */
+  bool is_partial;
 } vh_seat;
 
 typedef struct vh_roster {
   vh_seat *seats; /* one for each index that the cache can ever have, then the ring's head */
-  uint32_t head, round;
+  uint32_t head;
   uint32_t seated, dirty, partial;
   vh_buffer is_seated; /* a bit for each home; the host context's */
   uint32_t *changed;   /* these two are shared; see vh_stocktaking */
@@ -44,6 +41,9 @@ typedef struct vh_roster {
   vh_filter filter;      /* if it is there and not stale, it passes every block that has a home */
   uint64_t filter_names; /* entered since it was cleared */
   bool filter_is_stale;
+  /* While this thread reviews changes, the roster and the whole grid's map are its own. */
+  vh_crew *clerk;
+  bool is_in_review;
 } vh_roster;
 
 /* ---- traffic.c: moving voxels ---- */
@@ -125,14 +125,21 @@ static inline uint32_t vh_cache_size(const vh_pager *pager) {
   return (uint32_t)pager->cache->map->most_size;
 }
 
+static inline void vh_roster_await(vh_roster *roster) {
+  if (roster->is_in_review) vh_crew_finish(roster->clerk);
+  roster->is_in_review = false;
+}
+
 /* Blocks that have a home. */
-static inline uint32_t vh_whole_size(const vh_pager *pager) {
+static inline uint32_t vh_whole_size(vh_pager *pager) {
+  vh_roster_await(&pager->roster);
   return pager->whole->map->storage.store.state->size;
 }
 
 /* Blocks that are not in the cache or, since the last stocktaking, are there in part. */
-static inline uint32_t vh_stored_blocks(const vh_pager *pager) {
-  return vh_whole_size(pager) - pager->roster.seated;
+static inline uint32_t vh_stored_blocks(vh_pager *pager) {
+  const uint32_t homes = vh_whole_size(pager);
+  return homes - pager->roster.seated;
 }
 
 static inline const int32_t *vh_key_of_home(const vh_pager *pager, uint32_t home) {
@@ -181,6 +188,10 @@ void vh_roster_renew_filter(vh_call *call, vh_pager *pager);
 /* Waits. */
 void vh_roster_take_stock(vh_call *call, vh_pager *pager);
 
+/* The same in two steps, where no block has been erased. The second goes on beside later frames. */
+void vh_roster_read_changes(vh_call *call, vh_pager *pager);
+void vh_roster_start_review(vh_pager *pager);
+
 static inline bool vh_roster_has(const vh_roster *roster, uint32_t home) {
   return vh_bit_test(roster->is_seated.data, home);
 }
@@ -196,20 +207,25 @@ void vh_roster_unseat(vh_roster *roster, uint32_t index);
 void vh_add_keys_alone(vh_call *call, vh_map *map, const int32_t *keys, uint32_t count,
                        uint32_t *indices, bool *is_new);
 
-/* ---- traffic.c. All but the first three need a roster that is up to date. ---- */
+/* ---- traffic.c. All but the first four need a roster that is up to date. ---- */
 
 void vh_traffic_create(vh_call *call, vh_pager *pager);
 void vh_traffic_destroy(vh_call *call, vh_pager *pager);
 
+/* Takes the memory of so many homes now. Nothing may be on its way. */
+void vh_traffic_populate(vh_pager *pager, size_t homes);
+
 /* Waits until all that was sent is home. */
 void vh_traffic_drain(vh_call *call, vh_pager *pager);
 
-/* Takes up to `count` blocks out of the cache, oldest first, maybe sparing those that changed in
- * the latest round. */
-void vh_traffic_evict(vh_call *call, vh_pager *pager, size_t count, bool spares_latest);
+typedef enum vh_choice {
+  VH_ANY_BLOCK,
+  VH_PARTIAL_BLOCK,
+  VH_UNCHANGED_BLOCK /* between vh_roster_read_changes and their review */
+} vh_choice;
 
-/* Takes the partial blocks out of the cache. */
-void vh_traffic_evict_partial(vh_call *call, vh_pager *pager);
+/* Takes up to `count` such blocks out of the cache, oldest first. */
+void vh_traffic_evict(vh_call *call, vh_pager *pager, size_t count, vh_choice choice);
 
 /* Sends every dirty block home. Those that are not partial stay in the cache too. */
 void vh_traffic_write_back(vh_call *call, vh_pager *pager);

@@ -47,9 +47,9 @@ static vh_status create_cache(vh_pager *pager) {
   return VH_OK;
 }
 
-vh_status vh_pager_wrap(vh_grid *whole, size_t budget_bytes, vh_grid **grid) {
+vh_status vh_pager_wrap(vh_grid *whole, const vh_grid_options *given, vh_grid **grid) {
   vh_pager *pager = malloc(sizeof *pager);
-  if (pager) *pager = (vh_pager){.limit = budget_bytes, .whole = whole};
+  if (pager) *pager = (vh_pager){.limit = given->memory_budget_bytes, .whole = whole};
   vh_status status =
       pager ? create_cache(pager) : vh_fail(VH_ERROR_OUT_OF_MEMORY, "no host memory for paging");
   if (!pager || status != VH_OK) {
@@ -60,6 +60,7 @@ vh_status vh_pager_wrap(vh_grid *whole, size_t budget_bytes, vh_grid **grid) {
   vh_call call;
   if (vh_call_begin(&call, pager->cache->map->context)) equip(&call, pager);
   status = vh_call_end(&call);
+  if (status == VH_OK) vh_traffic_populate(pager, given->capacity);
   if (status == VH_OK)
     *grid = pager->cache;
   else
@@ -70,8 +71,8 @@ vh_status vh_pager_wrap(vh_grid *whole, size_t budget_bytes, vh_grid **grid) {
 void vh_pager_destroy(vh_call *call, vh_pager *pager) {
   if (!pager) return;
   call->context->backend->wait(call); /* kernels may still read what is shared */
-  vh_traffic_destroy(call, pager);
   vh_roster_destroy(call, pager);
+  vh_traffic_destroy(call, pager);
   vh_pager_unshare(call, pager, pager->suspects, suspect_bytes(pager));
   vh_call_release(call, &pager->desk);
   vh_grid_destroy(pager->whole);
@@ -97,13 +98,20 @@ vh_status vh_pager_settle(vh_pager *pager, vh_access access) {
   vh_roster_take_stock(&call, pager);
   if (access != VH_KEYS) send_halvings(&call, pager);
   if (access == VH_READS) vh_traffic_write_back(&call, pager);
-  if (access == VH_WRITES) vh_traffic_evict(&call, pager, SIZE_MAX, false);
+  if (access == VH_WRITES) vh_traffic_evict(&call, pager, SIZE_MAX, VH_ANY_BLOCK);
   if (vh_call_ok(&call)) vh_traffic_drain(&call, pager);
   if (access == VH_WRITES) { /* which may do anything */
     pager->roster.filter_is_stale = true, pager->spare_samples = 0;
     vh_pager_delay_weighing(pager);
   }
   return vh_call_end(&call);
+}
+
+vh_status vh_pager_reserve(vh_pager *pager, size_t blocks) {
+  VH_TRY(vh_pager_settle(pager, VH_KEYS));
+  VH_TRY(vh_grid_reserve(pager->whole, blocks));
+  vh_traffic_populate(pager, blocks);
+  return VH_OK;
 }
 
 vh_status vh_pager_complete_stats(vh_pager *pager, vh_grid_stats *stats) {
@@ -117,7 +125,8 @@ vh_status vh_pager_complete_stats(vh_pager *pager, vh_grid_stats *stats) {
   stats->resident_blocks = cached.blocks;
   stats->halvings += cached.halvings;
   /* Rows that no block has ever had are only addresses. */
-  const size_t unused = stats->capacity - pager->whole->map->storage.store.state->end;
+  const size_t unused = stats->capacity - VH_MAX(pager->whole->map->storage.store.state->end,
+                                                 pager->traffic.populated);
   stats->host_bytes = stats->bytes - unused * vh_grid_block_bytes(pager->whole) +
                       pager->shared_bytes + pager->roster.is_seated.bytes +
                       pager->most_blocks * (sizeof(vh_seat) + sizeof *pager->wishes);
@@ -159,7 +168,7 @@ bool vh_pager_serves(vh_call *call, vh_pager *pager, const void *const *arrays, 
   vh_call_provide(call, casting, casts ? sizeof(vh_cast_state) : 0);
   if (blocks) vh_cache_size_up(call, pager);
   vh_roster_cover_homes(call, pager);
-  vh_traffic_evict_partial(call, pager);
+  vh_traffic_evict(call, pager, SIZE_MAX, VH_PARTIAL_BLOCK);
   if (vh_call_ok(call)) fetch_all(call, pager);
   return vh_call_ok(call);
 }

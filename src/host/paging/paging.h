@@ -16,7 +16,7 @@ typedef struct vh_pager vh_pager;
 vh_status vh_pager_open_host(vh_context *device, vh_grid_options *options, vh_context **host);
 
 /* Puts a cache in front of a grid on such a context. It takes that grid over, also if it fails. */
-vh_status vh_pager_wrap(vh_grid *whole, size_t budget_bytes, vh_grid **grid);
+vh_status vh_pager_wrap(vh_grid *whole, const vh_grid_options *given, vh_grid **grid);
 
 /* `call` is on the grid's device. */
 void vh_pager_destroy(vh_call *call, vh_pager *pager);
@@ -39,6 +39,9 @@ vh_grid *vh_pager_whole(const vh_pager *pager);
     VH_TRY(vh_pager_settle((grid)->pager, access));                                                \
     (grid) = vh_pager_whole((grid)->pager);                                                        \
   } while (0)
+
+/* vh_grid_reserve: also takes the memory now, not when blocks first reach it. */
+vh_status vh_pager_reserve(vh_pager *pager, size_t blocks);
 
 /* Adds the whole scene to the cache's own figures. */
 vh_status vh_pager_complete_stats(vh_pager *pager, vh_grid_stats *stats);

@@ -4,6 +4,8 @@
 
 #include "pager.h"
 
+#define SMALL_SCENE_BLOCKS 100000
+
 static size_t changed_bytes(const vh_pager *pager) {
   return vh_word_count(pager->most_blocks) * sizeof(uint32_t);
 }
@@ -14,11 +16,13 @@ void vh_roster_create(vh_call *call, vh_pager *pager) {
   roster->changed = vh_pager_share(call, pager, changed_bytes(pager));
   roster->names = vh_pager_share(call, pager, head * sizeof *roster->names);
   roster->seats = malloc((head + (size_t)1) * sizeof *roster->seats);
-  if (!roster->seats) {
+  roster->clerk = vh_crew_create(vh_context_host_threads(call->context) > 1);
+  if (!roster->seats || !roster->clerk) {
     vh_call_fail(call, VH_ERROR_OUT_OF_MEMORY, "no host memory for a record of %u blocks", head);
     return;
   }
-  for (uint32_t i = 0; i <= head; i++) roster->seats[i] = (vh_seat){VH_NONE, head, head, 0, 0, 0};
+  for (uint32_t i = 0; i <= head; i++)
+    roster->seats[i] = (vh_seat){VH_NONE, head, head, false, false};
 
   vh_call host;
   vh_host_call_begin(&host, call, pager);
@@ -28,6 +32,7 @@ void vh_roster_create(vh_call *call, vh_pager *pager) {
 
 void vh_roster_destroy(vh_call *call, vh_pager *pager) {
   vh_roster *roster = &pager->roster;
+  vh_crew_destroy(roster->clerk);
   vh_pager_unshare(call, pager, roster->changed, changed_bytes(pager));
   vh_pager_unshare(call, pager, roster->names, roster->head * sizeof *roster->names);
   vh_pager_unshare(call, pager, roster->filter.words, roster->filter.count * sizeof(uint64_t));
@@ -45,7 +50,6 @@ static void leave_ring(vh_seat *seats, uint32_t index) {
 static void join_ring(vh_roster *roster, uint32_t index) {
   vh_seat *seat = &roster->seats[index], *head = &roster->seats[roster->head];
   seat->older = head->older, seat->newer = roster->head;
-  seat->round = roster->round & VH_ROUND_MASK;
   roster->seats[head->older].newer = index;
   head->older = index;
 }
@@ -116,7 +120,10 @@ void vh_roster_reserve(vh_call *call, vh_pager *pager, size_t more) {
   if (needed > vh_map_capacity(homes)) vh_traffic_drain(call, pager); /* the rows may move */
   vh_call host;
   if (vh_host_call_begin(&host, call, pager) && needed > vh_map_capacity(homes)) {
-    size_t capacity = vh_map_next_capacity(&host, homes, needed);
+    /* A small table is quicker to build than to share out, and its spare rows are only addresses.
+     */
+    host.is_serial = needed < SMALL_SCENE_BLOCKS;
+    size_t capacity = vh_map_next_capacity(&host, homes, host.is_serial ? 4 * needed : needed);
     if (capacity < needed)
       vh_call_fail(&host, VH_ERROR_FULL, "the scene would pass the most blocks in a grid, %d",
                    VH_MAP_MAX_COUNT);
@@ -161,22 +168,18 @@ static void close_home(vh_call *host, vh_pager *pager, uint32_t index) {
   vh_map_remove(host, pager->whole->map, &(vh_source){.data = &home, .count = 1});
 }
 
-/* Moves the blocks that were seen again to the ring's new end, and drops those that were erased. */
-static void review_seated(vh_call *call, vh_call *host, vh_pager *pager) {
+static void drop_erased(vh_call *call, vh_pager *pager) {
   vh_roster *roster = &pager->roster;
   const uint32_t seated = roster->seated;
+  vh_call host;
+  vh_host_call_begin(&host, call, pager);
   EACH_CHANGED(index) {
-    if (roster->seats[index].home == VH_NONE) continue;
-    if (roster->names[index]) {
-      leave_ring(roster->seats, index);
-      join_ring(roster, index);
-      make_dirty(roster, index);
-    } else {
-      vh_traffic_drain(call, pager); /* nothing may reach its home after a new block has it */
-      close_home(host, pager, index);
-    }
+    if (roster->seats[index].home == VH_NONE || roster->names[index]) continue;
+    vh_traffic_drain(call, pager); /* nothing may reach its home after a new block has it */
+    close_home(&host, pager, index);
   }
-  if (roster->seated != seated) vh_grid_list_holes(host, pager->whole);
+  if (roster->seated != seated) vh_grid_list_holes(&host, pager->whole);
+  vh_host_call_end(&host, call);
 }
 
 static void open_homes(vh_call *host, vh_pager *pager, const uint32_t *indices, uint32_t count) {
@@ -194,28 +197,47 @@ static void open_homes(vh_call *host, vh_pager *pager, const uint32_t *indices, 
   }
 }
 
-/* Ascending indices are the order in which the blocks were made. */
-static void seat_newcomers(vh_call *host, vh_pager *pager) {
+/* As a crew's task. Blocks that were seen again move to the ring's new end, and new ones get homes
+ * in the order of their indices, in which they were made. That takes no memory, and cannot fail. */
+static void review(const void *job, size_t only) {
+  (void)only;
+  vh_pager *pager = (vh_pager *)job;
+  vh_roster *roster = &pager->roster;
   uint32_t indices[VH_PAGER_CHUNK], count = 0;
+  vh_call host;
+  vh_call_begin(&host, pager->whole->map->context);
   EACH_CHANGED(index) {
-    if (pager->roster.seats[index].home != VH_NONE || !pager->roster.names[index]) continue;
-    indices[count++] = index;
-    if (count == VH_PAGER_CHUNK) open_homes(host, pager, indices, count), count = 0;
+    if (roster->seats[index].home != VH_NONE) {
+      leave_ring(roster->seats, index);
+      join_ring(roster, index);
+      make_dirty(roster, index);
+    } else if (roster->names[index]) {
+      indices[count++] = index;
+    }
+    if (count == VH_PAGER_CHUNK) open_homes(&host, pager, indices, count), count = 0;
   }
-  open_homes(host, pager, indices, count);
+  open_homes(&host, pager, indices, count);
+  vh_call_end(&host);
+}
+
+void vh_roster_read_changes(vh_call *call, vh_pager *pager) {
+  vh_roster *roster = &pager->roster;
+  const vh_stocktaking job = {vh_blocks_of(pager->cache), roster->changed, roster->names};
+  vh_roster_await(roster);
+  vh_call_refuse_capture(call, "a call on a grid that has a budget");
+  vh_call_run_lanes(call, VH_PASS_take_stock, &job, vh_word_count(vh_cache_capacity(pager)));
+  vh_call_wait(call);
+}
+
+void vh_roster_start_review(vh_pager *pager) {
+  pager->roster.is_in_review = true;
+  vh_crew_start(pager->roster.clerk, review, pager, 1);
 }
 
 void vh_roster_take_stock(vh_call *call, vh_pager *pager) {
-  vh_roster *roster = &pager->roster;
-  const vh_stocktaking job = {vh_blocks_of(pager->cache), roster->changed, roster->names};
-  vh_call_refuse_capture(call, "a call on a grid that has a budget");
-  vh_call_run_lanes(call, VH_PASS_take_stock, &job, vh_word_count(vh_cache_capacity(pager)));
-  if (!vh_call_wait(call) || next_changed(pager, 0) == VH_NONE) return;
-  roster->round++;
-  vh_call host;
-  vh_host_call_begin(&host, call, pager);
-  review_seated(call, &host, pager);
-  seat_newcomers(&host, pager);
-  vh_host_call_end(&host, call);
-  pager->cache->map->most_size = roster->seated;
+  vh_roster_read_changes(call, pager);
+  if (!vh_call_ok(call) || next_changed(pager, 0) == VH_NONE) return;
+  drop_erased(call, pager);
+  review(pager, 0);
+  pager->cache->map->most_size = pager->roster.seated;
 }

@@ -20,7 +20,7 @@ void vh_traffic_create(vh_call *call, vh_pager *pager) {
     tray->rows = vh_pager_share(call, pager, tray_bytes(pager));
     tray->homes = malloc(4 * room * sizeof *tray->homes); /* and then as many keys or indices */
   }
-  traffic->crew = vh_crew_create(vh_context_host_threads(call->context) - 1);
+  traffic->crew = vh_crew_create(vh_context_host_threads(call->context) * 3 / 4);
   if (!traffic->crew || !traffic->trays[0].homes || !traffic->trays[1].homes)
     vh_call_fail(call, VH_ERROR_OUT_OF_MEMORY, "no host memory for paging");
   VH_STEP(call, open_side, &traffic->side);
@@ -77,12 +77,11 @@ static void do_piece(const void *job, size_t piece) {
   carry_rows(tray, piece * PIECE_ROWS, VH_MIN((piece + 1) * PIECE_ROWS, tray->count));
 }
 
-/* Threads that fault on one huge page would each clear one. So an outbound tray's crew first shares
- * out the pages of the next homes that are in use, which later trays will fill. */
-static void start_crew(vh_pager *pager, vh_tray *tray, bool is_outbound) {
+/* The crew first populates the pages of the homes below `to`. */
+static void start_crew(vh_pager *pager, vh_tray *tray, bool is_outbound, size_t to) {
   const vh_map *whole = pager->whole->map;
-  const size_t from = pager->traffic.populated, end = whole->storage.store.state->end;
-  const size_t to = is_outbound && from < end ? VH_MIN(from + 2 * (size_t)tray->count, end) : from;
+  const size_t from = pager->traffic.populated;
+  to = VH_MAX(from, to);
   size_t pieces = VH_DIV_UP(tray->count, PIECE_ROWS);
   for (int b = 0; b < VH_MAP_MAX_BUFFERS; b++) {
     const size_t bytes = tray->row_bytes[b] = whole->options.value_bytes[b];
@@ -96,6 +95,12 @@ static void start_crew(vh_pager *pager, vh_tray *tray, bool is_outbound) {
   vh_crew_start(pager->traffic.crew, do_piece, tray, pieces);
 }
 
+void vh_traffic_populate(vh_pager *pager, size_t homes) {
+  vh_tray empty = {0};
+  start_crew(pager, &empty, true, homes);
+  vh_crew_finish(pager->traffic.crew);
+}
+
 /* Hands the bus's tray to the crew, and returns the other, which is then empty. */
 static vh_tray *turn_trays(vh_call *call, vh_pager *pager) {
   vh_traffic *traffic = &pager->traffic;
@@ -104,7 +109,10 @@ static vh_tray *turn_trays(vh_call *call, vh_pager *pager) {
   spare->count = 0;
   if (!full->count) return full;
   call->context->backend->await_side(call, &traffic->side);
-  start_crew(pager, full, true);
+  /* Threads that fault on one huge page would each clear one, so pages are shared out ahead. */
+  start_crew(pager, full, true,
+             VH_MIN(traffic->populated + 2 * (size_t)full->count,
+                    pager->whole->map->storage.store.state->end));
   traffic->on_bus = !traffic->on_bus;
   return spare;
 }
@@ -151,58 +159,52 @@ static void ship(vh_call *call, vh_pager *pager, const vh_tray *tray, uint32_t l
                                        packed);
 }
 
-static uint32_t count_oldest(const vh_roster *roster, size_t most, bool spares_latest) {
-  uint32_t count = 0;
-  for (uint32_t at = roster->seats[roster->head].newer; at != roster->head && count < most;
-       at = roster->seats[at].newer, count++)
-    if (spares_latest && roster->seats[at].round == (roster->round & VH_ROUND_MASK)) break;
-  return count;
-}
-
-/* Evicts `count` blocks from `at` on in the ring, and returns where to go on. */
-static uint32_t evict_tray(vh_call *call, vh_pager *pager, uint32_t at, uint32_t count,
-                           bool only_partial) {
-  vh_roster *roster = &pager->roster;
-  vh_tray *tray = turn_trays(call, pager);
-  for (uint32_t n = 0, clean_from = count; n < count; n++) {
-    while (only_partial && !roster->seats[at].is_partial) at = roster->seats[at].newer;
-    const uint32_t index = at;
-    at = roster->seats[at].newer;
-    if (roster->seats[index].is_dirty)
-      put_on_tray(pager, tray, index);
-    else
-      list_of(pager, tray)[--clean_from] = index;
-    vh_roster_unseat(roster, index);
-  }
-  ship(call, pager, tray, count);
-  vh_map *cache = pager->cache->map;
-  vh_map_remove(call, cache, &(vh_source){.data = pager->traffic.indices.data, .count = count});
-  cache->most_size = roster->seated;
-  pager->traffic.paged_out += count;
+/* The first such block from `at` on in the ring, or its head. */
+static uint32_t next_chosen(const vh_roster *roster, uint32_t at, vh_choice choice) {
+  for (; at != roster->head; at = roster->seats[at].newer)
+    if (choice == VH_ANY_BLOCK || (choice == VH_PARTIAL_BLOCK ? roster->seats[at].is_partial
+                                                              : !vh_bit_test(roster->changed, at)))
+      break;
   return at;
 }
 
-static void evict(vh_call *call, vh_pager *pager, uint32_t count, bool only_partial) {
-  if (!count) return;
-  for (uint32_t at = pager->roster.seats[pager->roster.head].newer; count && vh_call_ok(call);) {
-    const uint32_t part = VH_MIN(count, pager->traffic.room);
-    at = evict_tray(call, pager, at, part, only_partial);
-    count -= part;
+/* Evicts up to `most` blocks, starting with `*at`, and returns their number. */
+static uint32_t evict_tray(vh_call *call, vh_pager *pager, uint32_t *at, uint32_t most,
+                           vh_choice choice) {
+  vh_roster *roster = &pager->roster;
+  vh_tray *tray = turn_trays(call, pager);
+  uint32_t *list = list_of(pager, tray), *clean = list + most, count = 0;
+  for (; count < most && *at != roster->head; count++) {
+    const uint32_t index = *at;
+    *at = next_chosen(roster, roster->seats[index].newer, choice);
+    if (roster->seats[index].is_dirty)
+      put_on_tray(pager, tray, index);
+    else
+      clean[count - tray->count] = index;
+    vh_roster_unseat(roster, index);
   }
+  memmove(list + tray->count, clean, (count - tray->count) * sizeof *list);
+  ship(call, pager, tray, count);
+  vh_map *cache = pager->cache->map;
+  vh_map_remove(call, cache, &(vh_source){.data = pager->traffic.indices.data, .count = count});
+  cache->most_size -= count;
+  pager->traffic.paged_out += count;
+  return count;
+}
+
+void vh_traffic_evict(vh_call *call, vh_pager *pager, size_t count, vh_choice choice) {
+  const vh_roster *roster = &pager->roster;
+  if (!vh_call_ok(call) || (choice == VH_PARTIAL_BLOCK && !roster->partial)) return;
+  uint32_t at = next_chosen(roster, roster->seats[roster->head].newer, choice);
+  if (at == roster->head) return;
+  while (count && at != roster->head && vh_call_ok(call))
+    count -= evict_tray(call, pager, &at, (uint32_t)VH_MIN(count, pager->traffic.room), choice);
   vh_grid_list_holes(call, pager->cache);
-}
-
-void vh_traffic_evict(vh_call *call, vh_pager *pager, size_t count, bool spares_latest) {
-  evict(call, pager, count_oldest(&pager->roster, count, spares_latest), false);
-}
-
-void vh_traffic_evict_partial(vh_call *call, vh_pager *pager) {
-  evict(call, pager, pager->roster.partial, true);
 }
 
 void vh_traffic_write_back(vh_call *call, vh_pager *pager) {
   vh_roster *roster = &pager->roster;
-  vh_traffic_evict_partial(call, pager);
+  vh_traffic_evict(call, pager, SIZE_MAX, VH_PARTIAL_BLOCK);
   for (uint32_t at = roster->seats[roster->head].older; roster->dirty && vh_call_ok(call);) {
     vh_tray *tray = turn_trays(call, pager);
     for (; roster->dirty && tray->count < pager->traffic.room; at = roster->seats[at].older)
@@ -242,7 +244,7 @@ void vh_traffic_fetch(vh_call *call, vh_pager *pager, const uint32_t *homes, siz
   for (size_t done = 0; done < count && vh_call_ok(call); done += tray->count) {
     tray->count = (uint32_t)VH_MIN(count - done, traffic->room);
     memcpy(tray->homes, homes + done, tray->count * sizeof *homes);
-    start_crew(pager, tray, false);
+    start_crew(pager, tray, false, 0);
     admit_keys(call, pager, tray);
     vh_crew_finish(traffic->crew);
     unload(call, pager, tray);
