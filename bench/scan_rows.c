@@ -9,7 +9,7 @@
 #include <voxhash/points.h>
 #include <voxhash/raycast.h>
 
-enum { FIXED = 1, ON_HOST = 2, AGAIN = 4, CHECKED_POINTS = 2000 };
+enum { FIXED = 1, ON_HOST = 2, AGAIN = 4, CARVE = 8, CHECKED_POINTS = 2000 };
 
 static const double identity[16] = {1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1};
 
@@ -48,9 +48,13 @@ static void time_scan(const row *r, const vh_scan *scan) {
     placed.points = uploaded(scan->points, scan->count * scan->point_stride_bytes);
     placed.color = scan->color ? uploaded(scan->color, 3 * scan->count) : NULL;
   }
-  const vh_grid_options options = {sizeof options,    .depth_only = !scan->color,
-                                   .capacity = 40000, .fixed_capacity = r->variant & FIXED,
-                                   .max_pixels = 1,   .max_points = scan->count};
+  const vh_grid_options options = {sizeof options,
+                                   .depth_only = !scan->color,
+                                   .capacity = 40000,
+                                   .fixed_capacity = r->variant & FIXED,
+                                   .max_pixels = 1,
+                                   .max_points = scan->count,
+                                   .carve = r->variant & CARVE};
   vh_grid *grid = NULL;
   must(vh_grid_create(context, voxel_size_m, &options, &grid));
   while (next_run()) {
@@ -113,6 +117,8 @@ const row scan_rows[] = {
     {"more.scan.kitti.again.200mm", fuse_kitti, .variant = AGAIN, KITCHEN(200)},
     {"more.scan.kitti.fixed.200mm", fuse_kitti, .variant = FIXED, KITCHEN(200)},
     {"more.scan.kitti.host.200mm", fuse_kitti, .variant = ON_HOST, KITCHEN(200)},
+    {"more.scan.kitti.carve.200mm", fuse_kitti, .variant = CARVE, KITCHEN(200)},
+    {"more.scan.kitti.carve.100mm", fuse_kitti, .variant = CARVE, KITCHEN(100)},
     {"more.scan.16beams.200mm", fuse_street, 16, .voxel_mm = 200},
     {"more.scan.128beams.100mm", fuse_street, 128, .voxel_mm = 100},
     {"more.scan.kitchen.10mm", fuse_frame_as_points, KITCHEN(10)},

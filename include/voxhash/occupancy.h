@@ -9,7 +9,7 @@
  *  - `carve` halves the samples of each voxel that a frame sees through with room to spare: all
  *    readings within two voxels of the line of sight are more than the truncation behind it. Means
  *    are kept, and a block that is left empty is freed. An occupied voxel that a frame sees through
- *    with less room gains a sample of free space, as it would in a block of the band.
+ *    with only half a voxel to spare gains a sample of free space.
  *  - `max_weight` scales a voxel that passes so many samples back to them, keeping its means.
  *
  * A scan is seen in pixels of about 0.7 degrees, each as deep as its nearest point, and it carves

@@ -80,7 +80,7 @@ TEST_BOTH(carving, leaves_no_stub_where_an_object_stood_on_the_floor) {
   vh_frame gone = render(&s, &with, from, 1);
   vh_grid *grid = open_grid(context, PROBED_VOXEL_M,
                             (vh_grid_options){.carve = true, .max_weight = 8, .capacity = 256});
-  fuse_times(grid, &there, 8), fuse_times(grid, &gone, 12);
+  fuse_times(grid, &there, 8), fuse_times(grid, &gone, 20);
   vh_mesh *mesh = extract(grid, 1);
   for (size_t i = 0; i < mesh->vertex_count; i++) {
     const double height_m = mesh->positions[3 * i + 1] - floor_m;
@@ -98,9 +98,9 @@ static void check_nothing_lost(vh_grid *carved, vh_grid *plain, const scene *s) 
     const vec p = vec_at(want->positions, i), from = minus(p, s->centre);
     if (fabs(length(across_rod(s, from)) - s->radius_m) > PROBED_VOXEL_M / 2) continue;
     double nearest = INFINITY;
-    for (size_t j = 0; j < got->vertex_count && nearest > 0.007; j++)
+    for (size_t j = 0; j < got->vertex_count && nearest > 0.005; j++)
       nearest = fmin(nearest, length(minus(vec_at(got->positions, j), p)));
-    CHECK(nearest <= 0.007, "vertex %zu is gone; the nearest is %g m away", i, nearest);
+    CHECK(nearest <= 0.005, "vertex %zu is gone; the nearest is %g m away", i, nearest);
     checked++;
   }
   CHECK(checked > 60, "only %zu vertices are on the surface", checked);

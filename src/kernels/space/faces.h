@@ -36,12 +36,11 @@ VH_INLINE uint64_t vh_pass_open_faces(const vh_drawing *job, size_t face) {
   if (!is_open) return 0;
   double pose[16] = {0};
   VH_EACH_AXIS(a) {
+    const int32_t block = sensor->corner[a] + VH_LATTICE_SIDE / 2;
     float row[3];
     vh_on_face((uint32_t)face, sensor->axes[a], row);
     VH_EACH_AXIS(j) pose[4 * a + j] = row[j] * job->optics.voxel_size_m;
-    pose[4 * a + 3] =
-        (sensor->corner[a] * VH_BLOCK_SIDE + VH_SCAN_MIDDLE + (double)sensor->eye[a]) *
-        job->optics.voxel_size_m;
+    pose[4 * a + 3] = (block * VH_BLOCK_SIDE + (double)sensor->eye[a]) * job->optics.voxel_size_m;
   }
   state->views[face] = vh_view_of(&job->optics, pose);
   return 0;

@@ -265,20 +265,17 @@ VH_INLINE uint32_t vh_faces_seeing(const vh_outlook *outlook, const int32_t *key
   return faces;
 }
 
-/* The corners of a surface's cubes are within sqrt(3) of it, so a view of it carves none. */
-#define VH_CARVING_ROOM 2.0f
-
-/* Whether a voxel is seen through with room to spare. A surface may be just outside the image. */
+/* Whether a voxel is seen through with `room` around its centre, to readings more than `behind`
+ * past it. A surface may be just outside the image. */
 VH_INLINE bool vh_sees_clearly(const vh_outlook *outlook, uint32_t face, vh_block_origin origin,
-                               uint32_t voxel) {
-  vh_cover cover = vh_cover_of(outlook, &outlook->state->views[face], origin.x + (float)(voxel & 7),
-                               origin.y + (float)(voxel >> 3 & 7), origin.z + (float)(voxel >> 6),
-                               VH_CARVING_ROOM);
+                               uint32_t voxel, float room, float behind) {
+  vh_cover cover =
+      vh_cover_of(outlook, &outlook->state->views[face], origin.x + (float)(voxel & 7),
+                  origin.y + (float)(voxel >> 3 & 7), origin.z + (float)(voxel >> 6), room);
   /* Far away the room is less than the gap to the next reading, which may be of that surface. */
   for (int a = 0; a < 2; a++) cover.sides[a][0] -= 0.5f, cover.sides[a][1] += 0.5f;
   return vh_cover_is_whole(outlook, &cover) &&
-         vh_cover_depths(outlook, face, &cover).nearest - cover.depth >
-             VH_MAX(outlook->band, VH_CARVING_ROOM);
+         vh_cover_depths(outlook, face, &cover).nearest - cover.depth > behind;
 }
 
 #endif

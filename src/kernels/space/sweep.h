@@ -103,6 +103,10 @@ VH_INLINE uint64_t vh_pass_veto_frame(const vh_surveying *job, size_t only) {
 
 /* ---- Sweep ---- */
 
+/* The corners of a surface's cubes are within sqrt(3) of it, so a view of it carves none. */
+#define VH_CARVING_ROOM 2.0f
+#define VH_WEARING_ROOM 0.5f /* no obstacle has this much */
+
 #define VH_OWN_VOXELS (VH_BLOCK_VOXELS / VH_LANES)
 
 typedef struct vh_block_bits {
@@ -143,14 +147,17 @@ VH_INLINE bool vh_see_block(const vh_outlook *outlook, uint32_t face, bool disto
   return any != 0;
 }
 
-VH_INLINE void vh_add_free_sample(const vh_blocks *blocks, size_t index, uint32_t place,
-                                  uint32_t most) {
+/* Adds a distance of one voxel. The truncation would dent a surface that is really that near. */
+VH_INLINE void vh_wear_voxel(const vh_surveying *job, size_t index, uint32_t place) {
+  const vh_blocks *blocks = &job->fading.blocks;
   uint64_t *shape = &blocks->shapes[index * VH_BLOCK_VOXELS + place];
-  if (vh_weight(*shape) >= most) vh_scale_in_place(blocks, index, place, most - 1);
-  *shape += vh_voxel_pack(2 * VH_DISTANCE_LEVELS, 1, 0, 0, 0, 0).shape;
+  if (vh_weight(*shape) >= job->max_weight)
+    vh_scale_in_place(blocks, index, place, job->max_weight - 1);
+  *shape +=
+      vh_voxel_pack(vh_level_of(job->outlook.band, job->levels_per_voxel, 1), 1, 0, 0, 0, 0).shape;
 }
 
-/* An obstacle that is seen through without room to spare, such as the foot of something that stood
+/* An obstacle that is seen through with less room, such as the foot of something that stood
  * on a floor, wears away by samples of free space. Fusion gives those only in blocks of the band.
  * Returns whether the lane's share of the block changed. */
 VH_INLINE bool vh_carve_block(const vh_surveying *job, uint32_t face, vh_block_origin origin,
@@ -163,10 +170,12 @@ VH_INLINE bool vh_carve_block(const vh_surveying *job, uint32_t face, vh_block_o
     if (!vh_bit_test(seen->words, i) && !vh_is_sparse(&job->outlook)) continue;
     const uint64_t shape = blocks->shapes[(size_t)index * VH_BLOCK_VOXELS + i];
     if (!vh_weight(shape)) continue;
-    if (vh_sees_clearly(&job->outlook, face, origin, i))
+    if (vh_sees_clearly(&job->outlook, face, origin, i, VH_CARVING_ROOM,
+                        VH_MAX(job->outlook.band, VH_CARVING_ROOM)))
       vh_scale_in_place(blocks, index, i, vh_weight(shape) / 2);
-    else if (wears && vh_is_obstacle(shape, job->levels_per_voxel))
-      vh_add_free_sample(blocks, index, i, job->max_weight);
+    else if (wears && vh_is_obstacle(shape, job->levels_per_voxel) &&
+             vh_sees_clearly(&job->outlook, face, origin, i, VH_WEARING_ROOM, VH_WEARING_ROOM))
+      vh_wear_voxel(job, index, i);
     else
       continue;
     changed = true;

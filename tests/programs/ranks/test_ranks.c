@@ -214,9 +214,21 @@ Test(ranks, a_full_disk_leaves_no_part_of_a_file) {
   cr_expect_eq(count_entries("out"), 0);
 }
 
+Test(ranks, labels_are_those_of_one_process) {
+  write_sample(4);
+  make_folder("in/label");
+  for (int frame = 0; frame < 4; frame++) {
+    uint8_t labels[12];
+    for (int i = 0; i < 12; i++) labels[i] = (uint8_t)((i + frame / 3) % 5);
+    write_png(format("in/label/%d.png", frame), 4, 3, PNG_FORMAT_GRAY, labels);
+  }
+  expect_same_outputs(2, SAMPLE "--labels label --classes 5 -o $OUT/mesh.glb --save $OUT/grid.vhg");
+}
+
 Test(ranks, what_ranks_cannot_do_together_is_refused) {
   write_sample(2);
   expect_one_message(run_ranks(2, SAMPLE "--track -o out/mesh.ply"), 2, "--track", "order");
+  expect_one_message(run_ranks(2, SAMPLE "--carve -o out/mesh.ply"), 2, "--carve", "order");
   expect_one_message(
       run_command("mpirun -n 1 \"$0\" in -o out/a.ply : -n 1 \"$0\" in -o out/b.ply"), 2,
       "other arguments", "VOXHASH_MPI=0");
