@@ -28,6 +28,44 @@ Test(diagnoses, a_depth_scale_that_puts_the_scene_out_of_range) {
   cr_expect_eq(fuse_hash(SAMPLE), last);
 }
 
+/* The camera moves straight towards a wall. The poses say that it moves by `posed_step_m`. */
+static void write_approach(int first_depth, int depth_step, double posed_step_m) {
+  make_folder("in"), make_folder("in/depth");
+  write_text("in/intrinsics.txt", "80 80 47.5 35.5");
+  for (int i = 0; i < 20; i++) {
+    write_flat_depth(format("in/depth/%d.png", i), (uint16_t)(first_depth - i * depth_step));
+    append("in/poses.txt", "0 0 %g 0 0 0 1\n", posed_step_m * i);
+  }
+}
+
+Test(diagnoses, a_depth_scale_that_leaves_the_scene_in_range_but_does_not_fit_the_poses) {
+  write_approach(3850, 50, 0.01);
+  expect_stop("", "at 5000 they agree", "--depth-scale");
+  expect_stop("--depth-scale 25000", "at 5000 they agree", "--depth-scale");
+  fuse(SAMPLE "-o out.ply --depth-scale 5000");
+  fuse(SAMPLE "-o out.ply --no-checks");
+}
+
+Test(diagnoses, views_of_a_floor_that_do_not_overlap_say_nothing_of_the_scale) {
+  write_wall();
+  for (int i = 0; i < 2; i++) write_flat_depth(frame_path("in", i, "depth.png"), 7550);
+  write_text(frame_path("in", 1, "pose.txt"), "1 0 0 3  0 1 0 0  0 0 1 0  0 0 0 1");
+  fuse(SAMPLE "-o out.ply --depth-scale 5000");
+}
+
+Test(diagnoses, a_scene_that_is_mostly_out_of_range_gets_a_warning) {
+  uint16_t depth[SAMPLE_PIXELS];
+  for (int i = 0; i < SAMPLE_PIXELS; i++) depth[i] = i < SAMPLE_PIXELS / 6 ? 3510 : 6510;
+  write_wall();
+  write_png(frame_path("in", 0, "depth.png"), SAMPLE_WIDTH, SAMPLE_HEIGHT, PNG_FORMAT_LINEAR_Y,
+            depth);
+  const outcome run = run_fuse(SAMPLE "-o out.ply");
+  cr_expect_eq(run.status, 0);
+  expect_text(run.err, "most readings are beyond 4 m and are left out; check --depth-scale");
+  fuse(SAMPLE "-o out.ply --max-depth 7");
+  fuse(SAMPLE "-o out.ply --depth-scale 5000 --max-depth 1"); /* a crop */
+}
+
 Test(diagnoses, intrinsics_that_do_not_fit_the_image) {
   static const char *const misfits[] = {"525,525,319.5,239.5", "36,36,23.5,17.5", "0.75,1,0.5,0.5",
                                         "2,2,47.5,35.5", "72,72,0,35.5"};
@@ -52,7 +90,7 @@ Test(diagnoses, counts_that_differ_where_files_pair_by_position) {
   expect_stop("", "trajectory.log: holds 5 poses for 4 frames", "--poses");
   fuse(SAMPLE "-o out.ply --track");
   write_poses("poses.txt", TIMED_QUATERNION, FRAMES - 1, false);
-  expect_stop("--poses poses.txt", "poses.txt: holds 3 poses for 4 frames", "--track");
+  expect_stop("--poses poses.txt", "poses.txt: holds 3 poses for 4 frames", "--track in its place");
   remove_file("in/color/00002.png");
   expect_stop("--track", "color: holds 3 images for 4 frames", "--color");
 }
@@ -66,16 +104,13 @@ Test(diagnoses, poses_in_the_other_direction) {
   fuse(SAMPLE "-o out.ply --no-checks");
   fuse(SAMPLE "-o out.ply --invert-poses");
   expect_room();
+  remove_file("in/trajectory.log");
+  expect_stop("--invert-poses", "no poses were found", "--poses");
 }
 
 /* From one frame to the next it moves too little to tell. */
 Test(diagnoses, a_slow_camera_is_judged_over_wider_gaps) {
-  make_folder("in"), make_folder("in/depth");
-  write_text("in/intrinsics.txt", "80 80 47.5 35.5");
-  for (int i = 0; i < 20; i++) {
-    write_flat_depth(format("in/depth/%d.png", i), (uint16_t)(1510 - i));
-    append("in/poses.txt", "0 0 %g 0 0 0 1\n", -0.001 * i);
-  }
+  write_approach(1510, 1, -0.001);
   expect_stop("", "differ by 8 mm", "add --invert-poses");
   fuse(SAMPLE "-o out.ply --invert-poses");
 }

@@ -1,5 +1,6 @@
 #include "diagnosis.h"
 
+#include "base/console.h"
 #include "base/system.h"
 #include "poses.h"
 
@@ -101,25 +102,79 @@ static bool check_range(range_check check, const vh_frame *first, int threads, f
   return ok;
 }
 
-/* ---- The direction of the poses: depth that is carried from one frame to another should land on
- * that frame's depth. ---- */
+/* ---- A scene that is mostly out of range: a large hall, or a depth scale that is too small. ----
+ */
 
-enum { PAIRS = 16, WIDEST_GAP = 64, COLUMNS = 48, ROWS = 36, LEAST_OVERLAP = COLUMNS * ROWS / 20 };
-enum { AS_GIVEN, INVERTED, DIRECTIONS };
+enum { SAMPLES = 16 };
+
+#define ROOM_DEPTH_M 4.0 /* a range below this was chosen to leave things out */
+
+/* One of `samples` positions that are spread evenly over `count`. */
+static size_t spread(size_t sample, size_t samples, size_t count) {
+  return (2 * sample + 1) * count / (2 * samples);
+}
+
+/* Over four readings in five. Half of a view across an ordinary room may be. */
+static bool is_mostly_far(const range_check *check, const vh_frame *frame) {
+  const double most_m = fmax(check->most_m, ROOM_DEPTH_M);
+  long lead = 0;
+  for (int y = 0; y < frame->camera.height; y += 4) {
+    for (int x = 0; x < frame->camera.width; x += 4) {
+      const double z = depth_at(frame, x, y);
+      if (z != 0) lead += z > most_m ? 1 : -4;
+    }
+  }
+  return lead > 0;
+}
+
+static bool sample_is_mostly_far(void *argument, size_t sample) {
+  const range_check *check = argument;
+  const size_t index = spread(sample, SAMPLES, recording_frame_count(check->source));
+  decoded_frame decoded = {0};
+  failure ignored;
+  const bool is_far = recording_decode_depth(check->source, index, &decoded, &ignored) &&
+                      is_mostly_far(check, &decoded.frame);
+  decoded_frame_free(&decoded);
+  return is_far;
+}
+
+static void warn_if_mostly_far(range_check check, const vh_frame *first, int threads) {
+  if (is_mostly_far(&check, first) && holds_for_all(SAMPLES, threads, sample_is_mostly_far, &check))
+    console_warn("at a depth scale of %g units a metre, most readings are beyond %g m and are left "
+                 "out; check --depth-scale, or raise --max-depth",
+                 first->depth_units_per_m, check.most_m);
+}
+
+/* ---- The poses: depth that is carried from one frame to another should land on that frame's
+ * depth. It lands better under another guess if their direction or the depth scale is wrong. ----
+ */
+
+enum { WIDEST_GAP = 64, COLUMNS = 48, ROWS = 36, LEAST_OVERLAP = COLUMNS * ROWS / 20 };
+enum { AS_GIVEN, INVERTED, ONLY_TURNED, FIRST_SCALE, GUESSES = FIRST_SCALE + 5 };
+
+/* Millimetres, RealSense L515, TUM RGB-D, Replica and RealSense D405. */
+static const double common_scales[GUESSES] = {[FIRST_SCALE] = 1000, 4000, 5000, 6553.5, 10000};
 
 #define AGREEMENT_M 0.03
 #define ROUNDING_M 0.001 /* errors below this tell nothing, whatever their ratio */
 
-typedef struct direction_check {
+typedef struct motion_check {
   const recording *source;
-  double max_depth_m;
+  bool were_inverted;
   size_t gap, pairs;
-  double errors_m[DIRECTIONS][PAIRS];
-} direction_check;
+  double errors_m[GUESSES][SAMPLES];
+} motion_check;
+
+/* A guess at the scale stretches the camera's path and leaves the depth, so that all errors are in
+ * one unit. */
+static double stretch_of(int guess, const recording *source) {
+  if (guess < FIRST_SCALE) return guess == ONLY_TURNED ? 0 : 1;
+  return common_scales[guess] / recording_frame(source, 0)->sensor->depth_units_per_m;
+}
 
 /* The median over a lattice of pixels; infinite if too few of them land on a reading. */
-static double reprojection_error(const vh_frame *from, const vh_frame *to, const double motion[16],
-                                 double max_depth_m) {
+static double reprojection_error(const vh_frame *from, const vh_frame *to,
+                                 const double motion[16]) {
   const vh_camera *a = &from->camera, *b = &to->camera;
   double errors[COLUMNS * ROWS];
   size_t count = 0;
@@ -127,7 +182,7 @@ static double reprojection_error(const vh_frame *from, const vh_frame *to, const
     const int x = (2 * (i % COLUMNS) + 1) * a->width / (2 * COLUMNS);
     const int y = (2 * (i / COLUMNS) + 1) * a->height / (2 * ROWS);
     const double z = depth_at(from, x, y);
-    if (z == 0 || z > max_depth_m) continue;
+    if (z == 0) continue;
     const double point[4] = {(x - a->cx) / a->fx * z, (y - a->cy) / a->fy * z, z, 1};
     double moved[3] = {0};
     for (int k = 0; k < 12; k++) moved[k / 4] += motion[k] * point[k % 4];
@@ -140,28 +195,29 @@ static double reprojection_error(const vh_frame *from, const vh_frame *to, const
   return count < LEAST_OVERLAP ? INFINITY : median(errors, count);
 }
 
-static void motion_between(const vh_frame *from, const vh_frame *to, int direction,
-                           double motion[16]) {
+static void motion_between(const vh_frame *from, const vh_frame *to, bool is_inverted,
+                           double stretch, double motion[16]) {
   double out[16], in[16];
   memcpy(out, from->world_from_camera, sizeof out);
   memcpy(in, to->world_from_camera, sizeof in);
-  pose_invert(direction == AS_GIVEN ? in : out);
+  pose_invert(is_inverted ? out : in);
   pose_multiply(in, out, motion);
+  for (int i = 3; i < 12; i += 4) motion[i] *= stretch;
 }
 
 static bool measure_pair(void *argument, size_t pair) {
-  direction_check *check = argument;
-  const size_t starts = recording_frame_count(check->source) - check->gap;
-  const size_t first = (2 * pair + 1) * starts / (2 * check->pairs);
+  motion_check *check = argument;
+  const size_t first =
+      spread(pair, check->pairs, recording_frame_count(check->source) - check->gap);
   decoded_frame from = {0}, to = {0};
   failure ignored;
   const bool are_read = recording_decode_depth(check->source, first, &from, &ignored) &&
                         recording_decode_depth(check->source, first + check->gap, &to, &ignored);
-  for (int direction = 0; are_read && direction < DIRECTIONS; direction++) {
+  for (int guess = 0; are_read && guess < GUESSES; guess++) {
     double motion[16];
-    motion_between(&from.frame, &to.frame, direction, motion);
-    check->errors_m[direction][pair] =
-        reprojection_error(&from.frame, &to.frame, motion, check->max_depth_m);
+    motion_between(&from.frame, &to.frame, guess == INVERTED, stretch_of(guess, check->source),
+                   motion);
+    check->errors_m[guess][pair] = reprojection_error(&from.frame, &to.frame, motion);
   }
   decoded_frame_free(&from);
   decoded_frame_free(&to);
@@ -172,28 +228,50 @@ static bool is_plainly_less(double error_m, double other_m) {
   return error_m < AGREEMENT_M && 3 * fmax(error_m, ROUNDING_M) < other_m;
 }
 
-static bool explain_direction(const recording *source, bool were_inverted, double given_m,
-                              double inverted_m, failure *why) {
+static bool check_direction(const motion_check *check, const double errors_m[GUESSES],
+                            failure *why) {
+  if (!is_plainly_less(errors_m[INVERTED], errors_m[AS_GIVEN])) return true;
   char given[64] = "do not overlap";
-  if (isfinite(given_m)) snprintf(given, sizeof given, "differ by %.0f mm", 1000 * given_m);
+  if (isfinite(errors_m[AS_GIVEN]))
+    snprintf(given, sizeof given, "differ by %.0f mm", 1000 * errors_m[AS_GIVEN]);
   return FAIL(why,
               "%s: the poses run in the other direction: with them the frames %s, and with their "
               "inverses they agree to %.0f mm; %s --invert-poses",
-              recording_frame(source, 0)->pose_origin, given, ceil(1000 * inverted_m),
-              were_inverted ? "leave out" : "add");
+              recording_frame(check->source, 0)->pose_origin, given,
+              ceil(1000 * errors_m[INVERTED]), check->were_inverted ? "leave out" : "add");
 }
 
-/* A camera that barely moves fits both ways, so wider gaps are tried until one decides. */
-static bool check_direction(direction_check check, bool were_inverted, int threads, failure *why) {
+/* The frames must overlap and disagree: views of a flat floor fit a shorter path too. */
+static bool check_scale(const motion_check *check, const double errors_m[GUESSES], failure *why) {
+  int best = FIRST_SCALE;
+  for (int guess = best; guess < GUESSES; guess++)
+    if (errors_m[guess] < errors_m[best]) best = guess;
+  const double given_m = errors_m[AS_GIVEN], stretch = stretch_of(best, check->source);
+  if (!isfinite(given_m) || given_m < AGREEMENT_M ||
+      !is_plainly_less(errors_m[best] / stretch, given_m / stretch))
+    return true;
+  const listed_frame *first = recording_frame(check->source, 0);
+  return FAIL(why,
+              "%s: the poses do not fit a depth scale of %g units a metre: the frames differ by "
+              "%.0f mm, and at %g they agree to %.0f mm; give the right --depth-scale, or poses in "
+              "metres",
+              first->pose_origin, first->sensor->depth_units_per_m, 1000 * given_m,
+              common_scales[best], ceil(1000 * errors_m[best] / stretch));
+}
+
+/* A camera that barely moves fits every guess, so wider gaps are tried until one decides. */
+static bool check_motion(motion_check check, int threads, failure *why) {
   const size_t count = recording_frame_count(check.source);
+  bool has_direction = false;
   for (check.gap = 1; check.gap <= WIDEST_GAP && check.gap < count; check.gap *= 4) {
-    check.pairs = count - check.gap < PAIRS ? count - check.gap : PAIRS;
+    check.pairs = count - check.gap < SAMPLES ? count - check.gap : SAMPLES;
     if (!holds_for_all(check.pairs, threads, measure_pair, &check)) break;
-    const double given_m = median(check.errors_m[AS_GIVEN], check.pairs);
-    const double inverted_m = median(check.errors_m[INVERTED], check.pairs);
-    if (is_plainly_less(given_m, inverted_m)) break;
-    if (is_plainly_less(inverted_m, given_m))
-      return explain_direction(check.source, were_inverted, given_m, inverted_m, why);
+    double errors_m[GUESSES];
+    for (int i = 0; i < GUESSES; i++) errors_m[i] = median(check.errors_m[i], check.pairs);
+    has_direction |= is_plainly_less(errors_m[AS_GIVEN], errors_m[INVERTED]);
+    if (!has_direction && !check_direction(&check, errors_m, why)) return false;
+    if (!check_scale(&check, errors_m, why)) return false;
+    if (has_direction && is_plainly_less(errors_m[AS_GIVEN], errors_m[ONLY_TURNED])) break;
   }
   return true;
 }
@@ -214,9 +292,10 @@ bool diagnose(const recording *source, const recording_options *options, double 
   decoded_frame first = {0};
   bool ok = recording_decode_depth(source, 0, &first, why);
   const int threads = ok ? affordable_threads(&first) : 0;
-  ok = ok && check_range(range, &first.frame, threads, why);
+  ok = ok && check_range(range, &first.frame, threads, why) &&
+       (recording_is_tracked(source) ||
+        check_motion((motion_check){source, options->invert_poses}, threads, why));
+  if (ok) warn_if_mostly_far(range, &first.frame, threads);
   decoded_frame_free(&first);
-  return ok &&
-         (recording_is_tracked(source) || check_direction((direction_check){source, max_depth_m},
-                                                          options->invert_poses, threads, why));
+  return ok;
 }

@@ -5,7 +5,8 @@
 #include "recording.h"
 
 /** Fails, naming the cause and the option that cures it, if the first image is damaged or does not
- *  fit its camera, if every reading is out of range, or if the poses are plainly inverted. */
+ *  fit its camera, if every reading is out of range, or if the poses are plainly inverted or of
+ *  another scale than the depth. Warns if most readings are out of range. */
 bool diagnose(const recording *source, const recording_options *options, double voxel_size_m,
               double max_depth_m, failure *why);
 
