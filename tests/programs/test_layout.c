@@ -18,7 +18,8 @@ Test(layout, sequences_with_intrinsics_one_level_up) {
 
   make_folder("in/seq-02");
   write_text("in/seq-03.zip", "not a folder");
-  move_file("in/seq-01", "in/seq-04");
+  make_folder("in/seq-04"); /* as Windows unpacks it */
+  move_file("in/seq-01", "in/seq-04/seq-04");
   cr_expect_eq(fuse_hash(SAMPLE), flat);
 }
 

@@ -65,6 +65,37 @@ Test(recordings, redwood) {
   cr_expect_eq(expect_frames("Redwood", FRAMES, 0, 0), clean);
 }
 
+Test(recordings, other_programs_files_are_not_taken_for_poses_or_a_camera) {
+  write_redwood();
+  const uint64_t clean = fuse_hash(SAMPLE);
+  move_file("in/trajectory.log", "in/odometry.log");
+  write_text("in/capture.log", "12:00:01 INFO started\n");
+  write_text("in/camera_path.json", "{\"parameters\": []}");
+  cr_expect_eq(fuse_hash(SAMPLE), clean);
+  remove_file("in/sensor.json");
+  expect_refusal(SAMPLE "-o out.ply", 1, "camera_path.json", "--intrinsics");
+}
+
+Test(recordings, between_redwood_and_scannet) {
+  write_redwood();
+  const uint64_t clean = fuse_hash(SAMPLE);
+  make_folder("in/intrinsic");
+  move_file("in/color", "in/images");
+  cr_expect_eq(expect_frames("ScanNet", FRAMES, 0, 0), clean);
+
+  remove_file("in/trajectory.log");
+  make_folder("in/poses");
+  for (int i = 0; i < FRAMES; i++) {
+    double pose[16];
+    frame_pose(i, pose);
+    append_pose(format("in/poses/%d_pose.txt", i + 1), ROWS_4X4, i, pose);
+  }
+  cr_expect_eq(expect_frames("ScanNet", FRAMES, 0, 0), clean);
+  for (int i = 1; i <= FRAMES; i++)
+    move_file(format("in/depth/%05d.png", i), format("in/depth/%d_depth.png", i));
+  cr_expect_eq(expect_frames("Redwood", FRAMES, 0, 0), clean);
+}
+
 Test(recordings, redwood_without_intrinsics_has_a_primesense) {
   double pose[16];
   make_folder("in"), make_folder("in/depth"), make_folder("in/rgb");
@@ -109,6 +140,10 @@ Test(recordings, replica) {
   add_strays("in/office0/results");
   cr_expect_eq(fuse_hash("in/office0 --device cpu --voxel 0.04"), clean);
   cr_expect_eq(fuse_hash("in/office0/results/ --device cpu --voxel 0.04"), clean);
+
+  const outcome within =
+      run_command("cd in/office0/results && \"$0\" . --device cpu --voxel 0.04 -o ../out.ply");
+  cr_expect(within.status == 0 && hash_file("in/office0/out.ply") == clean);
 
   /* The later frames keep their poses. */
   const uint64_t rest = fuse_hash(SAMPLE "--frames 1:");
@@ -182,11 +217,27 @@ Test(recordings, tum_pairs_colour_by_time_or_as_listed) {
   expect_refusal(SAMPLE "-o out.ply", 1, "associate.txt: line 3", "PNG");
 }
 
+Test(recordings, as_many_timed_images_as_frames_still_pair_by_time) {
+  write_tum();
+  const uint64_t three = fuse_hash(SAMPLE "--frames :2");
+  move_file(format("in/rgb/%.6f.jpg", tum_time(3) - 0.01), format("in/rgb/%.6f.jpg", tum_time(-1)));
+  cr_expect_eq(fuse_hash(SAMPLE "--frames :2 --color in/rgb"), three);
+}
+
 /* Peers give garbage for it in silence. */
 Test(recordings, icl_nuim_with_its_negative_fy) {
   write_icl_nuim();
   expect_frames("ICL-NUIM", FRAMES - 1, 1, 0);
   expect_room();
+
+  /* Poses in seconds, where the list counts frames. */
+  for (int i = 0; i < FRAMES; i++) {
+    double pose[16];
+    frame_pose(i, pose);
+    append_pose("seconds.txt", TIMED_QUATERNION, i / 30., pose);
+  }
+  const outcome run = fuse(SAMPLE "-o out.ply --json --poses seconds.txt");
+  cr_expect_eq(json_number(&run, "frames"), FRAMES);
 }
 
 Test(recordings, the_real_ones_need_no_flags_and_are_caught_when_inverted) {

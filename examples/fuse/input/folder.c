@@ -119,6 +119,15 @@ const char *folder_find(const folder *listed, const char *patterns) {
   return NULL;
 }
 
+bool folder_holds(const folder *listed, const char *inner, const char *patterns) {
+  folder opened;
+  failure ignored;
+  const bool holds =
+      folder_open(&opened, folder_find(listed, inner), &ignored) && folder_find(&opened, patterns);
+  folder_close(&opened);
+  return holds;
+}
+
 static void filter(folder *listed, const char *patterns, bool keep) {
   string_list *entries = &listed->entries;
   size_t kept = 0;

@@ -21,6 +21,9 @@ void folder_open_parent(folder *parent, const folder *child);
  *  whole number, and | separates patterns of which the earlier are preferred. */
 const char *folder_find(const folder *listed, const char *patterns);
 
+/** Whether `listed` has a folder that matches `inner`, with an entry that matches `patterns`. */
+bool folder_holds(const folder *listed, const char *inner, const char *patterns);
+
 /** Whether the last part of `path` matches one of the patterns. */
 bool is_named(const char *path, const char *patterns);
 

@@ -87,6 +87,8 @@ static bool choose_frames(recording *source, failure *why) {
   frame_range range = list->options->frames;
   if (!range.step) range = (frame_range){0, list->count, 1};
   source->is_tracked = list->options->track || !has_pose_files(list);
+  if (list->options->invert_poses && !has_pose_files(list))
+    return FAIL(why, "--invert-poses: no poses were found; name them with --poses FILE");
   source->used = calloc(list->count, sizeof(listed_frame *));
   if (!source->used) return FAIL(why, "out of memory for %zu frames", list->count);
   for (size_t i = range.first; i < list->count && i <= range.last; i += range.step)

@@ -94,20 +94,28 @@ bool pair_color_by_time(frame_list *list, frame_list *images, failure *why) {
   return pair_within(list, images, COLOR_IMAGES, MOST_COLOR_DELAY_S, why);
 }
 
-/* Times in seconds pair if any are near. Numbers pair if each image's is that of a frame. */
-static bool pair_by_name(frame_list *list, frame_list *images, image_role role, bool by_number,
-                         const char *path, failure *why) {
+/* Streams that dropped as many frames, at other moments, are still out of step. So times in seconds
+ * pair if most are near, and with other counts if any are. Whole numbers pair only with other
+ * counts, if each image's is that of a frame. */
+static bool pair_listed(frame_list *list, frame_list *images, image_role role, bool by_number,
+                        const char *path, failure *why) {
   bool has_times = false;
   for (size_t i = 0; i < images->count; i++)
     has_times |= images->frames[i].time != floor(images->frames[i].time);
+  const bool counts_agree = images->count == list->count;
+  for (size_t i = 0; counts_agree && i < list->count; i++)
+    if (!set_image(list, &list->frames[i], role, images->frames[i].path, why)) return false;
+
   const double reach = has_times && role != DEPTH_IMAGES ? MOST_COLOR_DELAY_S : 0;
   sort_by_time(images);
   size_t matches = 0;
   for (size_t i = 0; i < list->count; i++)
     matches += image_at(images, list->frames[i].time, reach) != NULL;
-  if (has_times ? matches > 0 : by_number && matches >= images->count)
+  if (has_times ? matches > (counts_agree ? list->count / 2 : 0)
+                : by_number && !counts_agree && matches >= images->count)
     return pair_within(list, images, role, reach, why);
-  return FAIL(why,
+  return counts_agree ||
+         FAIL(why,
               "%s: holds %zu images for %zu frames, and they pair by position; give %s a folder "
               "with one for each frame",
               path, images->count, list->count, roles[role].flag);
@@ -121,14 +129,10 @@ bool pair_images(frame_list *list, const char *path, image_role role, bool by_nu
   for (size_t i = 0; ok && i < files.entries.count; i++)
     ok = add_frame(
         &images, &(listed_frame){.path = files.entries.items[i], .time = time_of(&files, i)}, why);
-  if (images.count == list->count) {
-    for (size_t i = 0; ok && i < list->count; i++)
-      ok = set_image(list, &list->frames[i], role, images.frames[i].path, why);
-  } else if (ok && images.count) {
-    ok = pair_by_name(list, &images, role, by_number, path, why);
-  } else if (ok && list->options->color_folder) {
+  if (ok && images.count)
+    ok = pair_listed(list, &images, role, by_number, path, why);
+  else if (ok && list->options->color_folder)
     ok = FAIL(why, "%s: holds no colour images, which must be PNG or JPEG files", path);
-  }
   frame_list_free(&images);
   folder_close(&files);
   return ok;

@@ -28,7 +28,9 @@ bool use_sensor(frame_list *list, const sensor *used, failure *why) {
 bool use_camera(frame_list *list, sensor used, const char *path, failure *why) {
   const recording_options *options = list->options;
   /* A file that is overridden may still tell the depth scale, but need not be sound. */
-  if (path && !read_intrinsics(path, &used, why) && !options->intrinsics) return false;
+  failure fault;
+  if (path && !read_intrinsics(path, &used, &fault) && !options->intrinsics)
+    return FAIL(why, "%s; mend it, or give --intrinsics fx,fy,cx,cy", fault.text);
   if (!note_file(list, path, why)) return false;
   if (options->intrinsics) {
     if (parse_intrinsics(options->intrinsics, &used.camera))
@@ -42,14 +44,14 @@ bool use_camera(frame_list *list, sensor used, const char *path, failure *why) {
 }
 
 const char *find_camera_file(const folder *top) {
-  const char *named = folder_find(top, "*intrinsic*.json|camera*.json|camera-intrinsics.txt|"
+  const char *named = folder_find(top, "*intrinsic*.json|camera.json|camera-intrinsics.txt|"
                                        "intrinsics.txt|intrinsic.txt|calibration.txt|K.txt");
   for (size_t i = 0; !named && i < top->entries.count; i++) {
     const char *path = top->entries.items[i];
     failure ignored;
     if (is_named(path, "*.json") && read_intrinsics(path, &(sensor){0}, &ignored)) return path;
   }
-  return named;
+  return named ? named : folder_find(top, "camera*.json"); /* so that its fault is reported */
 }
 
 bool use_nearby_camera(frame_list *list, sensor used, const folder *near, const char *patterns,

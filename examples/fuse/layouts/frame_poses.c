@@ -32,13 +32,15 @@ bool add_pose(frame_list *list, const char *path, failure *why) {
 }
 
 static bool check_count(const frame_list *list, const char *path, size_t poses, failure *why) {
-  return poses == list->count ||
-         FAIL(
-             why,
-             "%s: holds %zu pose%s for %zu frame%s, and they pair by position; give --poses a file "
-             "with one for each frame%s",
-             path, poses, poses == 1 ? "" : "s", list->count, list->count == 1 ? "" : "s",
-             list->frames[0].sensor->gives_points ? "" : ", or use --track");
+  if (poses == list->count) return true;
+  const char *other_cure = list->frames[0].sensor->gives_points ? ""
+                           : list->options->poses               ? ", or use --track in its place"
+                                                                : ", or use --track";
+  return FAIL(why,
+              "%s: holds %zu pose%s for %zu frame%s, and they pair by position; give --poses a "
+              "file with one for each frame%s",
+              path, poses, poses == 1 ? "" : "s", list->count, list->count == 1 ? "" : "s",
+              other_cure);
 }
 
 static bool pair_by_position(frame_list *list, const char *path, const pose_list *poses,
@@ -66,7 +68,8 @@ static void pair_by_time(frame_list *list, const char *path, pose_list *poses) {
   }
 }
 
-/* Whole numbers in names only count frames, and times that never meet are of different clocks. */
+/* Whole numbers in names only count frames. Times are of different clocks if they never meet, or
+ * if there is a pose for each frame and yet most frames lie outside their span. */
 static bool share_a_clock(const frame_list *list, const pose_list *poses) {
   if (!poses->has_times) return false;
   double first = INFINITY, last = -INFINITY;
@@ -74,13 +77,14 @@ static bool share_a_clock(const frame_list *list, const pose_list *poses) {
     first = fmin(first, poses->poses[i].time);
     last = fmax(last, poses->poses[i].time);
   }
-  bool frames_have_times = list->has_times, meet = false;
+  bool frames_have_times = list->has_times;
+  size_t within = 0;
   for (size_t i = 0; i < list->count; i++) {
     const double time = list->frames[i].time;
     frames_have_times |= time != floor(time);
-    meet |= time > first - 1 && time < last + 1;
+    within += time > first - 1 && time < last + 1;
   }
-  return frames_have_times && meet;
+  return frames_have_times && within > (poses->count == list->count ? list->count / 2 : 0);
 }
 
 static bool pair_list(frame_list *list, const char *path, failure *why) {
@@ -94,13 +98,6 @@ static bool pair_list(frame_list *list, const char *path, failure *why) {
   return ok;
 }
 
-bool add_pose_list(frame_list *list, const char *path, failure *why) {
-  if (!path || !list->count) return true;
-  if (!note_file(list, path, why)) return false;
-  /* A run that is tracked anyway does without a list that does not serve. */
-  return list->options->poses || pair_list(list, path, why) || list->options->track;
-}
-
 static bool pair_folder(frame_list *list, const char *path, failure *why) {
   folder files;
   bool ok = folder_open(&files, path, why);
@@ -112,7 +109,17 @@ static bool pair_folder(frame_list *list, const char *path, failure *why) {
   return ok;
 }
 
+static bool pair_poses(frame_list *list, const char *path, failure *why) {
+  return is_folder(path) ? pair_folder(list, path, why) : pair_list(list, path, why);
+}
+
+bool add_pose_list(frame_list *list, const char *path, failure *why) {
+  if (!path || !list->count) return true;
+  if (!note_file(list, path, why)) return false;
+  /* A run that is tracked anyway does without a list that does not serve. */
+  return list->options->poses || pair_poses(list, path, why) || list->options->track;
+}
+
 bool override_poses(frame_list *list, failure *why) {
-  const char *path = list->options->poses;
-  return !path || (is_folder(path) ? pair_folder(list, path, why) : pair_list(list, path, why));
+  return !list->options->poses || pair_poses(list, list->options->poses, why);
 }

@@ -55,9 +55,15 @@ bool add_frame(frame_list *list, const listed_frame *frame, failure *why);
 /** Gives the latest frame the pose in a file of one matrix. `path` may be NULL. */
 bool add_pose(frame_list *list, const char *path, failure *why);
 
-/** Gives all frames their poses from one file, unless the options name another. They pair by time
- *  if both have times, and otherwise by position. `path` may be NULL. */
+/** Gives all frames their poses from one file or folder, unless the options name another. They pair
+ * by time if both have times, and otherwise by position. `path` may be NULL. */
 bool add_pose_list(frame_list *list, const char *path, failure *why);
+
+/** As add_pose_list, with the poses that lie beside folders of images in `top`, if any do. */
+bool add_poses_beside(frame_list *list, const folder *top, failure *why);
+
+#define COLOR_FOLDERS "color|colour|image|images|rgb|*-color"
+#define POSE_FOLDERS "pose|poses"
 
 /** The entries of a folder that match the patterns, each of which has a #. `in` may be NULL. */
 typedef struct file_set {
@@ -77,8 +83,8 @@ bool open_images(folder *images, const char *path, image_role role, failure *why
 /** The number in an entry's name, or else its position. */
 double time_of(const folder *files, size_t index);
 
-/** Gives the frames a folder's images, by position. If the counts differ, they pair by the times in
- *  their names or, if `by_number`, by whole numbers. */
+/** Gives the frames a folder's images: by the times in their names, or else by position. If the
+ *  counts differ and `by_number` is set, they pair by whole numbers. */
 bool pair_images(frame_list *list, const char *path, image_role role, bool by_number, failure *why);
 
 /** Gives each frame the `path` of the nearest of `images` as colour, if it is within 20 ms. */

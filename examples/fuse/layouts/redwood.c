@@ -3,10 +3,10 @@
 #include "layout.h"
 
 #include "base/system.h"
+#include "input/text_file.h"
 
 #define DEPTH "depth|*-depth-clean|*-depth-simulated"
-#define COLOR "color|colour|image|images|rgb|*-color"
-#define POSES "trajectory.log|*traj*.log|*-traj.txt|poses.txt|traj.txt|groundtruth.txt|*.log"
+#define POSES "trajectory.log|*traj*.log|*-traj.txt|poses.txt|traj.txt|groundtruth.txt"
 
 static bool add_images(frame_list *list, const char *path, failure *why) {
   folder images;
@@ -19,13 +19,26 @@ static bool add_images(frame_list *list, const char *path, failure *why) {
   return ok;
 }
 
-/* Open3D's reconstruction system leaves its result in scene/. */
-static bool add_poses(frame_list *list, const folder *top, failure *why) {
-  char result[PATH_BYTES];
+/* Other programs write logs too. One of poses starts with three frame numbers. */
+static bool is_pose_log(const char *path) {
+  text_file text = {0};
+  failure ignored;
+  int count = 0;
+  const bool is = is_named(path, "*.log") && text_open(&text, path, &ignored) &&
+                  text_next_line(&text) && text_numbers(&text, NULL, 0, &count, &ignored) &&
+                  count == 3;
+  text_close(&text);
+  return is;
+}
+
+bool add_poses_beside(frame_list *list, const folder *top, failure *why) {
+  char result[PATH_BYTES]; /* where Open3D's reconstruction system leaves them */
   if (!*top->path) return true;
   if (!join_path(result, top->path, "scene/trajectory.log", why)) return false;
-  const char *beside = folder_find(top, POSES);
-  return add_pose_list(list, beside || !path_exists(result) ? beside : result, why);
+  const char *path = folder_find(top, POSES "|" POSE_FOLDERS);
+  for (size_t i = 0; !path && i < top->entries.count; i++)
+    if (is_pose_log(top->entries.items[i])) path = top->entries.items[i];
+  return add_pose_list(list, path || !path_exists(result) ? path : result, why);
 }
 
 static bool is_redwood(const folder *top) {
@@ -41,11 +54,12 @@ static bool list_by_position(const folder *top, frame_list *list, failure *why) 
   const char *depth = options->depth_folder ? options->depth_folder
                       : is_redwood(top)     ? folder_find(top, DEPTH)
                                             : top->path;
-  const char *color = options->color_folder ? options->color_folder : folder_find(top, COLOR);
+  const char *color =
+      options->color_folder ? options->color_folder : folder_find(top, COLOR_FOLDERS);
   list->has_overrides = true;
   return use_camera(list, primesense, find_camera_file(top), why) && add_images(list, depth, why) &&
          (!color || pair_images(list, color, COLOR_IMAGES, false, why)) &&
-         add_poses(list, top, why);
+         add_poses_beside(list, top, why);
 }
 
 const layout redwood_layout = {"Redwood or Open3D", is_redwood, list_by_position};

@@ -2,20 +2,21 @@
  * results/frameN.jpg, traj.txt, and cam_params.json for all scenes. */
 #include "layout.h"
 
+#include "base/system.h"
+
 #define DEPTH "depth#.png"
 #define COLOR "frame#.jpg|frame#.jpeg|frame#.png"
 
-static bool holds_images(const folder *top) {
-  return folder_find(top, DEPTH) && folder_find(top, COLOR);
-}
+static bool has_results(const folder *top) { return folder_holds(top, "results", DEPTH); }
 
-static bool has_results(const folder *top) {
-  folder results;
-  failure ignored;
-  const bool has =
-      folder_open(&results, folder_find(top, "results"), &ignored) && folder_find(&results, DEPTH);
-  folder_close(&results);
-  return has;
+static bool is_results(const folder *top) {
+  if (!folder_find(top, DEPTH) || !folder_find(top, COLOR)) return false;
+  folder scene;
+  folder_open_parent(&scene, top);
+  const char *results = folder_find(&scene, "results");
+  const bool is = results && is_same_file(results, top->path);
+  folder_close(&scene);
+  return is;
 }
 
 static bool list_scene(const folder *scene, const folder *results, frame_list *list, failure *why) {
@@ -29,9 +30,7 @@ static bool list_scene(const folder *scene, const folder *results, frame_list *l
 }
 
 /* Either the scene's folder or its results/ may be named. */
-static bool recognises(const folder *top) {
-  return has_results(top) || (holds_images(top) && find_part(top->path, "results"));
-}
+static bool recognises(const folder *top) { return has_results(top) || is_results(top); }
 
 static bool list_replica(const folder *top, frame_list *list, failure *why) {
   folder other;

@@ -8,7 +8,7 @@
 
 #include <string.h>
 
-#define POSES "pose|poses"
+#define DEPTH_FILES "*#.png"
 #define CALIBRATION "intrinsic|intrinsics"
 
 static bool has_folder(const folder *top, const char *patterns) {
@@ -52,19 +52,21 @@ static bool use_cameras(frame_list *list, const folder *top, const folder *inner
 }
 
 static bool recognises(const folder *top) {
-  return has_folder(top, "depth") && (has_folder(top, POSES) || has_folder(top, CALIBRATION));
+  return (has_folder(top, POSE_FOLDERS) || has_folder(top, CALIBRATION)) &&
+         folder_holds(top, "depth", DEPTH_FILES);
 }
 
 static bool list_scan(const folder *top, frame_list *list, failure *why) {
   enum { DEPTH, COLOR, POSE, CAMERAS, FOLDERS };
-  static const char *const names[FOLDERS] = {"depth", "color|rgb", POSES, CALIBRATION};
+  static const char *const names[FOLDERS] = {"depth", COLOR_FOLDERS, POSE_FOLDERS, CALIBRATION};
   folder in[FOLDERS] = {0};
   bool ok = true;
   for (int i = 0; ok && i < FOLDERS; i++) ok = folder_open(&in[i], folder_find(top, names[i]), why);
   ok = ok && use_cameras(list, top, &in[CAMERAS], why) &&
-       add_numbered_frames(list, (file_set){&in[DEPTH], "*#.png"},
+       add_numbered_frames(list, (file_set){&in[DEPTH], DEPTH_FILES},
                            (file_set){&in[COLOR], "*#.jpg|*#.jpeg|*#.png"},
-                           (file_set){&in[POSE], "*#.txt"}, why);
+                           (file_set){&in[POSE], "*#.txt|*#*pose.txt"}, why) &&
+       (in[POSE].entries.count || add_poses_beside(list, top, why));
   for (int i = 0; i < FOLDERS; i++) folder_close(&in[i]);
   return ok;
 }
