@@ -217,6 +217,8 @@ Test(clouds, poses_may_be_above_beside_or_absent_and_a_viewpoint_is_heeded) {
   const outcome run = run_fuse("in -o out.ply" QUICK);
   cr_expect_eq(run.status, 0);
   expect_text(run.err, "have no poses");
+  write_drive_poses("poses.txt", false, true);
+  expect_failure("in", "poses.txt", "add --invert-poses");
   write_drive_poses("poses.txt", false, false);
   const uint64_t posed = fuse_hash("in" QUICK);
   fuse_hash("in --voxel 0.2 --max-depth 10" CPU); /* farther out, this lidar is too sparse */

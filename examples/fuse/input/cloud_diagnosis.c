@@ -56,34 +56,43 @@ static bool check_range(const recording *source, double voxel_size_m, double ran
  * as the right one, so a median error cannot tell. But under a wrong one, some of a cloud's points
  * land in space that the other saw through. ---- */
 
-enum { SIDE = 96, BINS = 6 * SIDE * SIDE, PAIRS = 4, WIDEST_GAP = 16, SAMPLES = 8192 };
+enum { FINE_SIDE = 96, COARSE_SIDE = 32, BINS = 6 * FINE_SIDE * FINE_SIDE };
+enum { PAIRS = 4, WIDEST_GAP = 16, SAMPLES = 8192, LEAST_COMPARED = 1000 };
+
+typedef struct range_map {
+  size_t side; /* of each face */
+  double nearest[BINS], in_bin[BINS];
+} range_map;
+
 enum { AS_GIVEN, INVERTED, DIRECTIONS };
 
 /* A place on the faces of a cube around the sensor, never on a face's border. */
-static size_t bin_of(const double ray[3]) {
+static size_t bin_of(const range_map *map, const double ray[3]) {
   const int major = fabs(ray[0]) > fabs(ray[1]) ? 0 : 1;
   const int axis = fabs(ray[major]) > fabs(ray[2]) ? major : 2;
   size_t bin = 2 * (size_t)axis + (ray[axis] < 0);
   for (int k = 1; k < 3; k++)
-    bin =
-        bin * SIDE + (size_t)(1 + (ray[(axis + k) % 3] / fabs(ray[axis]) + 1) * (SIDE - 2.01) / 2);
+    bin = bin * map->side + (size_t)(1 + (ray[(axis + k) % 3] / fabs(ray[axis]) + 1) *
+                                             ((double)map->side - 2.01) / 2);
   return bin;
 }
 
 /* Each bin gets the nearest range in or beside it, and 0 unless it is surrounded by readings: the
  * rim of the view and a sparse lidar's gaps tell nothing. */
-static void map_ranges(const vh_scan *scan, double nearest[2][BINS]) {
-  memset(nearest, 0, 2 * sizeof *nearest);
+static void map_ranges(const vh_scan *scan, range_map *map) {
+  const size_t side = map->side;
+  memset(map->nearest, 0, sizeof map->nearest), memset(map->in_bin, 0, sizeof map->in_bin);
   for (size_t i = 0; i < scan->count; i++) {
     double ray[3];
     const double range = ray_of(scan, i, ray);
-    double *least = range != 0 ? &nearest[1][bin_of(ray)] : NULL;
+    double *least = range != 0 ? &map->in_bin[bin_of(map, ray)] : NULL;
     if (least && (*least == 0 || range < *least)) *least = range;
   }
-  for (size_t bin = SIDE + 1; bin < BINS - SIDE - 1; bin++) {
-    nearest[0][bin] = INFINITY;
+  for (size_t bin = side + 1; bin < 6 * side * side - side - 1; bin++) {
+    map->nearest[bin] = INFINITY;
     for (size_t k = 0; k < 9; k++)
-      nearest[0][bin] = fmin(nearest[0][bin], nearest[1][bin + k / 3 * SIDE + k % 3 - SIDE - 1]);
+      map->nearest[bin] =
+          fmin(map->nearest[bin], map->in_bin[bin + k / 3 * side + k % 3 - side - 1]);
   }
 }
 
@@ -103,7 +112,7 @@ static void pose_in(const listed_frame *frame, int direction, double pose[16]) {
 }
 
 static void compare(const vh_scan *from, const double motion[16], const vh_scan *to,
-                    const double *nearest, tally *sum) {
+                    const range_map *map, tally *sum) {
   for (size_t i = 0; i < from->count; i += from->count / SAMPLES + 1) {
     double ray[3], moved[3] = {0};
     if (ray_of(from, i, ray) == 0) continue;
@@ -111,7 +120,7 @@ static void compare(const vh_scan *from, const double motion[16], const vh_scan 
       moved[k / 4] += k % 4 < 3 ? motion[k] * (ray[k % 4] + from->origin_m[k % 4])
                                 : motion[k] - to->origin_m[k / 4];
     const double range = sqrt(moved[0] * moved[0] + moved[1] * moved[1] + moved[2] * moved[2]);
-    const double seen = range > 0 && isfinite(range) ? nearest[bin_of(moved)] : 0;
+    const double seen = range > 0 && isfinite(range) ? map->nearest[bin_of(map, moved)] : 0;
     sum->compared += seen != 0;
     sum->seen_through += range < 0.95 * seen;
   }
@@ -120,7 +129,7 @@ static void compare(const vh_scan *from, const double motion[16], const vh_scan 
 typedef struct direction_check {
   const recording *source;
   decoded_frame clouds[2];
-  double nearest[2][BINS];
+  range_map map;
 } direction_check;
 
 /* Each cloud of the pair is moved into the other's view. */
@@ -129,14 +138,14 @@ static bool measure_pair(direction_check *check, const size_t index[2], tally su
   for (int i = 0; i < 2; i++)
     if (!recording_decode(check->source, index[i], &check->clouds[i], &ignored)) return false;
   for (int to = 0; to < 2; to++) {
-    map_ranges(&check->clouds[to].scan, check->nearest);
+    map_ranges(&check->clouds[to].scan, &check->map);
     for (int direction = 0; direction < DIRECTIONS; direction++) {
       double motion[16], out[16];
       pose_in(recording_frame(check->source, index[to]), direction, motion);
       pose_in(recording_frame(check->source, index[!to]), direction, out);
       pose_invert(motion);
       pose_multiply(motion, out, motion);
-      compare(&check->clouds[!to].scan, motion, &check->clouds[to].scan, check->nearest[0],
+      compare(&check->clouds[!to].scan, motion, &check->clouds[to].scan, &check->map,
               &sums[direction]);
     }
   }
@@ -147,18 +156,25 @@ static double percent(tally sum) { return 100 * sum.seen_through / sum.compared;
 
 /* Things that move are seen through as well, so a few percent show nothing. */
 static bool is_plainly_better(tally one, tally other) {
-  return one.compared > 1000 && one.compared > other.compared / 2 && other.compared > 1000 &&
-         percent(one) < 2 && percent(other) > 2 + 4 * percent(one);
+  return one.compared > LEAST_COMPARED && one.compared > other.compared / 2 &&
+         other.compared > LEAST_COMPARED && percent(one) < 2 &&
+         percent(other) > 2 + 4 * percent(one);
 }
 
 static bool check_direction(direction_check *check, bool were_inverted, failure *why) {
   const size_t count = recording_frame_count(check->source);
-  for (size_t gap = 1; gap <= WIDEST_GAP && gap < count; gap *= 4) {
+  for (size_t gap = 1; gap <= WIDEST_GAP && gap < count; gap = gap ? 4 * gap : 1) {
     const size_t starts = count - gap, pairs = starts < PAIRS ? starts : PAIRS;
     tally sums[DIRECTIONS] = {{0}};
     for (size_t pair = 0; pair < pairs; pair++) {
       const size_t first = (2 * pair + 1) * starts / (2 * pairs);
       if (!measure_pair(check, (size_t[]){first, first + gap}, sums)) return true;
+    }
+    if (check->map.side == FINE_SIDE &&
+        sums[AS_GIVEN].compared + sums[INVERTED].compared < SAMPLES / 4.0) {
+      check->map.side = COARSE_SIDE; /* for a lidar of few beams, from the first gap again */
+      gap = 0;
+      continue;
     }
     if (is_plainly_better(sums[AS_GIVEN], sums[INVERTED])) return true;
     if (is_plainly_better(sums[INVERTED], sums[AS_GIVEN]))
@@ -177,6 +193,7 @@ bool diagnose_clouds(const recording *source, const recording_options *options, 
   direction_check *check = calloc(1, sizeof *check);
   if (!check) return FAIL(why, "out of memory");
   check->source = source;
+  check->map.side = FINE_SIDE;
   const bool ok = check_range(source, voxel_size_m, range_m, check->clouds, why) &&
                   (!recording_frame(source, 0)->pose_origin ||
                    check_direction(check, options->invert_poses, why));

@@ -3,7 +3,8 @@
 
 #include "blocks.h"
 
-/* Up to this many points, room for as many centroids costs less than waiting for their count. */
+/* Up to this many points, room for as many centroids costs less than waiting for their count.
+ * Under a memory budget it does not. */
 #define MOST_UNCOUNTED ((size_t)1 << 18)
 #define MOST_WORKERS ((size_t)1 << 16)
 
@@ -159,7 +160,8 @@ static void make_patches(vh_call *call, vh_grid *grid, vh_scan_opening *opening,
   opening->state = job->state;
   vh_call_run(call, VH_PASS_scan_open, opening, 1);
   vh_call_run(call, VH_PASS_scan_bin, job, count);
-  if (count > VH_MAX(grid->scans.centroids.count, MOST_UNCOUNTED) && vh_call_ok(call))
+  if (count > VH_MAX(grid->scans.centroids.count, grid->pager ? 0 : MOST_UNCOUNTED) &&
+      vh_call_ok(call))
     count = vh_read_word(call, &job->state->centroids);
   provide(call, &grid->scans.centroids, lay_out_centroids, count, count + count / 8, job);
   vh_call_run(call, VH_PASS_scan_moments, job, count);
