@@ -9,6 +9,7 @@
 #define SLAB_BYTES ((size_t)2 << 20)
 #define LEAST_BYTES ((size_t)128 << 10)
 #define MOST_THREADS 8
+#define PAGE_BYTES 4096
 #define LEAST_THREADS 3 /* fewer are no faster than CUDA */
 
 /* Slabs take turns, so that the bus moves one while the threads are at another. */
@@ -68,7 +69,7 @@ static bool await_slab(vh_call *call, size_t turn) {
 /* Each part costs some microseconds, but the bus and the threads overlap only between parts. */
 static size_t part_bytes(size_t bytes) {
   const size_t parts = VH_MAX(VH_MIN(bytes / (3 * LEAST_BYTES), 8), VH_DIV_UP(bytes, SLAB_BYTES));
-  return VH_DIV_UP(bytes, parts * 4096) * 4096;
+  return VH_DIV_UP(bytes, parts * PAGE_BYTES) * PAGE_BYTES;
 }
 
 static void upload(vh_call *call, vh_relay *relay, char *to, const char *from, size_t bytes) {
@@ -80,6 +81,26 @@ static void upload(vh_call *call, vh_relay *relay, char *to, const char *from, s
   }
 }
 
+typedef struct span {
+  char *start;
+  size_t bytes;
+} span;
+
+static void touch_pages(const void *job, size_t slab) {
+  const span *all = job;
+  for (size_t at = slab * SLAB_BYTES; at < VH_MIN(all->bytes, (slab + 1) * SLAB_BYTES);
+       at += PAGE_BYTES)
+    all->start[at] = 0;
+}
+
+/* Fresh memory gets its pages at the first write. Threads that copied side by side would all wait
+ * for the same huge page to be cleared, so each first takes its own. */
+static void prepare_target(vh_relay *relay, span target) {
+  if (target.bytes < 2 * SLAB_BYTES) return;
+  vh_crew_start(relay->crew, touch_pages, &target, VH_DIV_UP(target.bytes, SLAB_BYTES));
+  vh_crew_finish(relay->crew);
+}
+
 static void download(vh_call *call, vh_relay *relay, char *to, const char *from, size_t bytes) {
   const size_t part = part_bytes(bytes);
   size_t asked = 0;
@@ -87,6 +108,7 @@ static void download(vh_call *call, vh_relay *relay, char *to, const char *from,
     for (; asked < VH_MIN(bytes, at + SLABS * part); asked += part)
       move_slab(call, asked / part, slab_of(relay, asked / part), from + asked,
                 VH_MIN(part, bytes - asked));
+    if (!at) prepare_target(relay, (span){to, bytes});
     if (!await_slab(call, turn)) return;
     vh_crew_copy(relay->crew, to + at, slab_of(relay, turn), VH_MIN(part, bytes - at));
   }

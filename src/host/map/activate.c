@@ -43,7 +43,8 @@ static void grow_to(vh_call *call, vh_map *map, size_t capacity, vh_map **origin
  * every run. Should that fall short, the next round doubles. */
 static void grow_for(vh_call *call, vh_map *map, const vh_source *source, vh_map **original) {
   const size_t old = map->options.capacity;
-  if (map->most_size + source->count <= 2 * old) { /* doubling is sure to do, so spare the estimate */
+  if (map->most_size + source->count <=
+      2 * old) { /* doubling is sure to do, so spare the estimate */
     grow_to(call, map, vh_map_next_capacity(call, map, 0), original);
     if (!vh_call_forgive(call, VH_ERROR_OUT_OF_MEMORY)) return;
   }
@@ -79,9 +80,18 @@ static void elect_first_positions(vh_call *call, const vh_activation *job) {
   vh_call_run(call, VH_PASS_elect, &election, election.seat_count);
 }
 
+/* A short batch would leave most of a GPU idle, so its positions get up to a group each. */
+static uint32_t scatter_lane_bits(const vh_call *call, const vh_rows *rows, size_t words) {
+  const uint32_t lane_bits = call->context->backend->lane_bits;
+  uint32_t bits = VH_MAX(rows->group_bits, lane_bits);
+  while (bits < rows->group_bits + lane_bits && words << bits < (size_t)1 << 18) bits++;
+  return bits;
+}
+
 static void write_values(vh_call *call, const vh_map *map, vh_map_operation operation,
                          const vh_activation *job, const void *const *values) {
   if (operation == VH_MAP_ASSIGN && map->column_count > 1) elect_first_positions(call, job);
+  const size_t words = vh_word_count(job->source.count);
   for (int c = 1; c < map->column_count; c++) {
     const void *from = values ? values[c - 1] : NULL;
     const bool to_old_keys = from && operation == VH_MAP_ASSIGN;
@@ -90,8 +100,7 @@ static void write_values(vh_call *call, const vh_map *map, vh_map_operation oper
     vh_scatter scatter = {rows, (const int32_t *)job->indices,
                           to_old_keys ? job->heads : (const uint32_t *)job->ranks,
                           to_old_keys ? 1 : sizeof(vh_rank) / sizeof(uint32_t),
-                          VH_MAX(rows.group_bits, call->context->backend->lane_bits)};
-    const size_t words = vh_word_count(job->source.count);
+                          scatter_lane_bits(call, &rows, words)};
     if (vh_rows_are_words(&rows))
       vh_call_run(call, VH_PASS_scatter_words, &scatter, words * (32 / VH_WORDS_AT_ONCE));
     else
