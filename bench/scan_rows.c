@@ -30,7 +30,7 @@ static void expect_surface(vh_grid *grid, const vh_scan *scan, double voxel_size
   size_t good = 0;
   for (size_t i = 0; i < CHECKED_POINTS; i++)
     good += fabsf(weights[i] - (float)times) < 0.01f && fabsf(distances[i]) < voxel_size_m / 2;
-  if (good < 0.9 * CHECKED_POINTS)
+  if (good < CHECKED_POINTS * 9 / 10)
     wrong("%zu of %d points are on the surface", good, CHECKED_POINTS);
 }
 

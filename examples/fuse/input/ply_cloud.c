@@ -2,6 +2,7 @@
 #include "cloud.h"
 #include "text_file.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -230,7 +231,7 @@ static bool has_roles(const element *of, ply_role first) {
 /* Floats run to 1, and 16-bit colours to 65535. */
 static uint8_t level_of(double value, ply_type type) {
   const double level = type >= FLOAT32 ? value * 255 : type == UINT16 ? value / 257 : value;
-  return level > 0 ? level < 255 ? (uint8_t)(level + 0.5) : 255 : 0;
+  return level > 0 ? level < 255 ? (uint8_t)lround(level) : 255 : 0;
 }
 
 /* A point is four floats or doubles, with any colour in the place of the fourth. */
