@@ -136,7 +136,7 @@ static const char examples[] =
     "Examples:\n"
     "  voxhash-fuse -o room.ply\n"
     "  voxhash-fuse scans/kitchen -o kitchen.ply --voxel 0.005 --min-views 3\n"
-    "  voxhash-fuse scans/walk -o walk.ply --track --trajectory walk.txt --save walk.vhg\n"
+    "  voxhash-fuse walk -o walk.ply --track --trajectory walk.txt --save walk.vhg\n"
     "  voxhash-fuse --depth d --color rgb --poses poses.txt -o scan.ply \\\n"
     "               --intrinsics 525,525,319.5,239.5 --depth-scale 1000\n"
     "  voxhash-fuse kitti/sequences/07 -o street.glb\n"

@@ -65,6 +65,7 @@ Test(overrides, a_pose_that_is_not_finite_skips_its_frame_alone) {
 Test(overrides, a_pose_file_that_cannot_be_understood_is_named_with_its_line) {
   static const char *const cases[][2] = {
       {"# nothing\n", "no poses"},
+      {"x,y,z,q_w,q_x,q_y,q_z\n0,0,0,1,0,0,0\n", "qw before qx"},
       {"1 2 3 4 5\n", "line 1: holds 5 numbers"},
       {"0 0 0 0 0 0 1\n\n0 0 0 0 0 1\n", "line 3: holds 6 numbers"},
       {"0,5 0,5 0 0 0 0 1\n", "not a comma"},

@@ -184,6 +184,9 @@ Test(recordings, tum_with_poses_between_its_frames) {
   expect_room();
   cr_expect_eq(fuse_hash(SAMPLE "--intrinsics 520.9,521,325.1,249.7"), clean);
 
+  write_text("nanoseconds.txt", "1311868164363181000 0 0 0 0 0 0 1\n");
+  expect_refusal(SAMPLE "-o out.ply --poses nanoseconds.txt", 1, "starts at time", "seconds");
+
   /* One frame comes long after the last pose, and the images of another are not there. */
   make_link(format("%.6f.png", tum_time(0)), "in/depth/late one.PNG");
   append("in/depth.txt", "%.6f depth/gone.png\n", tum_time(2.5));

@@ -120,6 +120,12 @@ static bool skip_log_line(text_file *text, failure *why) {
          FAIL(why, "%s: line %d: expected three numbers and then a 4 x 4 matrix", text->path, line);
 }
 
+/* Whether the heading or a comment above the current line names the column `w` before `x`. */
+static bool is_named_before(const text_file *text, const char *w, const char *x) {
+  const char *first = find_part(text->bytes, w), *second = first ? find_part(text->bytes, x) : NULL;
+  return second && first < second && second < text->at;
+}
+
 static bool take_poses(text_file *text, pose_list *list, failure *why) {
   do {
     if (!text_next_line(text)) return FAIL(why, "%s: holds no poses", text->path);
@@ -132,6 +138,10 @@ static bool take_poses(text_file *text, pose_list *list, failure *why) {
                 "%s: line %d: holds %d numbers; expected 4 x 4 or 3 x 4 matrices, or lines of "
                 "\"[time] tx ty tz qx qy qz qw\"%s",
                 text->path, text->line, width, width > 8 ? DECIMAL_COMMA_HINT : "");
+  if ((width == 7 || width == 8) &&
+      (is_named_before(text, "qw", "qx") || is_named_before(text, "q_w", "q_x")))
+    return FAIL(why, "%s: names qw before qx; put the columns as \"[time] tx ty tz qx qy qz qw\"",
+                text->path);
   const bool is_log = width == 3;
   const int rows = is_log ? 4 : width == 4 ? rows_of_matrix(*text) : 1;
   list->has_times = width == 8;

@@ -68,32 +68,40 @@ static void pair_by_time(frame_list *list, const char *path, pose_list *poses) {
   }
 }
 
-/* Whole numbers in names only count frames. Times are of different clocks if they never meet, or
- * if there is a pose for each frame and yet most frames lie outside their span. */
+/* Whole numbers in names only count frames. */
+static bool frames_have_times(const frame_list *list) {
+  for (size_t i = 0; i < list->count; i++)
+    if (list->frames[i].time != floor(list->frames[i].time)) return true;
+  return list->has_times;
+}
+
+/* Times are of different clocks if they never meet, or if there is a pose for each frame and yet
+ * most frames lie outside their span. */
 static bool share_a_clock(const frame_list *list, const pose_list *poses) {
-  if (!poses->has_times) return false;
   double first = INFINITY, last = -INFINITY;
   for (size_t i = 0; i < poses->count; i++) {
     first = fmin(first, poses->poses[i].time);
     last = fmax(last, poses->poses[i].time);
   }
-  bool frames_have_times = list->has_times;
   size_t within = 0;
-  for (size_t i = 0; i < list->count; i++) {
-    const double time = list->frames[i].time;
-    frames_have_times |= time != floor(time);
-    within += time > first - 1 && time < last + 1;
-  }
-  return frames_have_times && within > (poses->count == list->count ? list->count / 2 : 0);
+  for (size_t i = 0; i < list->count; i++)
+    within += list->frames[i].time > first - 1 && list->frames[i].time < last + 1;
+  return within > (poses->count == list->count ? list->count / 2 : 0);
 }
 
 static bool pair_list(frame_list *list, const char *path, failure *why) {
   pose_list poses = {0};
   bool ok = keep_string(list, &path, why) && read_pose_list(path, &poses, why);
-  if (ok && share_a_clock(list, &poses))
+  const bool are_timed = ok && poses.has_times && frames_have_times(list);
+  if (are_timed && share_a_clock(list, &poses))
     pair_by_time(list, path, &poses);
   else if (ok)
     ok = pair_by_position(list, path, &poses, why);
+  if (!ok && are_timed)
+    describe_failure(why,
+                     "%s: holds %zu poses for %zu frames, and starts at time %.16g where they "
+                     "start at %.16g; give --poses in the frames' seconds, or one for each frame",
+                     path, poses.count, list->count, poses.poses[0].time, list->frames[0].time);
   free(poses.poses);
   return ok;
 }
