@@ -40,7 +40,8 @@ if(VOXHASH_WERROR)
   list(APPEND cuda_flags -Werror=all-warnings)
 endif()
 if(VOXHASH_SANITIZE)
-  list(APPEND c_flags -g -fsanitize=${VOXHASH_SANITIZE} -fno-sanitize-recover=all)
+  list(APPEND c_flags -O2 -g1 -DVH_SANITIZED -fsanitize=${VOXHASH_SANITIZE}
+                      -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${VOXHASH_SANITIZE})
 endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:C>:${c_flags}>"

@@ -23,6 +23,9 @@
 #elif defined(VH_MSVC)
 #define VH_INLINE static __forceinline
 #define VH_CONSTANT static const
+#elif defined(VH_SANITIZED) /* instrumenting every copy would take minutes */
+#define VH_INLINE static inline __attribute__((unused))
+#define VH_CONSTANT static const
 #else
 #define VH_INLINE static inline __attribute__((always_inline, unused))
 #define VH_CONSTANT static const
