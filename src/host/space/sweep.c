@@ -148,6 +148,7 @@ void vh_space_make_room(vh_call *call, vh_grid *grid, vh_surveying *job) {
   /* Moving a frame looks again once it is fused, and must not fail then. */
   if (vh_map_capacity(grid->space.map) < job->room) return;
   provide_keys(call, grid, vh_map_capacity(grid->space.map) + 1, job);
+  job->regions = vh_regions_of(grid->space.map);
   list_regions(call, job);
 }
 
