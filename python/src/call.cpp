@@ -169,6 +169,25 @@ nb::object Call::lead(nb::handle given, nb::str name, nb::tuple dtypes, nb::tupl
   return array;
 }
 
+nb::object Call::values(nb::handle given, nb::str name, nb::tuple dtypes, nb::tuple shape,
+                        size_t packed_from) {
+  nb::object array = input(given, name, dtypes, shape, packed_from);
+  if (!array.is_none() && !latest_->check_values.is_none()) latest_->check_values(given, name);
+  return array;
+}
+
+uintptr_t Call::columns(nb::tuple arrays, nb::tuple forms, nb::handle count) {
+  for (size_t i = 0; i < std::min(arrays.size(), std::size(columns_)); i++) {
+    const nb::tuple form = forms[i];
+    const nb::object shape = nb::make_tuple(count) + form[2];
+    const nb::object array =
+        values(arrays[i], nb::borrow<nb::str>(form[0]), nb::borrow<nb::tuple>(form[1]),
+               nb::borrow<nb::tuple>(shape), 0);
+    columns_[i] = array.is_none() ? nullptr : nb::inst_ptr<Array>(array)->data;
+  }
+  return (uintptr_t)columns_;
+}
+
 Array Call::output(nb::tuple shape, nb::str dtype) {
   if (on_device) order_with(*framework);
   return framework->allocate(shape, nb::tuple(), Element::named(dtype.c_str()),
@@ -194,14 +213,8 @@ nb::object Call::outputs(nb::handle job, const Outputs &known, nb::handle wanted
 nb::object Call::pack(nb::list items) {
   std::string bytes;
   for (nb::handle item : items) {
-    if (item.is_none() || nb::isinstance<Array>(item)) {
-      const void *address = item.is_none() ? nullptr : nb::cast<Array &>(item).data;
-      bytes.append((const char *)&address, sizeof address);
-    } else if (nb::inst_check(item)) {
-      bytes.append(nb::inst_ptr<const char>(item), nb::type_size(item.type()));
-    } else {
-      fail(PyExc_TypeError, "only structs and arrays can be packed");
-    }
+    if (!nb::inst_check(item)) fail(PyExc_TypeError, "only structs can be packed");
+    bytes.append(nb::inst_ptr<const char>(item), nb::type_size(item.type()));
   }
   const nb::bytearray packed(bytes.data(), bytes.size());
   return keep(Array{packed, const_cast<void *>(packed.data())});
@@ -259,6 +272,10 @@ void bind_call(nb::module_ &module) {
           nb::arg().none(), nb::arg().none(), nb::arg().none())
       .def("input", &Call::input, ARRAY_ARGUMENTS("input", "Array | None"))
       .def("lead", &Call::lead, ARRAY_ARGUMENTS("lead", "Array"))
+      .def("values", &Call::values, ARRAY_ARGUMENTS("values", "Array | None"))
+      .def("columns", &Call::columns,
+           nb::sig("def columns(self, arrays: tuple[object, ...], forms: tuple[object, ...], "
+                   "count: int, /) -> int"))
       .def("output", &Call::output,
            nb::sig("def output(self, shape: tuple[int, ...], dtype: str, /) -> Array"))
       .def("outputs", &Call::outputs,

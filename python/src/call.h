@@ -48,12 +48,19 @@ public:
   nb::object lead(nb::handle array, nb::str name, nb::tuple dtypes, nb::tuple shape,
                   size_t packed_from);
 
+  /* The same for an array whose values reach a result, so that a gradient would be lost. */
+  nb::object values(nb::handle array, nb::str name, nb::tuple dtypes, nb::tuple shape,
+                    size_t packed_from);
+
+  /* The list of a batch's values. A form is a buffer's name, dtypes and element's shape. */
+  uintptr_t columns(nb::tuple arrays, nb::tuple forms, nb::handle count);
+
   Array output(nb::tuple shape, nb::str dtype);
 
   /* Makes the arrays that are `wanted`, and points the job's fields at them. */
   nb::object outputs(nb::handle job, const Outputs &known, nb::handle wanted, nb::tuple shape);
 
-  /* A C list, in host memory, of structs or of the addresses of arrays. */
+  /* A C list, in host memory, of structs. */
   nb::object pack(nb::list items);
 
   /* Exports the library's memory, for `framework` to wrap. */
@@ -72,6 +79,7 @@ private:
   Context &context_;
   Habit &habit_;
   nb::list kept_;
+  const void *columns_[VH_MAP_MAX_BUFFERS];
   Framework *latest_ = nullptr;   /* of the last input */
   Framework *streamed_ = nullptr; /* of the last array on the device, if it has streams */
   bool must_wait_ = false;

@@ -78,6 +78,17 @@ def test_an_input_lives_until_the_stream_has_read_it(kit):
         del reusers
 
 
+def test_dropped_cupy_inputs_do_not_pile_up():
+    cupy = Kit("cupy", "cuda", "cuda").module
+    m, pool = fixed_map(), cupy.get_default_memory_pool()
+    before = pool.used_bytes()
+    for _ in range(100):
+        m.find(cupy.asarray(KEYS)).get()
+    assert pool.used_bytes() - before < 16 * KEYS.nbytes
+    m.wait()
+    assert pool.used_bytes() <= before
+
+
 def test_two_frameworks_on_two_streams_in_one_call():
     one, other = Kit("torch", "cuda", "cuda"), Kit("cupy", "cuda", "cuda")
     for first, second in ((one, other), (other, one)) * 2:

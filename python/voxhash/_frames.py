@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
 from . import _core
-from ._frameworks import Array, Shape, refuse_gradient, to_numpy
+from ._frameworks import Array, Shape, to_numpy
 from ._resource import FLOAT64, UINT8, host_input
 
 ColorType: TypeAlias = Literal["rgb8", "bgr8", "rgba8", "bgra8"]
@@ -124,12 +124,11 @@ def _add_color(
 def _channel_input(
     call: _core.Call, data: Array, name: str, channel: Channel, shape: Shape
 ) -> _core.Array | None:
-    refuse_gradient(data, name)
     dtypes: tuple[str, ...] = ("int32", "uint8", "uint16", "int64")
     if channel.kind == "features":
         dtypes += ("float32", "float16")
     shape += (channel.size if channel.kind == "features" else 1,)
-    return call.input(data, name, dtypes, shape, len(shape))
+    return call.values(data, name, dtypes, shape, len(shape))
 
 
 def _with_channels(

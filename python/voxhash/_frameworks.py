@@ -8,6 +8,7 @@ from __future__ import annotations
 import functools
 import importlib
 import operator
+import types
 from collections.abc import Callable
 from typing import Any, Literal, TypeAlias
 
@@ -60,6 +61,7 @@ class Framework:
     stream_handle: Any = None  # (ordinal), of the current stream
     record: Any = None  # (array, stream): keeps an input's memory until the stream has read it
     hold: Any = None  # (arrays, stream, a list that is the context's): the same, without `record`
+    check_values: Any = None  # (array, name), of an input whose values reach a result
 
     def __init__(self) -> None:
         self.module: Any = importlib.import_module(self.name)
@@ -158,6 +160,10 @@ class Torch(Framework):
         self.stream, self.record = torch.cuda.current_stream, torch.Tensor.record_stream
         self.stream_handle = getattr(torch._C, "_cuda_getCurrentRawStream", None)
 
+    def check_values(self, array: Array, name: str) -> None:
+        if array.requires_grad and self.module.is_grad_enabled():
+            raise ValueError(f"`{name}` requires a gradient, and none flows here; detach it")
+
     def wrap(self, exported: Any) -> Array:
         return self.module.from_dlpack(exported.__dlpack__())
 
@@ -219,21 +225,28 @@ class CuPy(Framework):
         return array.get()
 
     def hold(self, arrays: list[Array], stream: Any, pending: list[Any]) -> None:
-        """CuPy's pool knows only the stream that made an array, so the arrays are kept here."""
+        """CuPy's pool knows only the stream that made an array, so the arrays are kept here.
+
+        Events are slow, so small arrays gather in a batch that shares one. It follows them all,
+        since a context orders each stream after the one before.
+        """
         if stream.is_capturing():
             return
+        if not pending or pending[-1].event:
+            pending.append(types.SimpleNamespace(event=None, arrays=[], bytes=0))
+        batch = pending[-1]
         for array in arrays:
-            if type(array.data.mem).__name__ == "DLPackMemory":  # a kept view would pin its map
+            memory = array.data.mem
+            if type(memory).__name__ == "DLPackMemory":  # if it were kept, a view would pin its map
                 stream.synchronize()
-                return
-        event = None
-        while pending and pending[0][0].done:
-            event = pending.pop(0)[0]
-        if event is None:
-            with self.module.cuda.Device(arrays[0].device.id):
-                event = self.module.cuda.Event(disable_timing=True)
-        event.record(stream)
-        pending.append((event, arrays))
+            else:
+                batch.arrays.append(array)
+                batch.bytes += memory.size
+        if len(batch.arrays) >= 32 or batch.bytes >= 1 << 20:
+            while pending[0].event and pending[0].event.done:
+                del pending[0]
+            with arrays[0].device:
+                batch.event = stream.record(self.module.cuda.Event(disable_timing=True))
 
 
 class Jax(Framework):
@@ -290,9 +303,3 @@ def for_type(kind: type) -> Framework:
 def to_numpy(array: Array) -> Any:
     """For the small arrays that the library reads on the host."""
     return for_type(array.__class__).to_numpy(array)
-
-
-def refuse_gradient(array: Array, name: str) -> None:
-    """For inputs whose results would have a gradient, were it not dropped."""
-    if getattr(array, "requires_grad", False) and named("torch").module.is_grad_enabled():
-        raise ValueError(f"`{name}` requires a gradient, and none flows here; detach it")

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 from . import _core, _open3d, _values
 from ._devices import Context, Device, context_for, filled
-from ._frameworks import Array, ArrayKind, Shape, dtype_name, refuse_gradient
+from ._frameworks import Array, ArrayKind, Shape, dtype_name
 from ._lookups import ReadOnlyMap, leave_out
 from ._resource import INT32, File
 from ._values import Values
@@ -233,7 +233,6 @@ class Map(ReadOnlyMap):
         `outputs` names fields of Reduction, by default the counts and means. Each has `rows` rows,
         by default `self.rows`, for which it waits. Other indices, such as -1, are left out.
         """
-        refuse_gradient(values, "values")
         with self._call() as call:
             job = _core.Reduction()
             job.indices = lead = call.lead(indices, "indices", INT32, (-1,))
@@ -241,7 +240,7 @@ class Map(ReadOnlyMap):
             job.rows = rows = _core.vh_map_rows(self._handle) if rows is None else rows
             known = _COUNTING
             default: tuple[str, ...] = ("counts",)
-            if given := call.input(values, "values", ("float32", "int32", "uint8"), (count, -1)):
+            if given := call.values(values, "values", ("float32", "int32", "uint8"), (count, -1)):
                 dtype, channels = given.dtype, given.length(1)
                 job.values, job.type, job.channels = given, dtype, channels
                 known = _reducing(dtype, (channels,) if given.ndim > 1 else ())

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 from . import _core
-from ._frameworks import Array, Shape, dtype_name, refuse_gradient
+from ._frameworks import Array, Shape, dtype_name
 
 Values: TypeAlias = Any
 """One buffer as a dtype or as (dtype, shape); several in a list, or by name in a dict."""
@@ -55,39 +55,38 @@ def number_of(buffers: tuple[Buffer, ...], name: str | int) -> int:
     raise KeyError(f"there is no value buffer {name!r}; the map has {[b.name for b in buffers]}")
 
 
+_CONTAINERS = (list, tuple, dict)
+
+
 class Inputs:
     """Reads the `values` of a batch."""
 
     def __init__(self, buffers: tuple[Buffer, ...]) -> None:
         self._buffers = buffers
-        self._forms = [(f"values[{name!r}]", (dtype,), shape) for name, dtype, shape in buffers]
+        self._forms = tuple((f"values[{b.name!r}]", (b.dtype,), b.shape) for b in buffers)
 
-    def _one_for_each(self, values: Any) -> Sequence[Array]:
+    def _one_for_each(self, values: Any) -> tuple[Array, ...]:
         buffers = self._buffers
         if isinstance(values, dict):
             arrays = [None] * len(buffers)
             for name, array in values.items():
                 arrays[number_of(buffers, name)] = array
-            return arrays
+            return tuple(arrays)
         if values is None:
-            return [None] * len(buffers)
+            return (None,) * len(buffers)
         # With one buffer, a list is that buffer's numbers, unless it holds just the array.
         if len(buffers) != 1 or (
             len(values) == 1 and getattr(values[0], "ndim", 0) > len(buffers[0].shape)
         ):
-            return values  # type: ignore[no-any-return]
+            return tuple(values)
         return (values,)
 
-    def pack(self, call: _core.Call, values: Any, count: int) -> _core.Array:
+    def pack(self, call: _core.Call, values: Any, count: int) -> int:
         """The list of arrays that vh_batch takes."""
-        is_several = values is None or isinstance(values, (list, tuple, dict))
+        is_several = values is None or isinstance(values, _CONTAINERS)
         arrays = self._one_for_each(values) if is_several else (values,)
         if len(arrays) != len(self._forms):
             raise ValueError(
                 f"`values` has {len(arrays)} arrays for {len(self._forms)} value buffers"
             )
-        inputs = []
-        for number, (label, dtypes, shape) in enumerate(self._forms):
-            refuse_gradient(arrays[number], label)
-            inputs.append(call.input(arrays[number], label, dtypes, (count, *shape)))
-        return call.pack(inputs)
+        return call.columns(arrays, self._forms, count)
