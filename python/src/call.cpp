@@ -165,7 +165,8 @@ nb::object Call::lead(nb::handle given, nb::str name, nb::tuple dtypes, nb::tupl
   nb::object array = input(given, name, dtypes, shape, packed_from);
   framework = latest_->results;
   on_device = framework == latest_ && is_on_gpu(nb::inst_ptr<Array>(array)->tensor);
-  if (!habit_.fixed) habit_.framework = framework, habit_.on_device = on_device;
+  if (!habit_.fixed && framework == latest_)
+    habit_.framework = framework, habit_.on_device = on_device;
   return array;
 }
 

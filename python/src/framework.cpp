@@ -79,7 +79,7 @@ Array Framework::allocate(nb::tuple shape, nb::tuple entry, const Element &eleme
   uint64_t stride = 1;
   for (size_t axis = axes; axis--;) {
     const nb::handle given = axis < outer ? shape[axis] : entry[axis - outer];
-    const int64_t length = read_integer(given, "a result's length", 0, INT32_MAX);
+    const int64_t length = read_integer(given, "length", 0, INT32_MAX);
     PyTuple_SetItem(lengths.ptr(), (Py_ssize_t)axis, PyLong_FromLongLong(length));
     if (takes_strides_)
       PyTuple_SetItem(strides.ptr(), (Py_ssize_t)axis, PyLong_FromUnsignedLongLong(stride));

@@ -95,6 +95,11 @@ def test_odd_inputs_on_the_host():
             m.find(nonsense)
 
 
+def test_a_masked_array_is_refused():
+    with pytest.raises(TypeError, match="mask"):
+        map_of_keys().find(np.ma.masked_equal(KEYS, 5))
+
+
 def test_keys_and_results_are_not_copied():
     keys, m = np.zeros((100_000, 3), "int32"), map_of_keys()
     tracemalloc.start()
@@ -108,6 +113,10 @@ def test_arrays_chooses_the_kind_where_a_call_is_given_none(kit):
     m = map_of_keys(kit.device, arrays=kit.name)
     assert isinstance(m.find(KEYS), np.ndarray)
     assert kit.get(m.active_indices()).tolist() == [0, 1, 2]
+    m = map_of_keys(kit.device)
+    m.find(kit.put(KEYS))
+    m.erase([[1, 2, 3]])  # a list is no kind
+    assert kit.get(m.active_indices()).tolist() == [1, 2]
 
 
 def test_gradients_are_not_dropped_in_silence():

@@ -13,7 +13,7 @@ from . import _core
 from ._frameworks import named
 
 Device: TypeAlias = Any
-""""auto", "cpu", "cuda", "cuda:1", a GPU's number, a torch.device, or a `Context`."""
+"""One of "auto", "cpu", "cuda", "cuda:1", a GPU's number, a torch.device, or a `Context`."""
 
 Struct = TypeVar("Struct")
 
@@ -117,7 +117,7 @@ class Context:
 
     @property
     def device(self) -> str:
-        """ "cpu", or "cuda:0" and so on."""
+        """The device that was chosen: "cpu", or "cuda:0" and so on."""
         return "cpu" if self._core.ordinal < 0 else f"cuda:{self._core.ordinal}"
 
     @property

@@ -183,7 +183,7 @@ def frame_input(
         mask := call.input(frame.mask, "mask", ("uint8", "bool"), shape, 1)
     ):
         job.mask, job.mask_stride_bytes = mask, mask.stride_bytes(0)
-    if frame.color_camera is not None:
+    if frame.color_camera is not None and any(frame.color_camera):  # zeros are the default
         job.color_camera = camera = frame.color_camera
     if frame.color is not None:
         _add_color(call, job, frame, (camera[1], camera[0]))

@@ -158,7 +158,10 @@ class Torch(Framework):
         torch = self.module
         self.export, self.address = torch.utils.dlpack.to_dlpack, torch.Tensor.data_ptr
         self.stream, self.record = torch.cuda.current_stream, torch.Tensor.record_stream
-        self.stream_handle = getattr(torch._C, "_cuda_getCurrentRawStream", None)
+        self.stream_handle = getattr(torch._C, "_cuda_getCurrentRawStream", self._refuse_gpu)
+
+    def _refuse_gpu(self, ordinal: int) -> None:
+        raise ValueError("this PyTorch has no CUDA, so create the object with device='cpu'")
 
     def check_values(self, array: Array, name: str) -> None:
         if array.requires_grad and self.module.is_grad_enabled():
@@ -293,6 +296,8 @@ def named(name: str) -> Framework:
 @functools.cache
 def for_type(kind: type) -> Framework:
     bases = {f"{base.__module__.partition('.')[0]}.{base.__name__}" for base in kind.__mro__}
+    if "numpy.MaskedArray" in bases:
+        raise TypeError("a masked array's mask would be ignored; give its data, and a `mask`")
     for base in bases & {"numpy.ndarray", "torch.Tensor", "cupy.ndarray", "jaxlib.ArrayImpl"}:
         return named(base.partition(".")[0].removesuffix("lib"))
     if "jax.Tracer" in bases:

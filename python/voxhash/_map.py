@@ -169,7 +169,7 @@ class Map(ReadOnlyMap):
         self, points: Array, voxel_size_m: float, *, mask: Array = None, live_count: Array = None
     ) -> Activation:
         """Activates the voxel of each point. One that is not finite, or out of range, gets -1."""
-        return self._add("activate", points, None, voxel_size_m, mask, live_count)
+        return self._add("activate", points, None, voxel_size_m or 0, mask, live_count)
 
     def insert(
         self,

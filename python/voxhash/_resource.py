@@ -53,7 +53,7 @@ class Resource:
 
     @property
     def device(self) -> str:
-        """ "cpu", or "cuda:0" and so on."""
+        """Where the object is: "cpu", or "cuda:0" and so on."""
         return self._context.device
 
     @property

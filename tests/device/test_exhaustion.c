@@ -89,6 +89,7 @@ static vh_status take_scan(fixture *f, vh_status (*take)(vh_grid *, const vh_sca
   X(erase, vh_map_erase(f->map, f->keys, KEYS, NULL))                                              \
   X(erase_indices, vh_map_erase_indices(f->map, f->out, KEYS))                                     \
   X(active_indices, vh_map_active_indices(f->map, f->out, CAPACITY, NULL))                         \
+  X(rows, vh_map_rows(f->map, &(size_t){0}))                                                       \
   X(bounds, vh_map_bounds(f->map, f->min, f->max))                                                 \
   X(stats, vh_map_get_stats(f->map, SIZED(vh_map_stats, .size = 0)))                               \
   X(reduce, vh_map_reduce(f->map, SIZED(vh_reduction, .count = KEYS, .indices = f->keys,           \
