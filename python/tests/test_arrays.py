@@ -70,9 +70,13 @@ def test_floats_are_narrowed_only_if_exact(kit):
 def test_odd_inputs_on_the_host():
     class OnlyDLPack:
         def __init__(self, array):
-            self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+            self.array = array
 
-        __dlpack__ = None
+        def __dlpack__(self, **options):
+            return self.array.__dlpack__(**options)
+
+        def __dlpack_device__(self):
+            return self.array.__dlpack_device__()
 
     m = map_of_keys()
     unaligned = np.frombuffer(b"\0" + KEYS.tobytes(), "int32", offset=1).reshape(3, 3)
