@@ -16,7 +16,8 @@ enum {
   ONE_WAIT = 8,    /* else it waits after each frame */
   SMALL = 16,      /* for a test: an eighth of the resolution, in images and in voxels */
   MESH = 32,       /* these two time another call, after the walk */
-  RAYCAST = 64
+  RAYCAST = 64,
+  CAPPED = 128 /* with a weight cap, so that blocks must be fetched back */
 };
 
 #define BLOCKS_A_ROOM 12500
@@ -63,6 +64,7 @@ static size_t budget_of(const row *r) { return (size_t)(r->variant & SMALL ? 3 :
 static vh_grid *new_grid(const row *r, bool has_budget) {
   const size_t blocks = r->count * BLOCKS_A_ROOM / (size_t)(shrink(r) * shrink(r));
   const vh_grid_options options = {sizeof options, .capacity = r->variant & GROWING ? 0 : blocks,
+                                   .max_weight = r->variant & CAPPED ? 32 : 0,
                                    .memory_budget_bytes = has_budget ? budget_of(r) : 0};
   vh_grid *grid = NULL;
   must(vh_grid_create(context, 0.01 * shrink(r), &options, &grid));
@@ -165,6 +167,7 @@ const row scale_rows[] = {PAIR("scale.1x", 1, 0),
                           PAIR("huge.scale.growing.100x", 112, GROWING),
                           PAIR("more.scale.one_wait.10x", 12, ONE_WAIT),
                           PAIR("more.scale.host_images.10x", 12, GROWING | HOST_IMAGES),
+                          PAIR("more.scale.capped.10x", 12, CAPPED),
                           PAIR("more.scale.mesh.10x", 12, MESH),
                           PAIR("more.scale.raycast.10x", 12, RAYCAST),
                           PAIR("more.scale.small", 3, SMALL),

@@ -61,13 +61,13 @@ static bool await_work(vh_crew *crew) {
     if (vh_atomic_load(&crew->not_begun)) return true;
   mtx_lock(&crew->lock);
   const bool dismissed = crew->dismissed;
-  /* NOLINTNEXTLINE(bugprone-spuriously-wake-up-functions): the caller loops */
+  /* NOLINTNEXTLINE(bugprone-spuriously-wake-up-functions,cert-con*): the caller loops */
   if (!dismissed && !vh_atomic_load(&crew->not_begun)) cnd_wait(&crew->news, &crew->lock);
   mtx_unlock(&crew->lock);
   return !dismissed;
 }
 
-/* Each helper wakes the next, which spares the caller all but one system call's time. */
+/* The first helper to wake wakes the others, which spares the caller that time. */
 static int help(void *argument) {
   vh_crew *crew = argument;
   while (await_work(crew)) {

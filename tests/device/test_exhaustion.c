@@ -106,6 +106,9 @@ static vh_status take_scan(fixture *f, vh_status (*take)(vh_grid *, const vh_sca
                                 SIZED(vh_grid_options, .capacity = 8, .fixed_capacity = true,      \
                                       .max_pixels = 9, .max_points = 9),                           \
                                 &f->new_grid))                                                     \
+  X(budget_create,                                                                                 \
+    vh_grid_create(f->context, VOXEL_M, SIZED(vh_grid_options, .memory_budget_bytes = 1 << 20),    \
+                   &f->new_grid))                                                                  \
   X(fuse, vh_grid_fuse(f->grid, &f->frames[1]))                                                    \
   X(fuse_scan, take_scan(f, vh_grid_fuse_scan))                                                    \
   X(remove_scan, take_scan(f, vh_grid_remove_scan))                                                \
