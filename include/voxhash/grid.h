@@ -124,7 +124,8 @@ VH_API vh_status vh_grid_check_pose(const vh_grid *grid, const double *world_fro
 
 /** Gives the voxels of fusing up to VH_MAX_BATCH_FRAMES frames in turn. They may be of any
  *  cameras, formats and places, and go in all together or not at all. Up to 8 at a time cost the
- *  least for each frame. Host images are all copied to the device first. */
+ *  least for each frame. Host images are all copied to the device first. With the options of
+ *  occupancy.h, they go in one at a time. */
 VH_API vh_status vh_grid_fuse_batch(vh_grid *grid, const vh_frame *frames, size_t count);
 
 /** Takes back the samples that vh_grid_fuse adds for this frame. If it was fused with the same

@@ -4,6 +4,7 @@
 
 #include <png.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* As ROS's map server reads them. Darker is worse. */
 static const uint8_t greys[] = {[VH_OCCUPIED] = 0, [VH_UNKNOWN] = 205, [VH_FREE] = 254};
@@ -28,8 +29,9 @@ static vh_status draw_row(const fuse_job *job, const drawing *map, size_t v, flo
   const vh_occupancy_query query = {sizeof query, points, count, job->options->min_views, states};
   const vh_status status = vh_grid_query_occupancy(job->grid, &query);
   uint8_t *row = map->pixels + v * width;
+  memset(row, greys[VH_FREE], width);
   for (size_t i = 0; !status && i < count; i++)
-    if (i < width || greys[states[i]] < row[i % width]) row[i % width] = greys[states[i]];
+    if (greys[states[i]] < row[i % width]) row[i % width] = greys[states[i]];
   return status;
 }
 
