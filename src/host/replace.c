@@ -1,6 +1,8 @@
+#define _GNU_SOURCE /* NOLINT: glibc's own switch, for O_TMPFILE */
 #include "replace.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,7 +16,6 @@ static size_t folder_length(const char *path, const char *separators) {
 
 #ifdef _WIN32
 #define WIN32_LEAN_AND_MEAN
-#include <fcntl.h>
 #include <io.h>
 #include <windows.h>
 
@@ -30,8 +31,9 @@ static bool reach_disk(FILE *file) { return !_commit(_fileno(file)); }
 char *vh_final_path(const char *path) { return _strdup(path); }
 
 /* A new file takes its permissions from its folder. */
-static FILE *create_new(const char *path, const file_status *like) {
-  (void)like;
+static void copy_mode(FILE *file, const file_status *like) { (void)file, (void)like; }
+
+static FILE *create_new(const char *path) {
   int descriptor = _open(path, _O_WRONLY | _O_CREAT | _O_EXCL | _O_BINARY, _S_IREAD | _S_IWRITE);
   return descriptor < 0 ? NULL : _fdopen(descriptor, "wb");
 }
@@ -70,11 +72,35 @@ char *vh_final_path(const char *path) {
 }
 
 /* Some file systems have no modes, which is no reason to stop. */
-static FILE *create_new(const char *path, const file_status *like) {
-  FILE *file = fopen(path, "wbx");
-  if (file && like) fchmod(fileno(file), like->st_mode & 0777);
+static void copy_mode(FILE *file, const file_status *like) {
+  fchmod(fileno(file), like->st_mode & 0777);
+}
+
+static FILE *create_new(const char *path) { return fopen(path, "wbx"); }
+#endif
+
+/* A file without a name vanishes with a process that is killed. Not every file system has them. */
+#ifdef O_TMPFILE
+static const char *handle_of(int descriptor, char path[32]) {
+  snprintf(path, 32, "/proc/self/fd/%d", descriptor);
+  return path;
+}
+
+static FILE *create_unnamed(const char *folder) {
+  const int descriptor = open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+  if (descriptor < 0) return NULL;
+  FILE *file = access(handle_of(descriptor, (char[32]){0}), F_OK) ? NULL : fdopen(descriptor, "wb");
+  if (!file) close(descriptor);
   return file;
 }
+
+static bool link_unnamed(FILE *file, const char *path) {
+  return !linkat(AT_FDCWD, handle_of(fileno(file), (char[32]){0}), AT_FDCWD, path,
+                 AT_SYMLINK_FOLLOW);
+}
+#else
+static FILE *create_unnamed(const char *folder) { return (void)folder, NULL; }
+static bool link_unnamed(FILE *file, const char *path) { return (void)file, (void)path, false; }
 #endif
 
 static bool is_kind(const file_status *status, unsigned kind) {
@@ -90,17 +116,46 @@ static bool look(const char *path, file_status *old, bool *exists) {
   return false;
 }
 
-/* Its name does not hold the final one, which may already be as long as names can be. */
+enum { NAME_BYTES = 64 };
+
+/* Names the unnamed file, or creates one if there is none. The name does not hold the final one,
+ * which may already be as long as names can be. */
+static bool take_name(vh_replacement *replacement) {
+  char *name = replacement->temporary + folder_length(replacement->path, SEPARATORS);
+  const bool links = replacement->file != NULL;
+  for (int attempt = 0; attempt < 1000; attempt++) {
+    snprintf(name, NAME_BYTES, ".voxhash-%ld-%d.part", process_id(), attempt);
+    if (!links) replacement->file = create_new(replacement->temporary);
+    replacement->is_named =
+        links ? link_unnamed(replacement->file, replacement->temporary) : replacement->file != NULL;
+    if (replacement->is_named || errno != EEXIST) break;
+  }
+  return replacement->is_named;
+}
+
+static bool open_unnamed(vh_replacement *replacement) {
+  const size_t kept = folder_length(replacement->path, SEPARATORS);
+  snprintf(replacement->temporary, kept + NAME_BYTES, "%.*s.", (int)kept, replacement->path);
+  replacement->file = create_unnamed(replacement->temporary);
+  return replacement->file;
+}
+
+/* Some systems make unnamed files but forbid links, which must not come out after the writing. */
+static bool can_name_later(vh_replacement trial) {
+  if (!open_unnamed(&trial)) return false;
+  if (take_name(&trial)) remove(trial.temporary);
+  fclose(trial.file);
+  return trial.is_named;
+}
+
 static bool open_temporary(vh_replacement *replacement, const char *path, const file_status *old) {
   char *final = vh_final_path(path);
-  const size_t kept = final ? folder_length(final, SEPARATORS) : 0, room = kept + 64;
+  const size_t kept = final ? folder_length(final, SEPARATORS) : 0, room = kept + NAME_BYTES;
   *replacement = (vh_replacement){NULL, final, final ? malloc(room) : NULL, old != NULL};
-  for (int attempt = 0; replacement->temporary && attempt < 1000; attempt++) {
-    snprintf(replacement->temporary, room, "%.*s.voxhash-%ld-%d.part", (int)kept, final,
-             process_id(), attempt);
-    replacement->file = create_new(replacement->temporary, old);
-    if (replacement->file) return true;
-    if (errno != EEXIST) break;
+  if (replacement->temporary &&
+      ((can_name_later(*replacement) && open_unnamed(replacement)) || take_name(replacement))) {
+    if (old) copy_mode(replacement->file, old);
+    return true;
   }
   free(replacement->path);
   free(replacement->temporary);
@@ -122,11 +177,12 @@ bool vh_replacement_close(vh_replacement *replacement, bool keep) {
   FILE *file = replacement->file;
   const bool needs_disk = replacement->temporary && !replacement->is_expendable;
   bool kept = keep && fflush(file) == 0 && (!needs_disk || reach_disk(file));
+  if (kept && replacement->temporary && !replacement->is_named) kept = take_name(replacement);
   int cause = errno;
   if (fclose(file) != 0 && kept) kept = false, cause = errno;
   if (replacement->temporary && kept && !move_over(replacement->temporary, replacement->path))
     kept = false, cause = errno;
-  if (replacement->temporary && !kept) remove(replacement->temporary);
+  if (replacement->is_named && !kept) remove(replacement->temporary);
   free(replacement->path);
   free(replacement->temporary);
   errno = cause;

@@ -13,6 +13,7 @@ typedef struct vh_replacement {
   /* Opening sets the first. Set the second if nothing would be lost with the file in a power cut:
    * it then need not reach the disk before it is renamed. */
   bool replaces, is_expendable;
+  bool is_named; /* whether the file is at `temporary` yet */
 } vh_replacement;
 
 bool vh_replacement_open(vh_replacement *replacement, const char *path);

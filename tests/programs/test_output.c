@@ -1,10 +1,15 @@
 /* The output appears whole or not at all, and what is not a plain file is not replaced. */
+#define _GNU_SOURCE /* NOLINT: glibc's own switch, for O_TMPFILE */
+#include "base/system.h"
 #include "program.h"
 #include "samples.h"
 
+#include <fcntl.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 PROGRAM_SUITE(output);
@@ -42,6 +47,22 @@ Test(output, a_write_that_fails_midway_keeps_the_earlier_file) {
   cr_expect_eq(hash_file("out.ply"), earlier);
   cr_expect_eq(count_entries("."), 2);
 }
+
+#ifdef O_TMPFILE
+static bool write_and_die(FILE *file, const void *text) {
+  return fputs(text, file) >= 0 && fflush(file) == 0 && raise(SIGKILL) == 0;
+}
+
+Test(output, a_process_that_is_killed_while_it_writes_leaves_only_the_earlier_file) {
+  if (close(open(".", O_TMPFILE | O_WRONLY, 0600))) cr_skip_test("files here need a name");
+  write_text("out.ply", "earlier");
+  const pid_t child = fork();
+  if (!child) _exit(write_output("out.ply", write_and_die, "part", &(failure){0}));
+  int status = 0;
+  cr_assert(waitpid(child, &status, 0) == child && WIFSIGNALED(status));
+  cr_expect(count_entries(".") == 1 && file_size("out.ply") == 7);
+}
+#endif
 
 Test(output, a_new_file_follows_the_umask_and_an_old_one_keeps_its_mode) {
   write_wall();
