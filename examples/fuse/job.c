@@ -136,7 +136,7 @@ static bool fuse_cloud(fuse_job *job, const listed_frame *listed, const decoded_
     for (vh_point_values *v = values->points; v < values->points + values->count; v++)
       if (v->data) v->data = (const char *)v->data + part.count * v->point_stride_bytes;
   }
-  return note_fused(job, listed, &decoded->frame, all->world_from_scan, why);
+  return note_fused(job, listed, &decoded->frame, decoded->world_from_camera, why);
 }
 
 /* Until a frame is fused, a recorded pose is where the run starts, so it must be sound. After that

@@ -36,6 +36,9 @@ static const option table[] = {
      FIELD(input.frames), parse_frame_range,
      "FIRST:LAST:STEP with FIRST up to LAST, such as 0:99:2"},
     {"--invert-poses", NULL, "the poses are world to camera", FIELD(input.invert_poses)},
+    {"--world-clouds", NULL,
+     "point clouds are in the world's frame already, and\nposes only tell where the sensor was",
+     FIELD(input.world_clouds)},
     {"--no-checks", NULL, "fuse even if the calibration or the poses seem wrong",
      FIELD(input.skip_checks)},
     {"--load", "FILE", "start from a saved grid", FIELD(load), parse_path,
@@ -228,10 +231,13 @@ static bool check_files(const fuse_options *options, failure *why) {
 /* Options that are sound each by itself, but not together. */
 static bool check_combination(const fuse_options *options, failure *why) {
   const recording_options *input = &options->input;
-  if (!input_name(options) && (input->color_folder || input->poses || input->intrinsics ||
-                               input->depth_units_per_m != 0 || input->invert_poses))
-    return FAIL(why, "--color, --poses, --invert-poses, --intrinsics and --depth-scale need "
-                     "frames; name a folder, or give --depth DIR");
+  if (!input_name(options) &&
+      (input->color_folder || input->poses || input->intrinsics || input->depth_units_per_m != 0 ||
+       input->invert_poses || input->world_clouds))
+    return FAIL(
+        why,
+        "--color, --poses, --invert-poses, --world-clouds, --intrinsics and --depth-scale need "
+        "frames; name a folder, or give --depth DIR");
   if (options->input.rooms && input_name(options))
     return FAIL(why, "--rooms makes its own frames; leave out either it or the folder");
   if (options->points && !options->output)

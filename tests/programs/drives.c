@@ -13,11 +13,13 @@ enum { MOST_POINTS = 64 * 1024, STEPS_APART = 2 };
 static const double camera_from_lidar[16] = {0, -1, 0, 0.25,  0, 0, -1, -0.5,
                                              1, 0,  0, -0.75, 0, 0, 0,  1};
 
+void drive_pose(int number, double pose[16]) { street_pose(STEPS_APART * number, pose); }
+
 const float *drive_scan(lidar scanner, int number, size_t *count) {
   static float points[MOST_POINTS][4];
   cr_assert_leq(scanner.beams * scanner.columns, MOST_POINTS);
   double pose[16];
-  street_pose(STEPS_APART * number, pose);
+  drive_pose(number, pose);
   *count = street_scan(scanner, pose, points);
   /* So that an offset can be added exactly. */
   for (size_t i = 0; i < 4 * *count; i++)
@@ -30,7 +32,7 @@ void write_drive_poses(const char *path, bool of_camera, bool inverted) {
   cr_assert(file);
   for (int number = 0; number < DRIVE_SCANS; number++) {
     double pose[16], lidar_from_camera[16];
-    street_pose(STEPS_APART * number, pose);
+    drive_pose(number, pose);
     memcpy(lidar_from_camera, camera_from_lidar, sizeof lidar_from_camera);
     pose_invert(lidar_from_camera);
     if (of_camera) pose_multiply(pose, lidar_from_camera, pose);

@@ -10,6 +10,8 @@ enum { DRIVE_SCANS = 3 };
 
 #define KITTI_SEQUENCE "in/sequences/07"
 
+void drive_pose(int number, double pose[16]);
+
 /** A scan of the drive, as x, y, z and reflectance. It lasts until the next call. */
 const float *drive_scan(lidar scanner, int number, size_t *count);
 

@@ -132,6 +132,7 @@ typedef struct ply_style {
   const char *format, *line_end;
   bool is_double, has_extras;
   double origin; /* on each axis */
+  bool is_in_world;
 } ply_style;
 
 static void put_value(FILE *file, const ply_style *style, const void *value, size_t bytes,
@@ -155,6 +156,8 @@ static void write_cloud(const char *path, int number, const ply_style *style) {
   const char *real = style->is_double ? "double" : "float",
              *level = style->has_extras ? "uint16" : "uchar";
   const char *record_end = *style->format == 'a' ? "\n" : "";
+  double pose[16];
+  drive_pose(number, pose);
   FILE *file = fopen(path, "wb");
   cr_assert(file);
   put_lines(
@@ -170,9 +173,13 @@ static void write_cloud(const char *path, int number, const ply_style *style) {
              real, real, real, level, level, level));
   for (size_t i = 0; i < count; i++) {
     if (style->has_extras) PUT(uint8_t, 2), PUT(float, 1.5), PUT(float, -2), PUT(int16_t, -300);
-    for (size_t a = 0; a < 3; a++)
-      style->is_double ? PUT(double, points[4 * i + a] + style->origin)
-                       : PUT(float, points[4 * i + a]);
+    const float *p = &points[4 * i];
+    for (size_t a = 0; a < 3; a++) {
+      const double *row = &pose[4 * a];
+      const double at =
+          style->is_in_world ? row[0] * p[0] + row[1] * p[1] + row[2] * p[2] + row[3] : p[a];
+      style->is_double ? PUT(double, at + style->origin) : PUT(float, at);
+    }
     for (int c = 0; c < 3; c++)
       style->has_extras ? PUT(uint16_t, 257 * (200 - 90 * c)) : PUT(uint8_t, 200 - 90 * c);
     put_lines(file, style, record_end);
@@ -238,8 +245,39 @@ Test(clouds, poses_may_be_above_beside_or_absent_and_a_viewpoint_is_heeded) {
   cr_expect_eq(fuse_hash("one --poses back.txt" QUICK), alone);
 }
 
+Test(clouds, those_in_the_worlds_frame_are_named_and_then_fused_where_they_are) {
+  make_folder("in");
+  write_clouds(&(ply_style){"binary_little_endian", "\n", .is_in_world = true});
+  expect_failure("in --world-clouds", "--world-clouds", "poses");
+  write_drive_poses("in/poses.txt", false, false);
+  expect_failure("in", "poses.txt", "add --world-clouds");
+  fuse_hash("in --world-clouds --voxel 0.2 --max-depth 10 --trajectory world.txt" CPU);
+  expect_street("out.ply", 0.2);
+  write_clouds(&plain);
+  fuse("in --trajectory own.txt" QUICK);
+  cr_expect_eq(hash_file("world.txt"), hash_file("own.txt"));
+}
+
 #define XYZ "property float x\nproperty float y\nproperty float z\nend_header\n"
 #define ASCII_VERTICES "ply\nformat ascii 1.0\nelement vertex "
+
+Test(clouds, colours_are_read_at_the_scale_that_they_have) {
+  static const char *const cases[][2] = {{"float", "1 0.2 0"},
+                                         {"float", "255 51 0"},
+                                         {"ushort", "65535 13107 0"},
+                                         {"ushort", "255 51 0"}};
+  for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+    const char *type = cases[i][0];
+    write_text("a.ply", format(ASCII_VERTICES "1\nproperty %s r\nproperty %s g\nproperty %s b\n" XYZ
+                                              "%s 1 2 3\n",
+                               type, type, type, cases[i][1]));
+    decoded_frame decoded = {0};
+    failure why;
+    cr_assert(read_ply_cloud(&(listed_frame){.path = "a.ply"}, &decoded, &why), "%s", why.text);
+    cr_expect_arr_eq(decoded.scan.color, ((uint8_t[]){255, 51, 0}), 3, "case %zu", i);
+    decoded_frame_free(&decoded);
+  }
+}
 
 Test(clouds, a_ply_cloud_that_cannot_serve_is_named) {
   static const char *const cases[][2] = {
@@ -254,6 +292,10 @@ Test(clouds, a_ply_cloud_that_cannot_serve_is_named) {
       {ASCII_VERTICES "200000000\n" XYZ "1 2 3\n", "is cut"},
       {ASCII_VERTICES "2\n" XYZ "1 2 3\n\n", "is cut"},
       {"ply\nformat binary_big_endian 1.0\nelement vertex 1\n" XYZ "12345678901", "is cut"},
+      {"ply\nformat binary_big_endian 1.0\nelement vertex 1\n" XYZ "1234567890123", "holds more"},
+      {ASCII_VERTICES "1\n" XYZ "1 2 3\n4 5 6\n", "holds more"},
+      {ASCII_VERTICES "6\n" XYZ "900 0 0\n900 0 0\n900 0 0\n900 0 0\n900 0 0\n900 60 0\n",
+       "sensor's frame"},
       {ASCII_VERTICES "1\nproperty half x\n", "type is unknown"},
       {ASCII_VERTICES "1\nproperty float x\nend_header\n1 2 3\n", "lack x, y or z"},
       {ASCII_VERTICES "1\n" XYZ "1 two 3\n", "line 8"},

@@ -74,6 +74,11 @@ bool read_kitti_mount(const char *path, double mount[16], failure *why) {
   return ok;
 }
 
+void leave_in_world(vh_scan *scan) {
+  for (size_t a = 0; a < 3; a++) scan->origin_m[a] = scan->world_from_scan[4 * a + 3];
+  scan->world_from_scan = NULL;
+}
+
 double ray_of(const vh_scan *scan, size_t point, double ray[3]) {
   const void *record = (const char *)scan->points + point * scan->point_stride_bytes;
   double square = 0;

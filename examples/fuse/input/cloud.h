@@ -27,6 +27,9 @@ frame_reader read_ply_cloud;
 /** Whether the file's header announces faces. */
 bool is_ply_mesh(const char *path);
 
+/** For points that are in the world's frame already: the pose only places the sensor. */
+void leave_in_world(vh_scan *scan);
+
 /** From the sensor to a point. Returns the length, or 0 if the point is ignored. */
 double ray_of(const vh_scan *scan, size_t point, double ray[3]);
 

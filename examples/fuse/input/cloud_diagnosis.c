@@ -27,6 +27,14 @@ static void widen_span(cloud_span *span, const vh_scan *scan) {
   for (int a = 0; a < 3; a++) span->width_m = fmax(span->width_m, high[a] - low[a]);
 }
 
+/* A cloud that is narrow for its distance is most likely in other coordinates than its sensor's,
+ * and the voxels that suit that distance would make a blob of it. */
+static bool is_wide_enough(const cloud_span *span, double voxel_size_m) {
+  return span->width_m >= fmax(2 * voxel_size_m, fmin(25 * voxel_size_m, span->nearest_m / 10));
+}
+
+#define WORLD_CURE "clouds must be in their sensor's frame, or have poses and --world-clouds"
+
 /* It ends at the first cloud that is sound, which is the first of a good recording. */
 static bool check_range(const recording *source, double voxel_size_m, double range_m,
                         decoded_frame *decoded, failure *why) {
@@ -34,7 +42,7 @@ static bool check_range(const recording *source, double voxel_size_m, double ran
   for (size_t i = 0; i < recording_frame_count(source); i++) {
     if (!recording_decode(source, i, decoded, why)) return false;
     widen_span(&span, &decoded->scan);
-    if (span.nearest_m <= range_m && span.width_m >= 2 * voxel_size_m) return true;
+    if (span.nearest_m <= range_m && is_wide_enough(&span, voxel_size_m)) return true;
   }
   const char *first = recording_frame(source, 0)->path;
   if (span.farthest_m == 0)
@@ -42,13 +50,13 @@ static bool check_range(const recording *source, double voxel_size_m, double ran
   if (span.nearest_m > range_m)
     return FAIL(
         why,
-        "%s: every point is %.3g to %.3g m from its sensor, beyond the range of %g m; clouds "
-        "must be in metres, in the sensor's frame; or give a larger --max-depth and --voxel",
+        "%s: every point is %.3g to %.3g m from its sensor, beyond the range of %g m; " WORLD_CURE
+        "; else check the units, or give a larger --max-depth and --voxel",
         first, span.nearest_m, span.farthest_m, range_m);
   return FAIL(
       why,
       "%s: every cloud is under %.3g m wide, %.3g m from its sensor, too small for voxels of "
-      "%g m; clouds must be in the sensor's frame; or give a smaller --voxel",
+      "%g m; " WORLD_CURE "; else give a smaller --voxel",
       first, span.width_m, span.nearest_m, voxel_size_m);
 }
 
@@ -64,7 +72,7 @@ typedef struct range_map {
   double nearest[BINS], in_bin[BINS];
 } range_map;
 
-enum { AS_GIVEN, INVERTED, DIRECTIONS };
+enum { AS_GIVEN, INVERTED, UNMOVED, READINGS };
 
 /* A place on the faces of a cube around the sensor, never on a face's border. */
 static size_t bin_of(const range_map *map, const double ray[3]) {
@@ -126,28 +134,95 @@ static void compare(const vh_scan *from, const double motion[16], const vh_scan 
   }
 }
 
-typedef struct direction_check {
+typedef struct outlook {
+  double points, hidden, octaves;
+} outlook;
+
+typedef struct pose_check {
   const recording *source;
   decoded_frame clouds[2];
   range_map map;
-} direction_check;
+  outlook from_origin, from_poses;
+} pose_check;
 
-/* Each cloud of the pair is moved into the other's view. */
-static bool measure_pair(direction_check *check, const size_t index[2], tally sums[DIRECTIONS]) {
+/* ---- Clouds that are in the world's frame already, which their poses would move a second time.
+ * From where the sensor really was, hardly a point lies behind another. ---- */
+
+static void look_out(const vh_scan *scan, range_map *map, outlook *sum) {
+  map_ranges(scan, map);
+  for (size_t i = 0; i < scan->count; i += scan->count / SAMPLES + 1) {
+    double ray[3];
+    const double range = ray_of(scan, i, ray);
+    if (range == 0) continue;
+    sum->points++, sum->octaves += log2(range);
+    sum->hidden += range > 1.25 * map->in_bin[bin_of(map, ray)];
+  }
+}
+
+static double percent_hidden(outlook sum) { return 100 * sum.hidden / sum.points; }
+static double usual_range_m(outlook sum) { return exp2(sum.octaves / sum.points); }
+
+static bool poses_see_more(const pose_check *check, double margin_percent) {
+  return percent_hidden(check->from_origin) >
+         margin_percent + 2 * percent_hidden(check->from_poses);
+}
+
+/* Less is hidden from any place that is far off or higher up, so seeing more is not enough. */
+static bool poses_are_nearer(const pose_check *check) {
+  return usual_range_m(check->from_poses) < usual_range_m(check->from_origin);
+}
+
+static bool refuse_world_clouds(const pose_check *check, failure *why) {
+  return FAIL(why,
+              "%s: the clouds are already in the world's frame: from their origin the points are "
+              "about %.3g m away and %.1f%% lie behind others, and from these poses %.3g m and "
+              "%.1f%%; add --world-clouds",
+              recording_frame(check->source, 0)->pose_origin, usual_range_m(check->from_origin),
+              percent_hidden(check->from_origin), usual_range_m(check->from_poses),
+              percent_hidden(check->from_poses));
+}
+
+static bool check_viewpoints(pose_check *check, failure *why) {
+  const size_t count = recording_frame_count(check->source), clouds = count < PAIRS ? count : PAIRS;
+  for (size_t i = 0; i < clouds; i++) {
+    if (!recording_decode_depth(check->source, (2 * i + 1) * count / (2 * clouds), check->clouds,
+                                why))
+      return false;
+    look_out(&check->clouds->scan, &check->map, &check->from_origin);
+    leave_in_world(&check->clouds->scan);
+    look_out(&check->clouds->scan, &check->map, &check->from_poses);
+  }
+  if (fmin(check->from_origin.points, check->from_poses.points) < LEAST_COMPARED) return true;
+  const bool is_far_off =
+      usual_range_m(check->from_origin) > fmax(50, 4 * usual_range_m(check->from_poses));
+  return !(is_far_off || (poses_are_nearer(check) && poses_see_more(check, 3))) ||
+         refuse_world_clouds(check, why);
+}
+
+/* ---- Which reading of the poses makes pairs of clouds agree ---- */
+
+/* Each cloud of the pair is moved into the other's view. Unmoved, those of a sensor in slow traffic
+ * agree as well, so that is tried only if the poses see more. */
+static bool measure_pair(pose_check *check, const size_t index[2], tally sums[READINGS]) {
   failure ignored; /* fusion will name the file */
   for (int i = 0; i < 2; i++)
-    if (!recording_decode(check->source, index[i], &check->clouds[i], &ignored)) return false;
+    if (!recording_decode_depth(check->source, index[i], &check->clouds[i], &ignored)) return false;
   for (int to = 0; to < 2; to++) {
-    map_ranges(&check->clouds[to].scan, &check->map);
-    for (int direction = 0; direction < DIRECTIONS; direction++) {
+    const vh_scan *from = &check->clouds[!to].scan;
+    vh_scan view = check->clouds[to].scan;
+    map_ranges(&view, &check->map);
+    for (int direction = AS_GIVEN; direction <= INVERTED; direction++) {
       double motion[16], out[16];
       pose_in(recording_frame(check->source, index[to]), direction, motion);
       pose_in(recording_frame(check->source, index[!to]), direction, out);
       pose_invert(motion);
       pose_multiply(motion, out, motion);
-      compare(&check->clouds[!to].scan, motion, &check->clouds[to].scan, &check->map,
-              &sums[direction]);
+      compare(from, motion, &view, &check->map, &sums[direction]);
     }
+    if (!poses_see_more(check, poses_are_nearer(check) ? 1 : 5)) continue;
+    leave_in_world(&view);
+    map_ranges(&view, &check->map);
+    compare(from, (double[16]){[0] = 1, [5] = 1, [10] = 1}, &view, &check->map, &sums[UNMOVED]);
   }
   return true;
 }
@@ -161,11 +236,11 @@ static bool is_plainly_better(tally one, tally other) {
          percent(other) > 2 + 4 * percent(one);
 }
 
-static bool check_direction(direction_check *check, bool were_inverted, failure *why) {
+static bool check_direction(pose_check *check, bool were_inverted, failure *why) {
   const size_t count = recording_frame_count(check->source);
   for (size_t gap = 1; gap <= WIDEST_GAP && gap < count; gap = gap ? 4 * gap : 1) {
     const size_t starts = count - gap, pairs = starts < PAIRS ? starts : PAIRS;
-    tally sums[DIRECTIONS] = {{0}};
+    tally sums[READINGS] = {{0}};
     for (size_t pair = 0; pair < pairs; pair++) {
       const size_t first = (2 * pair + 1) * starts / (2 * pairs);
       if (!measure_pair(check, (size_t[]){first, first + gap}, sums)) return true;
@@ -176,6 +251,7 @@ static bool check_direction(direction_check *check, bool were_inverted, failure 
       gap = 0;
       continue;
     }
+    if (is_plainly_better(sums[UNMOVED], sums[AS_GIVEN])) return refuse_world_clouds(check, why);
     if (is_plainly_better(sums[AS_GIVEN], sums[INVERTED])) return true;
     if (is_plainly_better(sums[INVERTED], sums[AS_GIVEN]))
       return FAIL(why,
@@ -190,13 +266,14 @@ static bool check_direction(direction_check *check, bool were_inverted, failure 
 
 bool diagnose_clouds(const recording *source, const recording_options *options, double voxel_size_m,
                      double range_m, failure *why) {
-  direction_check *check = calloc(1, sizeof *check);
+  pose_check *check = calloc(1, sizeof *check);
   if (!check) return FAIL(why, "out of memory");
   check->source = source;
   check->map.side = FINE_SIDE;
-  const bool ok = check_range(source, voxel_size_m, range_m, check->clouds, why) &&
-                  (!recording_frame(source, 0)->pose_origin ||
-                   check_direction(check, options->invert_poses, why));
+  const bool ok =
+      check_range(source, voxel_size_m, range_m, check->clouds, why) &&
+      (!recording_frame(source, 0)->pose_origin || options->world_clouds ||
+       (check_viewpoints(check, why) && check_direction(check, options->invert_poses, why)));
   decoded_frame_free(&check->clouds[0]), decoded_frame_free(&check->clouds[1]);
   free(check);
   return ok;

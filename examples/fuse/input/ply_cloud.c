@@ -228,10 +228,42 @@ static bool has_roles(const element *of, ply_role first) {
          of->role_types[first + 2] != NO_TYPE;
 }
 
-/* Floats run to 1, and 16-bit colours to 65535. */
-static uint8_t level_of(double value, ply_type type) {
-  const double level = type >= FLOAT32 ? value * 255 : type == UINT16 ? value / 257 : value;
+static uint8_t level_of(double value, double white) {
+  const double level = value * 255 / white;
   return level > 0 ? level < 255 ? (uint8_t)lround(level) : 255 : 0;
+}
+
+static bool take_points(ply_file *ply, const element *vertices, double white,
+                        decoded_frame *decoded, double *brightest, failure *why) {
+  const vh_scan *scan = &decoded->scan;
+  for (size_t i = 0; i < vertices->count; i++) {
+    double values[ROLES] = {0};
+    if (!take_record(ply, vertices, values, why)) return false;
+    const float singles[3] = {(float)values[X], (float)values[Y], (float)values[Z]};
+    uint8_t *to = decoded->points.bytes + i * scan->point_stride_bytes;
+    if (scan->point_type == VH_POINT_FLOAT64)
+      memcpy(to, values, sizeof(double[3]));
+    else
+      memcpy(to, singles, sizeof singles);
+    for (size_t c = 0; scan->color && c < 3; c++) {
+      to[scan->point_stride_bytes / 4 * 3 + c] = level_of(values[RED + c], white);
+      if (values[RED + c] > *brightest) *brightest = values[RED + c];
+    }
+  }
+  return true;
+}
+
+/* Floats run to 1 and 16-bit colours to 65535, but either often holds levels up to 255 instead. */
+static bool take_points_at_fitting_scale(ply_file *ply, const element *vertices,
+                                         decoded_frame *decoded, failure *why) {
+  const ply_type type = vertices->role_types[RED];
+  const double white = type >= FLOAT32 ? 1 : type == UINT16 ? 65535 : 255;
+  const text_file start = ply->text;
+  double brightest = 0;
+  if (!take_points(ply, vertices, white, decoded, &brightest, why)) return false;
+  if (white == 255 || brightest < 2 || brightest > 255) return true;
+  ply->text = start;
+  return take_points(ply, vertices, 255, decoded, &brightest, why);
 }
 
 /* A point is four floats or doubles, with any colour in the place of the fourth. */
@@ -252,20 +284,7 @@ static bool take_vertices(ply_file *ply, const element *vertices, decoded_frame 
   scan->point_type = is_double ? VH_POINT_FLOAT64 : VH_POINT_FLOAT32;
   scan->point_stride_bytes = scan->color_stride_bytes = 4 * step;
   if (has_roles(vertices, RED) && scan->count) scan->color = decoded->points.bytes + 3 * step;
-
-  for (size_t i = 0; i < vertices->count; i++) {
-    double values[ROLES] = {0};
-    if (!take_record(ply, vertices, values, why)) return false;
-    const float singles[3] = {(float)values[X], (float)values[Y], (float)values[Z]};
-    uint8_t *to = decoded->points.bytes + i * 4 * step;
-    if (is_double)
-      memcpy(to, values, sizeof(double[3]));
-    else
-      memcpy(to, singles, sizeof singles);
-    for (size_t c = 0; scan->color && c < 3; c++)
-      to[3 * step + c] = level_of(values[RED + c], vertices->role_types[RED + c]);
-  }
-  return true;
+  return take_points_at_fitting_scale(ply, vertices, decoded, why);
 }
 
 static bool take_other(ply_file *ply, const element *other, vh_scan *scan, failure *why) {
@@ -277,6 +296,14 @@ static bool take_other(ply_file *ply, const element *other, vh_scan *scan, failu
   return true;
 }
 
+/* With more than a line's end or padding left, the records were not what the header says. */
+static bool is_at_end(ply_file *ply) {
+  if (ply->encoding == ASCII) return !text_next_line(&ply->text);
+  const char *at = ply->text.at;
+  while (at < ply->end && (!*at || strchr(" \r\n", *at))) at++;
+  return at == ply->end;
+}
+
 static bool take_elements(ply_file *ply, decoded_frame *decoded, failure *why) {
   const element *vertices = find_element(ply, VERTEX);
   if (!vertices) return FAIL(why, "%s: has no element \"vertex\"", ply->text.path);
@@ -284,7 +311,9 @@ static bool take_elements(ply_file *ply, decoded_frame *decoded, failure *why) {
     if (!(next == vertices ? take_vertices(ply, next, decoded, why)
                            : take_other(ply, next, &decoded->scan, why)))
       return false;
-  return true;
+  return is_at_end(ply) ||
+         FAIL(why, "%s: holds more than its header says; save it again with another program",
+              ply->text.path);
 }
 
 bool read_ply_cloud(const listed_frame *listed, decoded_frame *decoded, failure *why) {

@@ -3,6 +3,7 @@
 #include "base/system.h"
 
 #include "arrays.h"
+#include "cloud.h"
 #include "layouts/layout.h"
 #include "poses.h"
 #include "rgbd.h"
@@ -16,7 +17,7 @@ struct recording {
   listed_frame **used; /* in order */
   size_t count;
   skipped_frames skipped;
-  bool is_tracked;
+  bool is_tracked, has_world_clouds;
 };
 
 /* ---- Choosing frames ---- */
@@ -89,12 +90,32 @@ static bool choose_frames(recording *source, failure *why) {
   source->is_tracked = list->options->track || !has_pose_files(list);
   if (list->options->invert_poses && !has_pose_files(list))
     return FAIL(why, "--invert-poses: no poses were found; name them with --poses FILE");
+  source->has_world_clouds = list->options->world_clouds;
+  if (source->has_world_clouds && !(list->frames[0].sensor->gives_points && has_pose_files(list)))
+    return FAIL(why,
+                "--world-clouds: needs point clouds, and poses that tell where the sensor was");
   source->used = calloc(list->count, sizeof(listed_frame *));
   if (!source->used) return FAIL(why, "out of memory for %zu frames", list->count);
   for (size_t i = range.first; i < list->count && i <= range.last; i += range.step)
     if (!consider(source, &list->frames[i], why)) return false;
   if (!source->count) return explain_no_frames(source, why);
   return !source->is_tracked || !list->frames[0].sensor->gives_points || place_clouds(source, why);
+}
+
+/* Unless the layout knows its sensor, the first cloud that has points decides the voxel size, and
+ * whether there is colour. */
+static bool describe_scanner(recording *source, failure *why) {
+  sensor *scanner = source->list.sensors[0];
+  decoded_frame first = {0};
+  bool ok = true;
+  for (size_t i = 0; ok && scanner->gives_points && scanner->voxel_size_m == 0 && i < source->count;
+       i++) {
+    ok = recording_decode_depth(source, i, &first, why);
+    if (ok) scanner->voxel_size_m = fitting_voxel_size(&first.scan);
+    source->list.has_color = first.scan.color != NULL;
+  }
+  decoded_frame_free(&first);
+  return ok;
 }
 
 /* ---- Recordings ---- */
@@ -123,7 +144,7 @@ recording *recording_open(const recording_options *options, failure *why) {
     located.value_folders[k] = locate(options->value_folders[k], options->folder, paths[4 + k]);
   source->list.options = &located;
   source->layout = list_frames(&source->list, why);
-  if (!source->layout || !choose_frames(source, why)) {
+  if (!source->layout || !choose_frames(source, why) || !describe_scanner(source, why)) {
     recording_close(source);
     return NULL;
   }
@@ -166,7 +187,8 @@ bool recording_reads(const recording *source, const char *path) {
 
 /* ---- Decoding ---- */
 
-static bool decode(const listed_frame *listed, decoded_frame *decoded, failure *why) {
+static bool decode(const recording *source, const listed_frame *listed, decoded_frame *decoded,
+                   failure *why) {
   memcpy(decoded->world_from_camera, listed->world_from_camera, sizeof listed->world_from_camera);
   decoded->frame = (vh_frame){.struct_size = sizeof(vh_frame)};
   if (listed->pose == POSE_KNOWN) decoded->frame.world_from_camera = decoded->world_from_camera;
@@ -177,18 +199,21 @@ static bool decode(const listed_frame *listed, decoded_frame *decoded, failure *
     if (listed->value_paths[k] &&
         !read_value_array(listed->value_paths[k], &decoded->values[k], why))
       return false;
-  return (listed->sensor->read ? listed->sensor->read : read_images)(listed, decoded, why);
+  if (!(listed->sensor->read ? listed->sensor->read : read_images)(listed, decoded, why))
+    return false;
+  if (source->has_world_clouds) leave_in_world(&decoded->scan);
+  return true;
 }
 
 bool recording_decode(const recording *source, size_t index, decoded_frame *decoded, failure *why) {
-  return decode(source->used[index], decoded, why);
+  return decode(source, source->used[index], decoded, why);
 }
 
 bool recording_decode_depth(const recording *source, size_t index, decoded_frame *decoded,
                             failure *why) {
   listed_frame listed = *source->used[index];
   listed.color_path = listed.value_paths[0] = listed.value_paths[1] = NULL;
-  return decode(&listed, decoded, why);
+  return decode(source, &listed, decoded, why);
 }
 
 size_t decoded_frame_bytes(const decoded_frame *decoded) {

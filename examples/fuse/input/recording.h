@@ -34,6 +34,8 @@ typedef struct recording_options {
   const char *intrinsics; /**< "fx,fy,cx,cy" or a file */
   double depth_units_per_m;
   bool invert_poses;
+  bool world_clouds; /**< points are in the world's frame, and poses only tell where the sensor was
+                      */
   frame_range frames;
   int rooms;        /**< in place of a folder, the walk through a building of so many rooms */
   bool skip_checks; /**< take the calibration and the poses on trust */

@@ -20,22 +20,6 @@ static bool recognises(const folder *top) {
   return false;
 }
 
-/* The first cloud that has points decides the voxel size, and whether there is colour. */
-static bool describe_sensor(const folder *top, frame_list *list, failure *why) {
-  sensor scanner = {.read = read_ply_cloud, .gives_points = true, .max_depth_m = INFINITY};
-  decoded_frame first = {0};
-  bool ok = true;
-  for (size_t i = 0; ok && scanner.voxel_size_m == 0 && i < top->entries.count; i++) {
-    if (!is_cloud(top->entries.items[i])) continue;
-    first.scan = (vh_scan){0};
-    ok = read_ply_cloud(&(listed_frame){.path = top->entries.items[i]}, &first, why);
-    if (ok) scanner.voxel_size_m = fitting_voxel_size(&first.scan);
-    list->has_color = first.scan.color != NULL;
-  }
-  decoded_frame_free(&first);
-  return ok && use_sensor(list, &scanner, why);
-}
-
 /* NAME.pose.txt or NAME.txt for NAME.ply. Those lie next to it in the folder's order. */
 static const char *find_own_pose(const folder *top, size_t cloud) {
   enum { NEAR = 8 };
@@ -53,7 +37,8 @@ static const char *find_own_pose(const folder *top, size_t cloud) {
 
 static bool list_clouds(const folder *top, frame_list *list, failure *why) {
   const char *poses = folder_find(top, POSE_LISTS);
-  bool ok = describe_sensor(top, list, why), has_own_poses = false;
+  const sensor scanner = {.read = read_ply_cloud, .gives_points = true, .max_depth_m = INFINITY};
+  bool ok = use_sensor(list, &scanner, why), has_own_poses = false;
   for (size_t i = 0; ok && i < top->entries.count; i++) {
     if (!is_cloud(top->entries.items[i])) continue;
     const char *own = poses ? NULL : find_own_pose(top, i);
