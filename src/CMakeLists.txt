@@ -1,6 +1,6 @@
 add_library(voxhash_objects OBJECT
   host/archive.c host/call.c host/context.c host/platform.c host/replace.c host/status.c
-  host/cpu/backend.c host/cpu/fuse.c host/cpu/map.c host/cpu/passes.c
+  host/cpu/backend.c host/cpu/fuse.c host/cpu/map.c host/cpu/passes.c host/cpu/reduce.c
   host/device/device.c host/device/select.c
   host/memory/accounts.c host/memory/allocators.c host/memory/cache.c
   host/grid/camera.c host/grid/frame.c host/grid/fuse.c host/grid/grid.c host/grid/mesh.c
@@ -41,7 +41,7 @@ if(VOXHASH_HAS_CUDA)
     kernels/cuda/align.cu kernels/cuda/esdf.cu
     kernels/cuda/activate.cu kernels/cuda/find.cu kernels/cuda/fuse.cu kernels/cuda/mark.cu
     kernels/cuda/passes.cu kernels/cuda/primitives.cu kernels/cuda/raycast.cu
-    kernels/cuda/sort.cu kernels/cuda/sorted.cu)
+    kernels/cuda/reduce.cu kernels/cuda/sort.cu kernels/cuda/sorted.cu)
   target_compile_definitions(voxhash_objects PRIVATE CCCL_DISABLE_NVTX NVTX_DISABLE)
   string(REPLACE ";" " " architectures "${CMAKE_CUDA_ARCHITECTURES}")
   set_source_files_properties(host/cuda/queries.c PROPERTIES

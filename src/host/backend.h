@@ -61,6 +61,7 @@ typedef struct vh_backend {
   void (*finish)(vh_call *call, const vh_activation *job);
   void (*find)(vh_call *call, const vh_lookup *job);
   void (*find_neighbors)(vh_call *call, const vh_lookup *job);
+  void (*reduce)(vh_call *call, const vh_reducer *job); /* all but the results */
 
   /* The grid's */
   void (*mark)(vh_call *call, const vh_fusion *job);

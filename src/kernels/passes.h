@@ -44,12 +44,9 @@
   X(extent, vh_survey, 65536)                                                                      \
   X(probe_lengths, vh_survey, 4096)                                                                \
   X(sketch, vh_sketch, 8192)                                                                       \
-  X(reduce_extremes, vh_reducer, 4096)                                                             \
-  X(reduce_sums, vh_reducer, 4096)                                                                 \
   X(reduce_results, vh_reducer, 8192)                                                              \
   X(aim, vh_casting, 65536)                                                                        \
   X(splat, vh_casting, 512)                                                                        \
-  X(query, vh_querying, 1024)                                                                      \
   X(pose, vh_posing, 1)                                                                            \
   X(order_saved, vh_packing, 1024)                                                                 \
   X(pack, vh_packing, 256)                                                                         \
@@ -116,6 +113,7 @@
 
 /* Those that a CPU also has in its wider instructions, for their inner loops or their fma. */
 #define VH_VECTOR_PASSES(X)                                                                        \
+  X(query, vh_querying, 1024)                                                                      \
   X(draw_points, vh_drawing, 4096)                                                                 \
   X(close_gaps, vh_drawing, 8192)                                                                  \
   X(fill_tiles, vh_outlook, 2048)                                                                  \

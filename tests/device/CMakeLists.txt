@@ -18,7 +18,7 @@ if(NOT VOXHASH_HAS_CUDA OR NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
 endif()
 add_library(voxhash_fake_machine OBJECT fake/machine.c)
 target_include_directories(voxhash_fake_machine PRIVATE ${PROJECT_SOURCE_DIR}/src)
-target_compile_options(voxhash_fake_machine PRIVATE -Wno-unused-parameter)
+target_compile_options(voxhash_fake_machine PRIVATE -Wno-unused-parameter -Wno-unknown-pragmas)
 target_link_libraries(voxhash_fake_machine PUBLIC voxhash::static CUDA::cudart_static)
 target_link_options(voxhash_fake_machine INTERFACE LINKER:--allow-multiple-definition)
 

@@ -7,7 +7,7 @@
 typedef struct ledger {
   vh_context *source; /* of plain memory on the device */
   _Atomic size_t bytes, requests;
-  _Atomic size_t peak_bytes;               /* exact while one thread allocates */
+  _Atomic size_t peak_bytes;          /* exact while one thread allocates */
   size_t first_refused, last_refused; /* requests, counting from 1 */
   size_t shift;                       /* added to each address, to spoil its alignment */
   void *_Atomic stream;               /* of the latest callback */

@@ -147,6 +147,7 @@ const vh_backend vh_cpu_backend = {
     .finish = vh_cpu_finish,
     .find = vh_cpu_find,
     .find_neighbors = vh_cpu_find,
+    .reduce = vh_cpu_reduce,
     .cast = vh_cpu_cast,
     .sweep = vh_cpu_sweep,
     .align = vh_cpu_align,

@@ -21,6 +21,7 @@ void vh_cpu_claim(vh_call *call, const vh_activation *job);
 void vh_cpu_rank(vh_call *call, const vh_activation *job);
 void vh_cpu_finish(vh_call *call, const vh_activation *job);
 void vh_cpu_find(vh_call *call, const vh_lookup *job);
+void vh_cpu_reduce(vh_call *call, const vh_reducer *job);
 
 void vh_cpu_mark(vh_call *call, const vh_fusion *job);
 void vh_cpu_integrate(vh_call *call, const vh_fusion *job);

@@ -102,6 +102,7 @@ const vh_backend vh_cuda_backend = {
     .finish = vh_cuda_finish,
     .find = vh_cuda_find,
     .find_neighbors = vh_cuda_find_neighbors,
+    .reduce = vh_cuda_reduce,
     .cast = vh_cuda_cast,
     .sweep = vh_cuda_sweep,
     .align = vh_cuda_align,

@@ -102,7 +102,8 @@ static void merge_channels(vh_call *call, const vh_grid *grid, const vh_grid *ot
   }
 }
 
-/* `source` is the other grid's map or a copy: where the grid's context can read it, and not the grid's own. */
+/* `source` is the other grid's map or a copy: where the grid's context can read it, and not the
+ * grid's own. */
 static void merge_map(vh_call *call, vh_grid *grid, const vh_grid *other, const vh_map *source,
                       vh_merging *job) {
   const vh_census census = vh_map_census(call, source);

@@ -44,14 +44,11 @@ vh_status vh_map_reduce(vh_map *map, const vh_reduction *reduction) {
   VH_TRY(check_reduction(map, io));
   if (!io->rows) return VH_OK;
 
-  const size_t channels = (size_t)io->channels;
-  const size_t threads = VH_DIV_UP(io->count, VH_REDUCE_SPAN) * channels;
   vh_call call;
   vh_map_begin_batch(&call, map);
   bring_to_device(&call, io);
   vh_scratch_for_reducing(&call, map, &job);
-  vh_call_run(&call, VH_PASS_reduce_extremes, &job, threads);
-  if (io->sums || io->means) vh_call_run(&call, VH_PASS_reduce_sums, &job, threads);
-  vh_call_run(&call, VH_PASS_reduce_results, &job, io->rows * channels);
+  if (io->count) VH_STEP(&call, reduce, &job);
+  vh_call_run(&call, VH_PASS_reduce_results, &job, io->rows * (size_t)io->channels);
   return vh_call_end(&call);
 }

@@ -122,7 +122,8 @@ static void stretch_values(vh_call *call, vh_map *map, size_t capacity) {
   vh_buffer *columns = map->storage.columns;
   size_t wanted = ((size_t)8 << 20) + 64 * capacity;
   for (int c = 1; c < map->column_count; c++)
-    wanted += VH_MAX(capacity * vh_column_bytes(&map->options, c), columns[c].bytes) - columns[c].bytes;
+    wanted +=
+        VH_MAX(capacity * vh_column_bytes(&map->options, c), columns[c].bytes) - columns[c].bytes;
   vh_buffer trial = vh_call_allocate(call, wanted);
   vh_call_release(call, &trial);
   for (int c = 1; c < map->column_count; c++)

@@ -28,6 +28,7 @@ bool vh_cuda_activate_at_once(vh_call *call, const vh_activation *job);
 void vh_cuda_claim(vh_call *call, const vh_activation *job);
 void vh_cuda_rank(vh_call *call, const vh_activation *job);
 void vh_cuda_finish(vh_call *call, const vh_activation *job);
+void vh_cuda_reduce(vh_call *call, const vh_reducer *job);
 void vh_cuda_find(vh_call *call, const vh_lookup *job);
 void vh_cuda_find_neighbors(vh_call *call, const vh_lookup *job);
 

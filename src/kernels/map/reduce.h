@@ -7,9 +7,6 @@
 
 #include "store.h"
 
-/* Consecutive points of one thread. A run with one index costs one set of atomics. */
-#define VH_REDUCE_SPAN 8
-
 #define VH_SIGN32 0x80000000u
 #define VH_FLOAT_INFINITY 0x7f800000u
 #define VH_FLOAT_NAN 0x7fc00000u
@@ -27,27 +24,10 @@ typedef struct vh_reducer {
   uint64_t *sums;
 } vh_reducer;
 
-typedef struct vh_span {
-  uint32_t rows[VH_REDUCE_SPAN + 1]; /* VH_NONE for a point that is left out, and at the end */
-  uint32_t bits[VH_REDUCE_SPAN];
-  uint32_t channel;
-} vh_span;
+VH_INLINE bool vh_reduction_sums(const vh_reduction *io) { return io->sums || io->means; }
 
-VH_INLINE vh_span vh_span_load(const vh_reduction *io, size_t thread) {
-  vh_span span;
-  size_t channels = (size_t)io->channels, first = thread / channels * VH_REDUCE_SPAN;
-  span.channel = (uint32_t)(thread % channels);
-  span.rows[VH_REDUCE_SPAN] = VH_NONE;
-  VH_UNROLL
-  for (size_t k = 0; k < VH_REDUCE_SPAN; k++) {
-    size_t point = VH_MIN(first + k, io->count - 1), at = point * channels + span.channel;
-    uint32_t row = (uint32_t)io->indices[point];
-    span.rows[k] = first + k < io->count && row < io->rows ? row : VH_NONE;
-    span.bits[k] = !io->values                  ? 0
-                   : io->type == VH_VALUE_UINT8 ? ((const uint8_t *)io->values)[at]
-                                                : ((const uint32_t *)io->values)[at];
-  }
-  return span;
+VH_INLINE uint32_t vh_load_value(vh_value_type type, const void *values, size_t at) {
+  return type == VH_VALUE_UINT8 ? ((const uint8_t *)values)[at] : ((const uint32_t *)values)[at];
 }
 
 VH_INLINE uint32_t vh_code_of_bits(vh_value_type type, uint32_t bits) {
@@ -56,25 +36,6 @@ VH_INLINE uint32_t vh_code_of_bits(vh_value_type type, uint32_t bits) {
 
 VH_INLINE uint32_t vh_bits_of_code(vh_value_type type, uint32_t code) {
   return type == VH_VALUE_FLOAT32 && !(code & VH_SIGN32) ? ~code : code ^ VH_SIGN32;
-}
-
-VH_INLINE uint64_t vh_pass_reduce_extremes(const vh_reducer *job, size_t thread) {
-  vh_span span = vh_span_load(&job->io, thread);
-  uint32_t count = 0, lowest = VH_NONE, highest = 0;
-  VH_UNROLL
-  for (int k = 0; k < VH_REDUCE_SPAN; k++) {
-    uint32_t row = span.rows[k], code = vh_code_of_bits(job->io.type, span.bits[k]);
-    count++, lowest = VH_MIN(lowest, code), highest = VH_MAX(highest, code);
-    if (row == span.rows[k + 1]) continue;
-    if (row != VH_NONE && span.channel == 0) vh_atomic_add(&job->counts[row], count);
-    if (row != VH_NONE && job->io.values) {
-      vh_extremes *cell = &job->extremes[(size_t)row * (size_t)job->io.channels + span.channel];
-      vh_atomic_lower(&cell->lowest, lowest);
-      vh_atomic_lower(&cell->highest_inverted, ~highest);
-    }
-    count = 0, lowest = VH_NONE, highest = 0;
-  }
-  return 0;
 }
 
 /* The bits of the largest magnitude in a cell of floats. A NaN's are above infinity's. */
@@ -98,31 +59,9 @@ VH_INLINE uint64_t vh_fixed_point(uint32_t bits, int unit_exponent) {
   return bits & VH_SIGN32 ? 0 - magnitude : magnitude;
 }
 
-VH_INLINE uint64_t vh_pass_reduce_sums(const vh_reducer *job, size_t thread) {
-  vh_span span = vh_span_load(&job->io, thread);
-  const bool is_float = job->io.type == VH_VALUE_FLOAT32;
-  const size_t channels = (size_t)job->io.channels;
-  int units[VH_REDUCE_SPAN] = {0};
-  VH_UNROLL
-  for (int k = 0; k < VH_REDUCE_SPAN; k++) {
-    uint32_t row = span.rows[k];
-    if (!is_float || row == VH_NONE) continue;
-    units[k] =
-        k && row == span.rows[k - 1]
-            ? units[k - 1]
-            : vh_unit_exponent(job->extremes[row * channels + span.channel], job->counts[row]);
-  }
-  uint64_t sum = 0;
-  VH_UNROLL
-  for (int k = 0; k < VH_REDUCE_SPAN; k++) {
-    uint32_t row = span.rows[k];
-    if (row == VH_NONE) continue;
-    sum += is_float ? vh_fixed_point(span.bits[k], units[k]) : (uint64_t)(int32_t)span.bits[k];
-    if (row == span.rows[k + 1]) continue;
-    vh_atomic_add64(&job->sums[row * channels + span.channel], sum);
-    sum = 0;
-  }
-  return 0;
+/* What a value adds to its cell's sum. */
+VH_INLINE uint64_t vh_term_of(vh_value_type type, uint32_t bits, int unit_exponent) {
+  return type == VH_VALUE_FLOAT32 ? vh_fixed_point(bits, unit_exponent) : (uint64_t)(int32_t)bits;
 }
 
 typedef struct vh_cell_result {
