@@ -55,7 +55,7 @@ static bool try_intrinsics(const char *path, failure *why) {
 
 static bool try_cloud(const char *path, failure *why) {
   decoded_frame decoded = {0};
-  is_ply_mesh(path);
+  is_ply_surface(path);
   const bool ok = read_ply_cloud(&(listed_frame){.path = path}, &decoded, why);
   if (ok) {
     const double voxel_size_m = fitting_voxel_size(&decoded.scan);

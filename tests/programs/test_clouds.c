@@ -206,6 +206,7 @@ Test(clouds, every_encoding_of_ply_gives_the_same_coloured_mesh) {
   for (size_t i = 0; i < mesh.vertex_count; i++)
     cr_assert_arr_eq(mesh.vertices[i].color, ((uint8_t[]){200, 110, 20}), 3);
   free(mesh.vertices);
+  fuse("in -o in/points.ply --points" CPU); /* neither output is taken for a scan below */
 
   const ply_style others[] = {{"ascii", "\n"},
                               {"ascii", "\r\n", true, true},

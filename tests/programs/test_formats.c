@@ -106,11 +106,13 @@ static void expect_all_formats(void) {
   expect_glb("cloud.glb", &r, 0);
   expect_text(fuse(SAMPLE "--points -o cloud.ply").out, format("Points  %zu", r.mesh.vertex_count));
   const file_bytes cloud = read_file("cloud.ply");
-  const size_t shared = (size_t)(strstr(r.file.data, "element face") - r.file.data);
+  const char *own = strstr(cloud.data, "element vertex"),
+             *whole = strstr(r.file.data, "element vertex");
+  const size_t shared = (size_t)(strstr(whole, "element face") - whole);
   const size_t rest = strlen("end_header\n") + r.mesh.vertex_count * (r.mesh.has_color ? 27 : 24);
-  cr_assert_eq(cloud.size, shared + rest);
-  cr_expect(!memcmp(cloud.data, r.file.data, shared) &&
-            !memcmp(cloud.data + shared, strstr(r.file.data, "end_header"), rest));
+  cr_assert_eq(cloud.size, (size_t)(own - cloud.data) + shared + rest);
+  cr_expect(!memcmp(own, whole, shared) &&
+            !memcmp(own + shared, strstr(whole, "end_header"), rest));
   free(cloud.data), reference_free(&r);
 }
 

@@ -24,8 +24,11 @@ bool read_kitti_mount(const char *path, double mount[16], failure *why);
  */
 frame_reader read_ply_cloud;
 
-/** Whether the file's header announces faces. */
-bool is_ply_mesh(const char *path);
+/** The comment by which the output of --points is told from a scan. */
+#define SURFACE_POINTS_MARK "voxhash surface"
+
+/** Whether the file's header announces faces, or has that comment. */
+bool is_ply_surface(const char *path);
 
 /** For points that are in the world's frame already: the pose only places the sensor. */
 void leave_in_world(vh_scan *scan);

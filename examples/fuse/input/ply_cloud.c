@@ -159,7 +159,7 @@ static const element *find_element(const ply_file *ply, element_kind kind) {
   return NULL;
 }
 
-bool is_ply_mesh(const char *path) {
+bool is_ply_surface(const char *path) {
   char bytes[MAX_PEEKED_BYTES];
   FILE *file = fopen(path, "rb");
   if (!file) return false;
@@ -170,7 +170,7 @@ bool is_ply_mesh(const char *path) {
   failure ignored;
   const element *faces =
       read_header(&ply, path, bytes, size, &ignored) ? find_element(&ply, FACE) : NULL;
-  return faces && faces->count;
+  return (faces && faces->count) || strstr(bytes, "\ncomment " SURFACE_POINTS_MARK "\n");
 }
 
 /* ---- The data ---- */

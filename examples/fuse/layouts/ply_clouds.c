@@ -10,8 +10,8 @@
 
 #define POSE_LISTS "poses.txt|trajectory.txt|trajectory.log|traj.txt|groundtruth.txt"
 
-/* Meshes are passed over, since the folder may hold an earlier run's. */
-static bool is_cloud(const char *path) { return is_named(path, "*.ply") && !is_ply_mesh(path); }
+/* Surfaces are passed over, since the folder may hold an earlier run's. */
+static bool is_cloud(const char *path) { return is_named(path, "*.ply") && !is_ply_surface(path); }
 
 static bool recognises(const folder *top) {
   if (folder_find(top, "*depth*.png|#.png|depth")) return false;

@@ -1,15 +1,18 @@
 /* Binary little-endian PLY. */
 #include "formats.h"
 
+#include "input/cloud.h"
+
 static bool write_header(FILE *file, const joined_mesh *mesh) {
   const char *colors = "property uchar red\nproperty uchar green\nproperty uchar blue\n";
   return fprintf(file,
                  "ply\n"
-                 "format binary_little_endian 1.0\n"
+                 "format binary_little_endian 1.0\n%s"
                  "element vertex %zu\n"
                  "property float x\nproperty float y\nproperty float z\n"
                  "property float nx\nproperty float ny\nproperty float nz\n"
                  "%s%s",
+                 mesh->triangle_count ? "" : "comment " SURFACE_POINTS_MARK "\n",
                  mesh->vertex_count, mesh->has_color ? colors : "",
                  mesh->has_labels ? "property int label\n" : "") > 0 &&
          (!mesh->triangle_count ||
