@@ -1,5 +1,8 @@
 #include "duo.h"
 
+#include <sys/resource.h>
+#include <unistd.h>
+
 #include "room/building.h"
 #include "room/room.h"
 
@@ -52,6 +55,21 @@ const vh_frame *walk_frame(size_t number) {
   return frame;
 }
 
+vh_scan walk_scan(size_t number) {
+  static float points[WALK_FRAMES][WIDTH * HEIGHT][3];
+  const vh_frame *frame = walk_frame(number);
+  const vh_camera *camera = &frame->camera;
+  for (int v = 0; v < HEIGHT; v++)
+    for (int u = 0; u < WIDTH; u++) {
+      float *point = points[number][v * WIDTH + u];
+      point[2] = (float)frame_depth_m(frame, u, v);
+      point[0] = (float)((u - camera->cx) / camera->fx) * point[2];
+      point[1] = (float)((v - camera->cy) / camera->fy) * point[2];
+    }
+  return (vh_scan){sizeof(vh_scan), points[number], COUNT_OF(points[number]),
+                   .world_from_scan = frame->world_from_camera, .color = frame->color};
+}
+
 void duo_walk(duo *d, size_t first, size_t last) {
   for (size_t n = first;; n += first < last ? 1 : SIZE_MAX) {
     step("frame %zu", n);
@@ -87,4 +105,21 @@ void duo_check(const duo *d) {
 size_t named_budget(void) {
   CHECK_MESSAGE("needs ");
   return strtoull(strstr(vh_last_error(), "needs ") + strlen("needs "), NULL, 10);
+}
+
+void limit_host_memory(size_t more_bytes) {
+#ifdef CAN_LIMIT_HOST_MEMORY
+  static struct rlimit usual;
+  if (!usual.rlim_max) CHECK_EQUAL(getrlimit(RLIMIT_AS, &usual), 0);
+  struct rlimit limit = usual;
+  if (more_bytes != SIZE_MAX) {
+    char text[64] = "";
+    FILE *file = fopen("/proc/self/statm", "r");
+    CHECK_TRUE(file && fgets(text, sizeof text, file) && !fclose(file));
+    limit.rlim_cur = strtoull(text, NULL, 10) * (size_t)sysconf(_SC_PAGESIZE) + more_bytes;
+  }
+  CHECK_EQUAL(setrlimit(RLIMIT_AS, &limit), 0);
+#else
+  (void)more_bytes;
+#endif
 }

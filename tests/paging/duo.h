@@ -37,6 +37,9 @@ vh_context *duo_counted_context(const duo *d);
 /* Frame `number` of WALK_FRAMES, which lasts as long as the process. */
 const vh_frame *walk_frame(size_t number);
 
+/* The same frame's readings, as points in the camera's frame. */
+vh_scan walk_scan(size_t number);
+
 /* Fuses from frame `first` to `last`, in either direction. */
 void duo_walk(duo *d, size_t first, size_t last);
 
@@ -48,5 +51,13 @@ void duo_check(const duo *d);
 
 /* The size that the latest failure named. */
 size_t named_budget(void);
+
+/* A sanitizer's own allocator aborts at such a limit. */
+#if defined(__linux__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+#define CAN_LIMIT_HOST_MEMORY
+#endif
+
+/* Where it can, lets the process map only so much more. SIZE_MAX ends that. */
+void limit_host_memory(size_t more_bytes);
 
 #endif

@@ -1,6 +1,4 @@
 /* Budgets that are too small, and memory that runs out on either side. */
-#include <sys/resource.h>
-#include <unistd.h>
 #include <voxhash/grid_device.cuh>
 
 #include "duo.h"
@@ -84,31 +82,42 @@ TEST_BOTH(paging, a_budget_larger_than_the_free_memory_fails_and_loses_nothing) 
   duo_close(&d);
 }
 
-/* A sanitizer's own allocator aborts at such a limit. */
-#if defined(__linux__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
-static size_t address_space_bytes(void) {
-  char text[64] = "";
-  FILE *file = fopen("/proc/self/statm", "r");
-  CHECK_TRUE(file && fgets(text, sizeof text, file) && !fclose(file));
-  return strtoull(text, NULL, 10) * (size_t)sysconf(_SC_PAGESIZE);
+/* The first frame's scratch leaves too little room for the others' blocks, so memory changes hands
+ * while the batch goes in. */
+TEST_BOTH(paging, a_split_batch_is_whole_or_absent_whenever_the_device_runs_out) {
+  vh_frame frames[4] = {*walk_frame(3), *walk_frame(30), *walk_frame(60), *walk_frame(90)};
+  const scene s = ball_and_wall((vec){0, 0, 0});
+  frames[0] = render(&s, &(sensor){centred_camera(560, 420, 900)},
+                     looking_at(s.centre, (vec){0.1, 0.2, -0.8}), 1);
+  for (size_t n = 1, refusals = 1; refusals; n += 5) {
+    step("refusing from request %zu", n);
+    duo d = duo_open(context, (vh_grid_options){0});
+    d.counted->first_refused = d.counted->requests + n, d.counted->last_refused = SIZE_MAX;
+    const vh_status status = vh_grid_fuse_batch(d.paged, frames, COUNT_OF(frames));
+    refusals = d.counted->requests >= d.counted->first_refused;
+    if (status == VH_OK)
+      OK(vh_grid_fuse_batch(d.unlimited, frames, COUNT_OF(frames)));
+    else
+      CHECK_STATUS(status, VH_ERROR_OUT_OF_MEMORY);
+    duo_check(&d);
+    duo_close(&d);
+  }
+  frame_free(&frames[0]);
 }
 
+#ifdef CAN_LIMIT_HOST_MEMORY
 TEST_CPU(paging, running_out_of_host_memory_loses_nothing_and_the_grid_can_still_be_saved) {
   duo d = duo_open(context, (vh_grid_options){.capacity = 1});
   duo_walk(&d, 0, 3);
   duo_check(&d);
-  struct rlimit usual;
-  CHECK_EQUAL(getrlimit(RLIMIT_AS, &usual), 0);
-  CHECK_EQUAL(
-      setrlimit(RLIMIT_AS, &(struct rlimit){address_space_bytes() + (32 << 20), usual.rlim_max}),
-      0);
+  limit_host_memory(32 << 20);
   size_t next = 4;
   vh_status status;
   while ((status = vh_grid_fuse(d.paged, walk_frame(next))) == VH_OK) next++;
   CHECK_STATUS(status, VH_ERROR_OUT_OF_MEMORY);
   CHECK_MESSAGE("host memory");
   const uint64_t saved = file_digest(d.paged);
-  CHECK_EQUAL(setrlimit(RLIMIT_AS, &usual), 0);
+  limit_host_memory(SIZE_MAX);
 
   CHECK_TRUE(next > 10);
   for (size_t n = 4; n < next; n++) OK(vh_grid_fuse(d.unlimited, walk_frame(n)));

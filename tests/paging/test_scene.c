@@ -135,6 +135,17 @@ TEST_BOTH(paging, batches_and_moves_go_in_at_once_or_in_turn) {
   duo_close(&d);
 }
 
+TEST_BOTH(paging, a_move_under_a_cap_is_the_same_where_a_merge_has_passed_that_cap) {
+  duo d = duo_open(context, (vh_grid_options){.max_weight = 2});
+  duo_walk(&d, 2, 5);
+  for (size_t to = 3; to <= 5; to += 2) { /* the second does not fit at once */
+    BOTH(&d, vh_grid_merge(grid, grid, NULL));
+    BOTH(&d, vh_grid_move_frame(grid, walk_frame(3), walk_frame(to)->world_from_camera));
+    duo_check(&d);
+  }
+  duo_close(&d);
+}
+
 /* Both go on from the file of the grid with the budget. */
 static void reload(duo *d) {
   const path file = temporary_path("paged.vhg");
@@ -189,24 +200,9 @@ TEST_BOTH(paging, a_budgeted_grid_merges_on_either_side_and_loads) {
   duo_close(&d), duo_close(&other);
 }
 
-/* A frame's readings as points in the camera's frame. Free the points. */
-static vh_scan scan_of(const vh_frame *frame) {
-  const vh_camera *camera = &frame->camera;
-  const size_t count = (size_t)camera->width * (size_t)camera->height;
-  float *points = allocate(count, 12), *point = points;
-  for (int v = 0; v < camera->height; v++)
-    for (int u = 0; u < camera->width; u++, point += 3) {
-      point[2] = (float)frame_depth_m(frame, u, v);
-      point[0] = (float)((u - camera->cx) / camera->fx) * point[2];
-      point[1] = (float)((v - camera->cy) / camera->fy) * point[2];
-    }
-  return (vh_scan){sizeof(vh_scan), points, count, .world_from_scan = frame->world_from_camera,
-                   .color = frame->color};
-}
-
 TEST_BOTH(paging, scans_go_in_and_out_and_name_the_budget_that_they_need) {
   vh_scan scans[20];
-  for (size_t n = 0; n < COUNT_OF(scans); n++) scans[n] = scan_of(walk_frame(n));
+  for (size_t n = 0; n < COUNT_OF(scans); n++) scans[n] = walk_scan(n);
   duo d = duo_open(context, (vh_grid_options){.memory_budget_bytes = 200 << 10});
   CHECK_STATUS(vh_grid_fuse_scan(d.paged, &scans[9]), VH_ERROR_FULL);
   const size_t needed = named_budget();
@@ -222,7 +218,6 @@ TEST_BOTH(paging, scans_go_in_and_out_and_name_the_budget_that_they_need) {
   BOTH(&d, vh_grid_fuse_scan(grid, &scans[15]));
   CHECK_TRUE(stats_of(d.paged).blocks_paged_in > 0);
   duo_check(&d);
-  for (size_t n = 0; n < COUNT_OF(scans); n++) free((void *)scans[n].points);
   duo_close(&d);
 }
 

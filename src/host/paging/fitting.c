@@ -53,12 +53,18 @@ static bool may_page(vh_call *call, const vh_pager *pager) {
   return vh_call_ok(call);
 }
 
+static void run_on_host(vh_call *call, vh_pager *pager, const vh_work *work) {
+  if (vh_call_ok(call) && !vh_pager_stays_on_host(pager))
+    call->status = vh_pager_settle(pager, VH_WRITES);
+  vh_call host;
+  if (vh_host_call_begin(&host, call, pager)) work->run(&host, pager->whole, work->input, false);
+  vh_host_call_end(&host, call);
+}
+
 void vh_pager_run(vh_call *call, vh_pager *pager, const vh_work *work) {
   if (!may_page(call, pager)) return;
   if (vh_pager_stays_on_host(pager)) {
-    vh_call host;
-    if (vh_host_call_begin(&host, call, pager)) work->run(&host, pager->whole, work->input, false);
-    vh_host_call_end(&host, call);
+    run_on_host(call, pager, work);
     return;
   }
   if (attempt(call, pager, work)) return;
@@ -97,19 +103,27 @@ static vh_work work_of(vh_call *call, const vh_pager *pager, const batch *frames
                    "frame"};
 }
 
-/* Returns false if the batch is still to do. */
-static bool apply_at_once(vh_call *call, vh_pager *pager, const batch *frames) {
-  /* With a weight cap the frames go in one at a time anyway, so a failure could come halfway. */
-  if (vh_is_capped(&pager->whole->options) ||
-      (pager->failed_batch && frames->count >= pager->failed_batch))
-    return false;
-  const vh_work work = work_of(call, pager, frames);
+static bool is_move(const batch *frames) {
+  return frames->shots[frames->count - 1].shot.shares_pixels;
+}
+
+static size_t most_pixel_bytes(const batch *frames) {
   size_t pixels = 0;
   for (size_t i = 0; i < frames->count; i++) {
     const vh_images *images = &frames->shots[i].shot.images;
     pixels = VH_MAX(pixels, (size_t)images->width * (size_t)images->height);
   }
-  const size_t scratch = VH_MIN(frames->count, VH_GROUP_SHOTS) * pixels * sizeof(vh_pixel);
+  return pixels * sizeof(vh_pixel);
+}
+
+/* Returns false if the batch is still to do. */
+static bool apply_at_once(vh_call *call, vh_pager *pager, const batch *frames) {
+  /* With a weight cap the frames go in one at a time anyway, so a failure could come halfway. */
+  if ((vh_is_capped(&pager->whole->options) && !is_move(frames)) ||
+      (pager->failed_batch && frames->count >= pager->failed_batch))
+    return false;
+  const vh_work work = work_of(call, pager, frames);
+  const size_t scratch = VH_MIN(frames->count, VH_GROUP_SHOTS) * most_pixel_bytes(frames);
   if (work.staged_bytes + scratch > pager->limit / BATCH_SHARE) return false;
   if (attempt(call, pager, &work)) return true;
   pager->failed_batch = frames->count;
@@ -119,7 +133,6 @@ static bool apply_at_once(vh_call *call, vh_pager *pager, const batch *frames) {
 
 /* Returns how many blocks rehearsals found new to the cache. */
 static size_t apply_in_turn(vh_call *call, vh_pager *pager, const batch *frames, bool rehearses) {
-  const bool is_move = frames->shots[frames->count - 1].shot.shares_pixels;
   size_t counted = 0;
   pager->rehearses = rehearses;
   for (size_t i = 0; i < frames->count && vh_call_ok(call); i++) {
@@ -127,23 +140,34 @@ static size_t apply_in_turn(vh_call *call, vh_pager *pager, const batch *frames,
     const vh_work work = work_of(call, pager, &one);
     vh_pager_run(call, pager, &work);
     counted += pager->counted;
-    if (!vh_call_ok(call) && frames->count > 1 && !is_move) vh_blame_frame(call->status, i);
+    /* It is too late to fail, and the host has set aside what it takes to go on. */
+    if (i && !rehearses && vh_call_forgive(call, VH_ERROR_OUT_OF_MEMORY))
+      run_on_host(call, pager, &work);
+    if (!vh_call_ok(call) && frames->count > 1 && !is_move(frames)) vh_blame_frame(call->status, i);
   }
   pager->rehearses = false;
   return counted;
 }
 
+/* All that can fail comes first, so that the batch goes in whole or not at all. */
+static void rehearse(vh_call *call, vh_pager *pager, const batch *frames) {
+  vh_roster_reserve(call, pager, apply_in_turn(call, pager, frames, true));
+  vh_call host;
+  vh_host_call_begin(&host, call, pager);
+  vh_call_provide(&host, &pager->whole->pixels, most_pixel_bytes(frames));
+  vh_host_call_end(&host, call);
+}
+
 void vh_pager_apply(vh_call *call, vh_pager *pager, const vh_posed_shot *shots, size_t count) {
   const batch frames = {shots, count};
   if (!may_page(call, pager)) return;
-  if (vh_pager_stays_on_host(pager) && shots[count - 1].shot.shares_pixels) {
-    vh_pager_run(call, pager, &(vh_work){run_batch, &frames});
+  const bool is_on_host = vh_pager_stays_on_host(pager);
+  if (count > 1 && !is_on_host && apply_at_once(call, pager, &frames)) return;
+  /* A cap applies once, after both halves of a move, so those cannot go in turn. */
+  if (is_move(&frames) && (is_on_host || vh_is_capped(&pager->whole->options))) {
+    run_on_host(call, pager, &(vh_work){run_batch, &frames});
     return;
   }
-  if (count > 1 && !vh_pager_stays_on_host(pager)) {
-    if (apply_at_once(call, pager, &frames)) return;
-    /* All that can fail comes first, so that the batch goes in whole or not at all. */
-    vh_roster_reserve(call, pager, apply_in_turn(call, pager, &frames, true));
-  }
+  if (count > 1 && !is_on_host) rehearse(call, pager, &frames);
   apply_in_turn(call, pager, &frames, false);
 }

@@ -2,6 +2,7 @@
  * budgeted grid's device are staged, and buffers grow where they are. */
 #include <stdlib.h>
 
+#include "host/cpu/cpu.h"
 #include "pager.h"
 
 typedef struct host_context {
@@ -64,6 +65,11 @@ static void close_host(vh_call *call) {
   vh_context_destroy(served);
 }
 
+static uint64_t idle(const void *job, size_t begin, size_t end) {
+  (void)job;
+  return end - begin;
+}
+
 vh_status vh_host_context_create(vh_context *device, vh_context **host) {
   host_context *made = calloc(1, sizeof *made);
   if (!made) return vh_fail(VH_ERROR_OUT_OF_MEMORY, "no host memory for a context");
@@ -82,6 +88,9 @@ vh_status vh_host_context_create(vh_context *device, vh_context **host) {
   (*host)->served = vh_context_hold(device);
   (*host)->holders = 1;
   snprintf((*host)->name, sizeof(*host)->name, "host memory");
+  /* OpenMP ends the process if it cannot start a thread. Its first loop here might otherwise be
+   * the one that saves the scene, once memory has run out. */
+  vh_cpu_for(&(vh_call){.context = *host}, idle, NULL, 2, 1);
   return VH_OK;
 }
 

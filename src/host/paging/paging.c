@@ -28,6 +28,12 @@ static void equip(vh_call *call, vh_pager *pager) {
   if (!pager->wishes) vh_call_fail(call, VH_ERROR_OUT_OF_MEMORY, "no host memory for paging");
   vh_roster_create(call, pager);
   vh_traffic_create(call, pager);
+
+  /* A tracker's step casts after it has fused, when it is too late to fail. */
+  vh_call host;
+  vh_host_call_begin(&host, call, pager);
+  vh_call_provide(&host, &pager->whole->casting, sizeof(vh_cast_state));
+  vh_host_call_end(&host, call);
 }
 
 /* A grid like the whole one, but with the least capacity, and no record of free space. */
@@ -170,7 +176,7 @@ bool vh_pager_serves(vh_call *call, vh_pager *pager, const void *const *arrays, 
   vh_roster_cover_homes(call, pager);
   vh_traffic_evict(call, pager, SIZE_MAX, VH_PARTIAL_BLOCK);
   if (vh_call_ok(call)) fetch_all(call, pager);
-  return vh_call_ok(call);
+  return !vh_call_forgive(call, VH_ERROR_OUT_OF_MEMORY) && vh_call_ok(call); /* the host can */
 }
 
 const uint32_t *vh_pager_any_block(vh_call *call, vh_pager *pager) {

@@ -207,6 +207,7 @@ static void review(const void *job, size_t only) {
   uint32_t indices[VH_PAGER_CHUNK], count = 0;
   vh_call host;
   vh_call_begin(&host, pager->whole->map->context);
+  host.is_serial = true; /* a team of the clerk's own would take memory */
   EACH_CHANGED(index) {
     if (roster->seats[index].home != VH_NONE) {
       leave_ring(roster->seats, index);
