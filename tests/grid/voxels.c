@@ -4,7 +4,9 @@ const char *const field_names[FIELDS] = {"distance sum", "sample count", "red su
                                          "green sum",    "blue sum",     "colour count"};
 
 snapshot snapshot_take(const vh_grid *grid) {
-  snapshot s = {0};
+  vh_grid_options options = {.struct_size = sizeof options};
+  OK(vh_grid_get_options(grid, &options));
+  snapshot s = {.buffers = options.depth_only ? 1 : 2};
   vh_context *cpu = open_cpu(1);
   OK(vh_map_clone(vh_grid_map(grid), cpu, &s.map));
   vh_context_destroy(cpu);
@@ -28,9 +30,9 @@ block snapshot_find(const snapshot *s, const int32_t *key) {
   block b = {{NULL, NULL}};
   int32_t index = -1;
   OK(vh_map_find(s->map, key, 1, &index));
-  for (int buffer = 0; buffer < 2 && index >= 0; buffer++) {
+  for (int buffer = 0; buffer < s->buffers && index >= 0; buffer++) {
     const uint64_t *words = vh_map_values(s->map, buffer);
-    if (words) b.words[buffer] = words + (size_t)index * VH_BLOCK_VOXELS;
+    b.words[buffer] = words + (size_t)index * VH_BLOCK_VOXELS;
   }
   return b;
 }

@@ -12,6 +12,7 @@ typedef struct snapshot {
   vh_map *map;
   size_t blocks;
   int32_t *indices;
+  int buffers; /* of voxels; any others are channels */
 } snapshot;
 
 /* Either buffer may be NULL, which stands for zeros. */
