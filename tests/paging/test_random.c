@@ -1,7 +1,7 @@
 /* Random calls on a grid with a budget and failing allocations, on an unlimited one on the CPU and,
  * on a GPU, on an unlimited one there. Each seed has its own options and its own choice of calls.
  *
- * VOXHASH_SEEDS=FIRST-LAST plays other seeds than the usual few, about seven a second of CPU time.
+ * VOXHASH_SEEDS=FIRST-LAST plays other seeds than the usual few.
  * On a CPU it also limits the process's memory, which OpenMP's runtime is not sure to survive. */
 #include "player.h"
 
