@@ -1,8 +1,10 @@
 /* A Euclidean signed distance field: how far each point of space is from a grid's nearest surface.
  *
  * Surface. Where two observed voxels share a face and only one is behind a surface, the one that is
- *   nearer to it is a surface voxel. The field holds the exact distance from each voxel's centre to
- *   the nearest surface voxel's, also where the grid has no block, and interpolates between them.
+ *   nearer to it is a surface voxel. So is one within half a voxel of a surface, and one behind a
+ *   surface with unobserved voxels on two opposite sides, as a grazing view leaves it. The field
+ *   holds the exact distance from each voxel's centre to the nearest surface voxel's, also where
+ *   the grid has no block, and interpolates between them.
  * Sign. A distance is negative in a voxel that was observed behind a surface, and positive in all
  *   others. So unknown space is positive, and that includes the inside of an object past the
  *   truncation. The field knows only of surfaces that were seen; occupancy.h tells what was not.

@@ -77,9 +77,18 @@ static double level_at(const snapshot *s, voxel v, int min_views) {
   return level_in(snapshot_find(s, key), place, min_views);
 }
 
+static bool is_in_lone_sheet(const snapshot *s, voxel v, int min_views) {
+  for (int a = 0; a < 3; a++) {
+    voxel before = v, after = v;
+    before.at[a]--, after.at[a]++;
+    if (isnan(level_at(s, before, min_views)) && isnan(level_at(s, after, min_views))) return true;
+  }
+  return false;
+}
+
 /* Goes by pairs of voxels, so some are listed several times. The list is the caller's to free. */
 static voxel *list_surface(const snapshot *s, int min_views, size_t *count) {
-  voxel *surface = allocate(3 * s->blocks * VH_BLOCK_VOXELS, sizeof *surface);
+  voxel *surface = allocate(4 * s->blocks * VH_BLOCK_VOXELS, sizeof *surface);
   *count = 0;
   for (size_t number = 0; number < s->blocks; number++) {
     const int32_t *key = snapshot_key(s, number);
@@ -88,6 +97,9 @@ static voxel *list_surface(const snapshot *s, int min_views, size_t *count) {
       const voxel v = {
           {8 * key[0] + place % 8, 8 * key[1] + place / 8 % 8, 8 * key[2] + place / 64}};
       const double own = level_in(b, place, min_views);
+      const double half_voxel = VH_DISTANCE_LEVELS / 8.0; /* at the default truncation */
+      if (fabs(own) - 0.5 <= half_voxel || (own < 0 && is_in_lone_sheet(s, v, min_views)))
+        surface[(*count)++] = v;
       for (int a = 0; a < 3 && !isnan(own); a++) {
         voxel next = v;
         const double other = ++next.at[a] % 8 ? level_in(b, place + (1 << 3 * a), min_views)

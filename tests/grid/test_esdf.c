@@ -222,6 +222,24 @@ TEST_BOTH(esdf, follows_a_scan_that_is_fused_removed_and_pruned) {
   vh_esdf_destroy(f.esdf), vh_grid_destroy(grid);
 }
 
+/* The voxels on the other side of each wall have no sample, so no two differ in sign. */
+TEST_BOTH(esdf, has_a_wall_that_is_seen_at_a_grazing_angle) {
+  const double walls[] = {7.52, 8.3}; /* just past a voxel's centre, and just within a block */
+  const sensor with = {.camera = centred_camera(1200, 12, 1000), .max_depth_m = 5};
+  for (size_t i = 0; i < COUNT_OF(walls); i++) {
+    const double wall_m = walls[i] * FIELD_VOXEL_M;
+    const scene s = {.wall_normal = {-1, 0, 0}, .wall_behind_m = wall_m};
+    const pose ahead = {{1, 0, 0, 0, 0, 1, 0, FIELD_VOXEL_M / 2, 0, 0, 1, 0, 0, 0, 0, 1}};
+    vh_frame frame = render(&s, &with, ahead, 1);
+    vh_grid *grid = empty_grid(context, (vh_grid_options){0});
+    const field f = field_open(grid, 16, 1);
+    rng r = {i};
+    OK(vh_grid_fuse(grid, &frame));
+    check_clearance(&f, (vec){0, FIELD_VOXEL_M / 2, 64 * FIELD_VOXEL_M}, wall_m, &r);
+    frame_free(&frame), vh_esdf_destroy(f.esdf), vh_grid_destroy(grid);
+  }
+}
+
 static void floor_rule(const void *unused, const int32_t *voxel, uint32_t fields[FIELDS]) {
   (void)unused;
   if (voxel[2] < -4) return;

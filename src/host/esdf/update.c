@@ -117,7 +117,8 @@ static size_t find_surface(vh_call *call, vh_esdf *esdf, uint64_t fresh_from, vh
                         .stamps = grid->log.stamps.data,
                         .fresh_from = fresh_from,
                         .min_views = esdf->min_views,
-                        .full_nearness = vh_full_nearness(esdf)};
+                        .full_nearness = vh_full_nearness(esdf),
+                        .half_voxel = (uint32_t)(vh_levels_per_voxel(grid) / 2)};
   const size_t indices = VH_MAX(job->blocks.map.capacity, capacity_of(esdf, 0));
   const size_t unread =
       choose(call, esdf, VH_UNREAD_QUEUE, VH_PASS_esdf_notice, job, indices, &job->agenda);

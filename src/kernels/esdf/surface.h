@@ -12,6 +12,7 @@ typedef struct vh_surfacing {
   const uint64_t *stamps;
   uint64_t fresh_from; /* the earliest stamp that is news to the field */
   uint32_t min_views, full_nearness;
+  uint32_t half_voxel; /* in whole levels */
 } vh_surfacing;
 
 /* ---- Reading blocks ---- */
@@ -88,10 +89,22 @@ VH_INLINE uint64_t vh_levels_row(const vh_surfacing *job, int32_t tile, uint32_t
   return tile < 0 ? 0 : job->likenesses[tile].levels[row];
 }
 
+/* The top bit of each byte tells whether it is not zero. */
+VH_INLINE uint64_t vh_observed_bytes(uint64_t codes) {
+  const uint64_t low = 0x7f7f7f7f7f7f7f7full;
+  return ((codes & low) + low) | codes;
+}
+
 /* Takes a row's codes and those of its six neighbours, and returns a bit for each surface voxel.
  * Two codes on either side of a surface sum to 255 if they are equally near it, and then the one
- * behind is chosen. */
-VH_INLINE uint32_t vh_surface_bits(uint64_t own, const uint64_t *around) {
+ * behind is chosen.
+ *
+ * At a grazing angle the band is thinner than a voxel, and only one side of a surface may have
+ * samples. So a voxel also counts if it is near by itself, or in a lone sheet behind. */
+VH_INLINE uint32_t vh_surface_bits(uint64_t own, const uint64_t *around, uint32_t half_voxel) {
+  const uint64_t flanked = vh_observed_bytes(around[0] | around[1]) &
+                           vh_observed_bytes(around[2] | around[3]) &
+                           vh_observed_bytes(around[4] | around[5]);
   uint32_t bits = 0;
   VH_UNROLL
   for (int x = 0; x < 8; x++) {
@@ -102,7 +115,11 @@ VH_INLINE uint32_t vh_surface_bits(uint64_t own, const uint64_t *around) {
       const int32_t other = (uint8_t)(around[face] >> 8 * x), less = (other - 1) & 255;
       highest = VH_MAX(highest, other), lowest = VH_MIN(lowest, less);
     }
-    bits |= (uint32_t)(code < 128 ? code && code + highest >= 255 : code + lowest < 254) << x;
+    const bool is_near = (uint32_t)code - (127 - half_voxel) <= 2 * half_voxel + 1;
+    const bool is_lone = !(flanked >> (8 * x + 7) & 1);
+    const bool is_chosen =
+        code < 128 ? code && (is_lone || code + highest >= 255) : code + lowest < 254;
+    bits |= (uint32_t)(is_near || is_chosen) << x;
   }
   return bits;
 }
@@ -118,7 +135,7 @@ VH_INLINE uint32_t vh_surface_row(const vh_surfacing *job, int32_t tile, const i
                               vh_levels_row(job, y < 7 ? tile : faces[3], 8 * z + (y + 1) % 8),
                               vh_levels_row(job, z ? tile : faces[4], (row + 56) % 64),
                               vh_levels_row(job, z < 7 ? tile : faces[5], (row + 8) % 64)};
-  return vh_surface_bits(own, around);
+  return vh_surface_bits(own, around, job->half_voxel);
 }
 
 typedef struct vh_nearness_row {
