@@ -26,7 +26,7 @@ static double number_of(const map *m, const char *key, int n) {
 
 static map slice_of(const char *arguments) {
   const outcome run = fuse(format(SAMPLE "--slice map.png %s", arguments));
-  expect_text(run.out, "map.png, placed by map.png.json");
+  expect_text(run.out, "map.png, placed by map.png.json\n        unknown space looks open");
   map m = {.png.version = PNG_IMAGE_VERSION, .placement = read_file("map.png.json")};
   cr_assert(png_image_begin_read_from_file(&m.png, "map.png"));
   cr_assert(m.png.format == PNG_FORMAT_LINEAR_Y);

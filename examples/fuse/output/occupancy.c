@@ -2,6 +2,7 @@
 
 #include "base/system.h"
 
+#include <math.h>
 #include <png.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,6 +14,19 @@ typedef struct drawing {
   const vh_slice *plane;
   uint8_t *pixels;
 } drawing;
+
+/* The same columns, through the centre of each voxel that they touch. Layers on the faces between
+ * voxels would round to either side, and pass over some. */
+static vh_slice through_centres(vh_slice plane, double voxel_m) {
+  const double tolerance = 1e-6; /* in voxels: 0.15 / 0.05 is a little under 3 */
+  int a = 0;
+  while (plane.column_step_m[a] != 0 || plane.row_step_m[a] != 0) a++;
+  const double end_m = plane.origin_m[a] + (plane.layers - 1) * plane.layer_step_m[a];
+  const double first = floor(plane.origin_m[a] / voxel_m + tolerance);
+  plane.layers = (int)fmax(ceil(end_m / voxel_m - tolerance) - first, 1);
+  plane.origin_m[a] = (first + 0.5) * voxel_m, plane.layer_step_m[a] = voxel_m;
+  return plane;
+}
 
 /* `points` and `states` have room for every layer of the row. */
 static vh_status draw_row(const fuse_job *job, const drawing *map, size_t v, float *points,
@@ -44,13 +58,14 @@ static bool write_map(FILE *file, const void *contents) {
   return png_image_write_to_stdio(&png, file, 0, map->pixels, 0, NULL);
 }
 
-bool save_occupancy(const fuse_job *job, const vh_slice *plane, failure *why) {
-  const size_t width = (size_t)plane->width, in_row = width * (size_t)plane->layers;
-  const drawing map = {plane, malloc(width * (size_t)plane->height)};
+bool save_occupancy(const fuse_job *job, const vh_slice *slice, failure *why) {
+  const vh_slice plane = through_centres(*slice, job->summary.voxel_size_m);
+  const size_t width = (size_t)plane.width, in_row = width * (size_t)plane.layers;
+  const drawing map = {&plane, malloc(width * (size_t)plane.height)};
   float *points = malloc(in_row * sizeof(float[3]));
   uint8_t *states = malloc(in_row);
   bool ok = (map.pixels && points && states) || FAIL(why, "out of memory for --occupancy");
-  for (size_t v = 0; ok && v < (size_t)plane->height; v++)
+  for (size_t v = 0; ok && v < (size_t)plane.height; v++)
     ok = succeeded(draw_row(job, &map, v, points, states), "draw the occupancy", why);
   ok = ok && write_output(job->options->occupancy, write_map, &map, why);
   free(map.pixels), free(points), free(states);

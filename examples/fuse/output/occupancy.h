@@ -4,7 +4,7 @@
 
 #include "job.h"
 
-/** For one process. A pixel is occupied if any of its layers is, and free only if all are. */
-bool save_occupancy(const fuse_job *job, const vh_slice *plane, failure *why);
+/** For one process. A pixel is occupied if any voxel of its span is, and free only if all are. */
+bool save_occupancy(const fuse_job *job, const vh_slice *slice, failure *why);
 
 #endif

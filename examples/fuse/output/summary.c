@@ -108,7 +108,10 @@ static void print_text(FILE *to, const fuse_options *options, const run_summary 
   if (options->preview) fprintf(to, "Preview %s\n", options->preview);
   if (options->slice.file)
     fprintf(to, "Slice   %s, placed by %s\n", options->slice.file, options->slice.placement);
-  if (options->occupancy) fprintf(to, "        its occupancy in %s\n", options->occupancy);
+  if (options->occupancy)
+    fprintf(to, "        its occupancy in %s\n", options->occupancy);
+  else if (options->slice.file)
+    fputs("        unknown space looks open in it; --occupancy tells them apart\n", to);
   fprintf(to, "Time    %.1f ms\n", 1000 * total_seconds(summary));
   for (int stage = 0; stage < STAGE_COUNT; stage++) {
     if (summary->ranks == 1 && (stage == STAGE_RANK_WAIT || stage == STAGE_EXCHANGE)) continue;
