@@ -2,6 +2,8 @@
 
 #include "input/arrays.h"
 
+#include <math.h>
+
 static const char *const flags[CHANNEL_KINDS] = {"--labels", "--features"};
 
 static size_t vector_size(const value_array *array, bool of_points) {
@@ -72,17 +74,28 @@ bool check_channels(const fuse_job *job, const vh_grid *grid, failure *why) {
 
 /* ---- A frame's arrays ---- */
 
-static bool check_image(const char *path, const value_array *array, const vh_camera *camera,
+/* The factor, from 1 up, by which an image is stretched to span the camera's. */
+static double stretch_of(size_t height, size_t width, const vh_camera *camera) {
+  const double ratio = (double)width / (double)height * camera->height / camera->width;
+  return fmax(ratio, 1 / ratio);
+}
+
+/* Networks often take a square, but any other stretch is suspect if the axes fit in another order.
+ */
+static bool check_image(const char *path, const value_array *array, const vh_frame *frame,
                         failure *why) {
   if (array->dims < 2 || array->shape[0] > VH_MAX_IMAGE_SIDE || array->shape[1] > VH_MAX_IMAGE_SIDE)
     return FAIL(why, "%s: is no image of up to %d pixels a side", path, VH_MAX_IMAGE_SIDE);
-  const double stretch =
-      (double)array->shape[1] / (double)array->shape[0] * camera->height / camera->width;
-  return (stretch > 0.4 && stretch < 2.5) ||
+  const vh_camera *camera = frame->color_camera.width ? &frame->color_camera : &frame->camera;
+  const size_t *shape = array->shape;
+  const double stretch = stretch_of(shape[0], shape[1], camera);
+  const bool fits_otherwise = stretch_of(shape[1], shape[0], camera) < 1.03 ||
+                              (array->dims == 3 && stretch_of(shape[1], shape[2], camera) < 1.03);
+  return stretch < (fits_otherwise && shape[0] != shape[1] ? 1.1 : 2.5) ||
          FAIL(why,
               "%s: is %zu x %zu, which cannot span a frame of %d x %d; save it as height x width x "
               "components",
-              path, array->shape[1], array->shape[0], camera->width, camera->height);
+              path, shape[1], shape[0], camera->width, camera->height);
 }
 
 static bool check_values(const fuse_job *job, const char *path, const value_array *array,
@@ -117,7 +130,7 @@ bool take_values(const fuse_job *job, const listed_frame *listed, const decoded_
     if (of_points && (array->dims > 2 || array->shape[0] != decoded->scan.count))
       return FAIL(why, "%s: does not have a row for each of the %zu points of %s", path,
                   decoded->scan.count, listed->path);
-    if ((!of_points && !check_image(path, array, &decoded->frame.camera, why)) ||
+    if ((!of_points && !check_image(path, array, &decoded->frame, why)) ||
         !check_values(job, path, array, &channel, of_points, why))
       return false;
     const size_t stride = array->element_bytes * vector_size(array, of_points);

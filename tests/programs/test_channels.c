@@ -118,6 +118,8 @@ Test(channels, that_cannot_be_meant_are_refused_with_their_cause) {
   } bad[] = {{"<f4", "6, 8, 3", "--feature-range", 576},
              {"<f4", "6, 8, 3", "cut", 572},
              {"<f4", "64, 6, 8", "height x width", 12288},
+             {"<f4", "3, 6, 8", "height x width", 576},
+             {"<f4", "8, 6, 3", "height x width", 576},
              {"<f8", "6, 8", "type", 384},
              {"<i4", "6, 8", "float16", 192},
              {"<f4", "1, 6, 8, 3", "dimensions", 576}};
@@ -128,6 +130,7 @@ Test(channels, that_cannot_be_meant_are_refused_with_their_cause) {
   write_npy("clip/0.npy", "<f4", "6, 8, 2", values, 384);
   write_npy("clip/1.npy", "<f4", "6, 8, 3", values, 576);
   expect_refusal(BOTH "--feature-range 4 -o x.ply", 1, "clip/1.npy", "takes 2");
+  expect_text(run_fuse(SAMPLE "--labels label --classes 7 -o x.ply").err, "no vertex has a label");
   write_png("in/label/1.png", COLUMNS, ROWS, PNG_FORMAT_RGB, values);
   expect_refusal(SAMPLE "--labels label --classes 9 -o x.ply", 1, "1.png", "palette");
 }
@@ -201,4 +204,16 @@ Test(channels, occupancy_runs_from_free_through_occupied_to_unknown) {
   cr_assert(last == 3 && runs[0] == 205 && runs[1] == 0 && runs[2] == 254 && runs[3] == 205);
   cr_assert(lengths[1] == 5 && lengths[2] > 25, "%d occupied, %d free", lengths[1], lengths[2]);
   free(greys);
+}
+
+/* A row without readings leaves one voxel unknown in some columns, at a height that varies. */
+Test(channels, occupancy_takes_every_voxel_of_a_span_that_ends_on_their_faces) {
+  static uint16_t depth[SAMPLE_PIXELS];
+  for (int i = 0; i < SAMPLE_PIXELS; i++) depth[i] = i / SAMPLE_WIDTH == 50 ? 0 : 1510;
+  write_wall();
+  write_png(frame_path("in", 0, "depth.png"), SAMPLE_WIDTH, SAMPLE_HEIGHT, PNG_FORMAT_LINEAR_Y,
+            depth);
+  fuse(SAMPLE "--slice d.png --slice-at y=0.2:0.48 --occupancy faces.png");
+  fuse(SAMPLE "--slice d.png --slice-at y=0.22:0.46 --occupancy centres.png");
+  cr_assert(hash_file("faces.png") == hash_file("centres.png"));
 }

@@ -48,6 +48,16 @@ static uint8_t *put_nothing(uint8_t *to, const vh_mesh *mesh, size_t i) {
   return to;
 }
 
+/* Together. Labels of another numbering would else be dropped in silence. */
+static void warn_if_unlabelled(const fuse_job *job, const int32_t *labels, int classes) {
+  int64_t labelled = 0;
+  for (size_t i = 0; i < job->mesh.own->vertex_count; i++) labelled += labels[i] >= 0;
+  sum_over_ranks(&labelled, 1);
+  if (!labelled)
+    console_warn("no vertex has a label: with --classes %d, only 0 to %d count", classes,
+                 classes - 1);
+}
+
 /* Writes a format whose first section is of vertices, each followed by its values. */
 static bool save_with_values(const fuse_job *job, const char *path, mesh_format format, int place,
                              const vh_channel *channel, failure *why) {
@@ -55,6 +65,7 @@ static bool save_with_values(const fuse_job *job, const char *path, mesh_format 
   mesh.has_labels = channel->kind == VH_CHANNEL_LABELS, mesh.feature_size = channel->size;
   const size_t size = mesh.has_labels ? 1 : (size_t)channel->size;
   void *values = read_values(job, place, mesh.has_labels, size, why);
+  if (values && mesh.has_labels) warn_if_unlabelled(job, values, channel->size);
   format.sections->tails = values, format.sections->tail_bytes = 4 * size;
   const bool ok = values && save_mesh(path, &format, &mesh, why);
   free(values);
