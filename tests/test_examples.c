@@ -1,4 +1,4 @@
-/* Runs the examples that the README quotes. They choose their own device. */
+/* Runs the examples that the README and the manual quote. They choose their own device. */
 #include "support/harness.h"
 
 #include <sys/wait.h>
@@ -72,5 +72,9 @@ TEST_BOTH(examples, print_what_they_should) {
 #ifdef VOXHASH_HAS_CUDA
   check_outcome(run_example("voxhash-example-device_view", on_cpu), on_cpu ? 77 : 0,
                 on_cpu ? "needs a GPU" : "1000 voxels have 600 open faces\n");
+  vh_device_info gpu = {.struct_size = sizeof gpu};
+  const bool has_pools = !on_cpu && vh_device_get_info(0, &gpu) == VH_OK && gpu.memory_pools;
+  check_outcome(run_example("voxhash-example-own_kernel", on_cpu), has_pools ? 0 : 77,
+                has_pools ? "the wall is 30 mm away, with a weight of 23\n" : "needs a GPU");
 #endif
 }
