@@ -3,7 +3,8 @@
  * Conventions of the whole API:
  *  - Structs that begin with `struct_size` need it set to their sizeof. Their other fields take
  *    the default when zero, and a NULL options pointer means all defaults.
- *  - Work is ordered on the context's stream. A call waits for it only where its comment says so.
+ *  - Work is ordered on the context's stream. A call waits for it only where its comment says so,
+ *    but any call on a grid with a memory budget may wait.
  *  - An array may be in host memory or on the context's device. On a GPU, a call that is given a
  *    host array copies it through temporary device memory and waits, so the array is ready when
  *    the call returns.
@@ -35,7 +36,7 @@ typedef enum vh_status {
   VH_OK = 0,
   VH_ERROR_INVALID_ARGUMENT, /**< a bad or missing argument, or one past a stated limit */
   VH_ERROR_OUT_OF_MEMORY,    /**< an allocation failed, or would pass the context's limit */
-  VH_ERROR_FULL,             /**< a batch or frame did not fit the capacity */
+  VH_ERROR_FULL,             /**< a batch, frame or scan did not fit a capacity or budget */
   VH_ERROR_NO_DEVICE,        /**< the device asked for is absent or cannot run this build */
   VH_ERROR_CAPTURE,          /**< the call cannot be captured in a CUDA graph */
   VH_ERROR_CUDA,             /**< the CUDA runtime reported a failure */
@@ -126,7 +127,7 @@ typedef struct vh_context_info {
 /** Runs the health check of device.h on a GPU, and waits for that alone. */
 VH_API vh_status vh_context_create(const vh_context_options *options, vh_context **context);
 
-/** Gives up the caller's hold. The context lives on until its last map, grid and mesh are
+/** Gives up the caller's hold. The context lives on until all that was made from it is
  *  destroyed, and then waits for its stream. NULL is allowed, as in every destroy call. */
 VH_API void vh_context_destroy(vh_context *context);
 

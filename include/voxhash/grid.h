@@ -1,8 +1,9 @@
-/* A sparse grid of truncated signed distances, fused from depth and colour images.
+/* A sparse grid of truncated signed distances, fused from depth and colour images or from scans.
  *
  * The grid is a map from block coordinates to blocks of 8 x 8 x 8 voxels. Voxel i of an axis has
  * its centre at (i + 0.5) * voxel_size_m and lies in block floor(i / 8). A voxel holds integer
- * sums, so neither the order of frames nor the device changes a bit of the result.
+ * sums, so neither the order of frames nor the device changes a bit of the result. Only
+ * carving, decay and a weight cap, which are off by default, make the order matter.
  */
 #ifndef VOXHASH_GRID_H
 #define VOXHASH_GRID_H
@@ -26,8 +27,8 @@ typedef struct vh_grid_options {
   double truncation_voxels; /**< half the width of the band around a surface, 1 to 32; default 4 */
   bool depth_only;          /**< 8 bytes a voxel, not 16; frames' colour is ignored */
   size_t capacity;          /**< blocks that fit without growth; default 4096 */
-  /** As for a map: vh_grid_clear and the calls that take frames never wait or allocate and can be
-   *  captured, and a frame that does not fit changes nothing and latches VH_ERROR_FULL. */
+  /** As for a map: vh_grid_clear and the calls that take frames or scans never wait or allocate and
+   *  can be captured, and one that does not fit changes nothing and latches VH_ERROR_FULL. */
   bool fixed_capacity;
   /** With a fixed capacity, the largest depth image; default 1920 * 1080. A batch takes as many
    *  frames at a time as have this many pixels together, up to 8. */
@@ -125,13 +126,13 @@ VH_API vh_status vh_grid_check_pose(const vh_grid *grid, const double *world_fro
 /** Gives the voxels of fusing up to VH_MAX_BATCH_FRAMES frames in turn. They may be of any
  *  cameras, formats and places, and go in all together or not at all. Up to 8 at a time cost the
  *  least for each frame. Host images are all copied to the device first. With the options of
- *  occupancy.h, they go in one at a time. */
+ *  occupancy.h, they go in one at a time, and a batch that fails may have gone in partly. */
 VH_API vh_status vh_grid_fuse_batch(vh_grid *grid, const vh_frame *frames, size_t count);
 
 /** Takes back the samples that vh_grid_fuse adds for this frame. If it was fused with the same
- *  images, pose and settings, the voxels are exactly as if it never was, but for halved ones. If
- *  not, each sum and count stops at the limits of its range. No block is allocated or freed;
- *  vh_grid_prune frees those that are left empty. */
+ *  images, pose and settings, the voxels are exactly as if it never was, but for halved ones and
+ *  those that carving, decay or `max_weight` changed. If not, each sum and count stops at the ends
+ *  of its range. No block is allocated or freed; vh_grid_prune frees those that are left empty. */
 VH_API vh_status vh_grid_remove_frame(vh_grid *grid, const vh_frame *frame);
 
 /** Removes the frame at its pose and fuses it at another: both, or neither. */
@@ -140,11 +141,11 @@ VH_API vh_status vh_grid_move_frame(vh_grid *grid, const vh_frame *frame,
 
 /* ---- Contents ---- */
 
-/** Removes every block, keeping the capacity. */
+/** Removes every block and all free space, keeping the capacity. */
 VH_API vh_status vh_grid_clear(vh_grid *grid);
 
-/** Raises the capacity to `blocks` if it is lower. Waits. Graphs and views made before it no longer
- * hold. */
+/** Raises the capacity to `blocks` if it is lower, and a fixed `free_space_capacity` in proportion.
+ *  Waits. Graphs and views made before it no longer hold. */
 VH_API vh_status vh_grid_reserve(vh_grid *grid, size_t blocks);
 
 typedef struct vh_grid_stats {
@@ -165,8 +166,8 @@ typedef struct vh_grid_stats {
 VH_API vh_status vh_grid_get_stats(const vh_grid *grid, vh_grid_stats *stats);
 
 /** The grid's own map, for the calls that take a const one: to find blocks, list them, reach their
- *  voxels or clone it. Keys are int32 x, y, z of a block. Each value is 512
- *  uint64_t, x fastest and z slowest, with these fields from the lowest bit up:
+ *  voxels or clone it. Keys are int32 x, y, z of a block. Each value is 512 uint64_t, x fastest
+ *  and z slowest, with these fields from the lowest bit up:
  *
  *    buffer 0  distance sum (24 bits), sample count (16), red sum (24)
  *    buffer 1  green sum (24), blue sum (24), colour count (16); absent with `depth_only`
@@ -176,16 +177,16 @@ VH_API vh_status vh_grid_get_stats(const vh_grid *grid, vh_grid_stats *stats);
  *  A block of zeros stands for the same as an absent one.
  *
  *  With a memory budget it is the whole scene's, in host memory, and its calls take arrays in
- * either memory. This call then waits and sends every block there, or gives NULL if it cannot. The
- * pointer stays the same, but call again after each frame or scan before reading or writing through
- * it. */
+ *  either memory. This call then waits and sends every block there, or gives NULL if it cannot.
+ *  The pointer stays the same, but call again after each frame or scan before reading or writing
+ *  through it. */
 VH_API const vh_map *vh_grid_map(const vh_grid *grid);
 
 /* ---- Rules of your own. For kernels, see grid_device.cuh. ---- */
 
 /** Allocates blocks as vh_grid_fuse would, but adds no sample, and lists the blocks that it would
- *  update. They count as changed for the next mesh update. With a fixed capacity that is too small,
- *  none is listed.
+ *  update. They count as changed for mesh updates and distance fields. With a fixed capacity that
+ *  is too small, none is listed.
  *
  *  @param indices  out, `max_count` entries: the blocks' indices, ascending, and then -1
  *  @param count    out, the number of blocks, which may pass `max_count`; host, device or NULL

@@ -7,7 +7,8 @@
  *
  * A view holds as a map's does: see map_device.cuh. A voxel's number is 512 * its block's index +
  * its place in the block, as in ray casts and queries. Functions that take one need a voxel of a
- * block that exists. While one thread writes a voxel, no other may read or write it. */
+ * block that exists. While one thread writes a voxel, no other may read or write it. Writes
+ * ignore `max_weight`, and leave channels and free space as they are. */
 #ifndef VOXHASH_GRID_DEVICE_CUH
 #define VOXHASH_GRID_DEVICE_CUH
 
@@ -28,6 +29,7 @@ typedef struct vh_grid_view {
 #ifdef __cplusplus
 extern "C" {
 #endif
+/** Refused for a grid with a memory budget on a GPU, whose blocks kernels could not reach. */
 VH_API vh_status vh_grid_get_view(vh_grid *grid, vh_grid_view *view);
 #ifdef __cplusplus
 }
@@ -45,7 +47,7 @@ VH_INLINE double vh_voxel_centre(const vh_grid_view *view, int64_t voxel, int ax
   return (key[axis] * VH_BLOCK_SIDE + (int32_t)(voxel >> 3 * axis & 7) + 0.5) * view->voxel_size_m;
 }
 
-/** Tells the next mesh update that a block's voxels were written. The writes below do so. */
+/** Tells mesh updates and distance fields that a block was written. The writes below do so. */
 VH_INLINE void vh_view_mark_changed(const vh_grid_view *view, int32_t index) {
   uint32_t *word = &view->changed[index / 32];
   if (!(vh_atomic_load(word) >> index % 32 & 1)) vh_atomic_or(word, 1u << index % 32);

@@ -151,8 +151,8 @@ VH_API const void *vh_map_keys(const vh_map *map);
 VH_API void *vh_map_values(const vh_map *map, int buffer);
 
 /** Keeps those pointers valid and the indices as they are: until each pin is taken back, a call
- * that would grow, shrink or compact the map fails with VH_ERROR_PINNED. Keys that fit can still be
- *  added. Pinning a grid's map pins the grid, and one with a memory budget then takes no frame
+ *  that would grow, shrink or compact the map fails with VH_ERROR_PINNED. Keys that fit can still
+ *  be added. Pinning a grid's map pins the grid, and one with a memory budget then takes no frame
  *  or scan. A pin does not keep either from being destroyed. */
 VH_API vh_status vh_map_pin(const vh_map *map);
 VH_API vh_status vh_map_unpin(const vh_map *map);

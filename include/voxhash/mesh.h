@@ -54,8 +54,8 @@ VH_API vh_status vh_grid_update_mesh(vh_grid *grid, const vh_mesh_options *optio
                                      vh_mesh_update **update);
 VH_API void vh_mesh_update_destroy(vh_mesh_update *update);
 
-/** Tells the next update of your own writes to these blocks' voxels. The library's calls do this
- *  themselves. Indices that no block has, such as -1, are ignored. */
+/** Tells the next update, and distance fields, of your own writes to these blocks' voxels. The
+ *  library's calls do this themselves. Indices that no block has, such as -1, are ignored. */
 VH_API vh_status vh_grid_mark_changed(vh_grid *grid, const int32_t *indices, size_t count);
 
 /** Makes the next update give every piece, as a new viewer needs. */

@@ -58,8 +58,8 @@ typedef struct vh_query {
   float *voxel_weights;
 } vh_query;
 
-/** Interpolates the grid at points. Distances are those that were fused: along the cameras' z axes,
- *  not to the nearest surface. */
+/** Interpolates the grid at points. Distances are those that were fused: a frame's are along its
+ *  camera's z axis. For the distance to the nearest surface, see esdf.h. */
 VH_API vh_status vh_grid_query(const vh_grid *grid, const vh_query *query);
 
 #ifdef __cplusplus

@@ -10,17 +10,18 @@ extern "C" {
 
 /* ---- Files ---- */
 
-/** Writes the grid's voxels, free space and channels, its settings and its count of halvings. Equal
- * voxels and counts give equal bytes, whatever the device, capacity or block indices. An older file
- * at `path` is replaced only once the new one is complete. Waits. */
+/** Writes the grid's voxels, free space and channels, its settings and its count of halvings.
+ *  Equal contents give equal bytes, whatever the device, capacity, budget or block indices. An
+ *  older file at `path` is replaced only once the new one is complete. Waits. */
 VH_API vh_status vh_grid_save(const vh_grid *grid, const char *path);
 
 /** Makes a grid from a file, on any device. Fusing on gives the voxels of never having stopped.
  *  A cut, damaged or inconsistent file is VH_ERROR_FORMAT, before memory is taken for it. Waits.
  *
  *  @param options  may be NULL. `capacity` is raised to fit. `truncation_voxels` and `depth_only`
- *                  come from the file, and must agree with it if they are set, as must `channels`
- * if it has any. Its free space, carving and weight cap stay, and options add to them
+ *                  come from the file, and must agree with it if they are set, as must
+ *                  `channels` if it has any. `free_space` and `carve` are on if either has them,
+ *                  and a `max_weight` replaces the file's
  */
 VH_API vh_status vh_grid_load(vh_context *context, const char *path, const vh_grid_options *options,
                               vh_grid **grid);
@@ -46,7 +47,7 @@ VH_API vh_status vh_grid_get_options(const vh_grid *grid, vh_grid_options *optio
  *  voxel that would pass 65,535 samples is halved, and counted in `halvings`.
  *
  *  Free space and channels that both grids keep are merged too, from the nearest voxel or cell.
- *  Their channels must be the same, unless one has none.
+ *  Their channels must be the same, unless one has none. `max_weight` is not applied.
  *
  *  The merge goes in whole or not at all; a fixed capacity that is too small is VH_ERROR_FULL.
  *  It waits and takes scratch memory, also with a fixed capacity.
@@ -63,8 +64,8 @@ VH_API vh_status vh_grid_merge(vh_grid *grid, const vh_grid *other, const double
 typedef enum vh_side { VH_INSIDE = 0, VH_OUTSIDE } vh_side;
 
 /** Removes the blocks on one side of the box min_m <= centre < max_m. Bounds may be infinite.
- *  Free space there goes too. Later blocks reuse the room. Never waits or allocates, and with a
- * fixed capacity can be captured. */
+ *  Free space there goes too. Later blocks reuse the room. Without a memory budget it neither
+ *  waits nor allocates, and with a fixed capacity it can be captured. */
 VH_API vh_status vh_grid_erase_box(vh_grid *grid, const double min_m[3], const double max_m[3],
                                    vh_side side);
 

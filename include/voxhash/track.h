@@ -21,11 +21,11 @@ typedef struct vh_tracker_options {
   /** The first frame's pose, as for vh_tracker_set_pose; default: the identity. */
   const double *world_from_camera;
   bool ignore_color; /**< align by depth alone; colour is still fused */
-  /** A frame with a lower `inliers` is lost; up to 1, default 0.6. An unexpected pose needs more.
-   */
+  /** A frame with a lower `inliers` is lost, and an unexpected pose needs more; up to 1, default
+   *  0.6. */
   double min_inliers;
   /** A frame with a lower `overlap` is lost, unless it covers most of a far sparser view of the
-   * grid; up to 1, default 0.2. */
+   *  grid; up to 1, default 0.2. */
   double min_overlap;
   double min_constraint; /**< one with a lower `constraint` is degenerate; default 0.025 */
 } vh_tracker_options;
@@ -70,8 +70,8 @@ typedef struct vh_tracking {
 VH_API vh_status vh_tracker_track(vh_tracker *tracker, const vh_frame *frame, vh_tracking *result);
 
 /** One step of SLAM: tracks the frame, fuses it if it is good, and ray casts the grid from the
- *  tracker's pose. It gives the bits of the three calls
- *  made in turn, but the pose stays on the device. It waits where any of them would.
+ *  tracker's pose. It gives the bits of the three calls made in turn, but the pose stays on the
+ *  device. It waits where any of them would.
  *
  *  @param view    its `world_from_camera` is ignored; NULL for no ray cast
  *  @param result  out, in host memory; may be NULL
