@@ -38,6 +38,11 @@ static vh_status call_once(const subject *s, const char *name) {
   if (!strcmp(name, "raycast"))
     return vh_grid_raycast(s->grid, &(vh_raycast){sizeof(vh_raycast), s->camera, s->pose,
                                                   .depth_m = s->first, .normals = s->second});
+  if (!strcmp(name, "raycast x 4"))
+    return vh_grid_raycast(s->grid, &(vh_raycast){sizeof(vh_raycast), s->camera, s->pose,
+                                                  .depth_m = s->first, .normals = s->second,
+                                                  .vertices = (float *)s->first + 512,
+                                                  .colors = (uint8_t *)s->second + 2048});
   if (!strcmp(name, "query"))
     return vh_grid_query(s->grid, &(vh_query){sizeof(vh_query), s->points, s->count,
                                               .observed = s->first, .distances_m = s->second});

@@ -1,6 +1,6 @@
 """What a call costs through Python, over the same call from C on the same object and arrays.
 
-    python overhead.py [numpy|torch|cupy] [cpu|cuda]
+    python overhead.py [numpy|torch|cupy|jax] [cpu|cuda]
 
 The inputs are tiny and the device is idle before each burst of calls, so a time is the host's
 alone. Python's includes making and freeing the results. It needs a C compiler.
@@ -22,6 +22,7 @@ import voxhash
 
 COUNT, BURST, ROUNDS = 32, 20, 200
 CAMERA = voxhash.Camera(8, 6, 40, 40, 3.5, 2.5)
+IMAGES = ("depth_m", "normals", "vertices", "colors")
 
 
 class Subject(ctypes.Structure):
@@ -45,6 +46,8 @@ def compile_baseline():
 def address(array):
     if isinstance(array, np.ndarray):
         return array.ctypes.data
+    if hasattr(array, "unsafe_buffer_pointer"):
+        return array.unsafe_buffer_pointer()
     return array.data_ptr() if hasattr(array, "data_ptr") else array.data.ptr
 
 
@@ -73,7 +76,15 @@ def measure(put, device):
     esdf = voxhash.Esdf(grid, 0.5)
     esdf.update()
 
-    arrays = keys, points, indices, depth, color, pose, *(put(np.zeros(999)) for _ in "ab")
+    arrays = (
+        keys,
+        points,
+        indices,
+        depth,
+        color,
+        pose,
+        *(put(np.zeros(1999, "float32")) for _ in "ab"),
+    )
     pointers = m.address, grid.address, esdf.address, *map(address, arrays)
     subject, baseline = Subject(pointers, COUNT, CAMERA[:2], CAMERA[2:]), compile_baseline()
     calls = {
@@ -85,6 +96,7 @@ def measure(put, device):
         "len": lambda: len(m),
         "fuse": lambda: grid.fuse(frame),
         "raycast": lambda: grid.raycast(CAMERA, pose),
+        "raycast x 4": lambda: grid.raycast(CAMERA, pose, outputs=IMAGES),
         "query": lambda: grid.query(points),
         "esdf query": lambda: esdf.query(points),
     }
@@ -110,9 +122,12 @@ def main(framework="numpy", device="cpu"):
     elif framework == "cupy":
         stream = module.cuda.Stream(non_blocking=True)
     place = {"device": device} if framework == "torch" else {}
+    if framework == "jax":
+        place = {"device": module.devices(device)[0]}
+    arrays = module.numpy if framework == "jax" else module
     print(f"{framework} {module.__version__} on {voxhash.Context(device).info().device_name}")
     with stream:
-        measure(lambda array: module.asarray(array, **place), device)
+        measure(lambda array: arrays.asarray(array, **place), device)
 
 
 if __name__ == "__main__":

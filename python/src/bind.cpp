@@ -63,23 +63,42 @@ vh_camera read_camera(nb::handle value, const char *name) {
 void *read_address(nb::handle value) {
   if (PyLong_Check(value.ptr())) return (void *)nb::cast<uintptr_t>(value);
   if (nb::isinstance<Array>(value)) return nb::inst_ptr<Array>(value)->data;
-  if (nb::isinstance<Handle>(value)) return nb::inst_ptr<Handle>(value)->pointer;
+  if (nb::isinstance<Handle>(value)) {
+    const Handle &handle = *nb::inst_ptr<Handle>(value);
+    if (handle.is_being_saved)
+      fail(PyExc_RuntimeError, "this object is being saved; use it after `save` has returned");
+    return handle.pointer;
+  }
   if (nb::inst_check(value)) return nb::inst_ptr<void>(value); /* a struct */
   return const_cast<void *>(nb::cast<nb::bytes>(value).data());
 }
 
-nb::str describe(nb::handle instance) {
+static nb::dict fields_of(nb::handle instance) {
   const nb::object property = nb::module_::import_("builtins").attr("property");
-  nb::list fields;
+  nb::dict fields;
   for (nb::handle item : instance.type().attr("__dict__").attr("items")())
-    if (nb::isinstance(item[1], property))
-      fields.append(nb::str("{}={!r}").format(item[0], instance.attr(item[0])));
+    if (nb::isinstance(item[1], property)) fields[item[0]] = instance.attr(item[0]);
+  return fields;
+}
+
+nb::str describe(nb::handle instance) {
+  nb::list fields;
+  for (const auto [name, value] : fields_of(instance))
+    fields.append(nb::str("{}={!r}").format(name, value));
   return nb::str("{}({})").format(instance.type().attr("__name__"),
                                   nb::str(", ").attr("join")(fields));
 }
 
+/* A struct may point into this process, so it comes back as a namespace of its fields. */
+nb::object pickle_fields(nb::handle instance) {
+  return nb::make_tuple(nb::module_::import_("types").attr("SimpleNamespace"), nb::tuple(),
+                        fields_of(instance));
+}
+
 NB_MODULE(_core, module) {
   nb::set_leak_warnings(false); /* objects that live until the interpreter ends are no fault */
+  module.def("fields_of", fields_of,
+             nb::sig("def fields_of(struct: object, /) -> dict[str, typing.Any]"));
   bind_core(module);
   bind_objects(module);
   bind_call(module);

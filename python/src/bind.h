@@ -11,6 +11,7 @@
 #include <cstring>
 #include <limits>
 #include <tuple>
+#include <utility>
 
 using namespace nb::literals;
 
@@ -102,6 +103,7 @@ template <class T> void store(T &field, nb::handle value, const char *name) {
 }
 
 nb::str describe(nb::handle instance);
+nb::object pickle_fields(nb::handle instance);
 
 template <class T, class = void> constexpr bool is_sized = false;
 template <class T> constexpr bool is_sized<T, decltype((void)T::struct_size)> = true;
@@ -113,7 +115,7 @@ public:
       *self = T{};
       if constexpr (is_sized<T>) self->struct_size = sizeof(T);
     });
-    type_.def("__repr__", describe);
+    type_.def("__repr__", describe).def("__reduce__", pickle_fields);
   }
 
   /* A field that the library fills. */
@@ -192,13 +194,18 @@ struct Callback {
 };
 
 template <class T, vh_status (*serialize)(const T *, vh_writer *, void *)>
-void serialise(const Handle &object, nb::handle write) {
+void serialise(Handle &object, nb::handle write) {
   Callback sink{write};
   vh_writer *take = [](void *user, const void *bytes, size_t count) {
     Callback &callback = *(Callback *)user;
     return callback.attempt([&] { callback.function(nb::bytes(bytes, count)); });
   };
-  sink.during([&] { return serialize((const T *)object.pointer, take, &sink); });
+  sink.during([&] {
+    const bool was_being_saved = std::exchange(object.is_being_saved, true);
+    const vh_status status = serialize((const T *)object.pointer, take, &sink);
+    object.is_being_saved = was_being_saved;
+    return status;
+  });
 }
 
 void bind_core(nb::module_ &module);

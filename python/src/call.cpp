@@ -1,5 +1,6 @@
 #include "call.h"
 
+#include <algorithm>
 #include <cstring>
 
 using namespace nb::literals;
@@ -92,20 +93,25 @@ void Call::exit() {
     hold_inputs();
 }
 
-/* The inputs must outlive the stream's work on them. */
+/* The inputs must outlive the stream's work on them. Events are slow, so where they must be kept,
+ * up to 64 small ones share an event. */
 void Call::hold_inputs() {
-  nb::object held;
+  constexpr size_t bytes_per_event = 1 << 20;
   for (nb::handle kept : kept_) {
     const Array &array = *nb::inst_ptr<Array>(kept);
     if (!array.tensor.is_valid() || !is_on_gpu(array.tensor)) continue;
     if (!streamed_->record.is_none()) {
       streamed_->record(array.object, context_.stream_object);
     } else {
-      if (!held.is_valid()) held = nb::list();
-      nb::borrow<nb::list>(held).append(array.object);
+      context_.pending.append(array.object);
+      context_.unmarked_bytes += std::max({nb::cast<size_t>(streamed_->held_bytes(array.object)),
+                                           array.tensor.nbytes(), bytes_per_event / 64});
     }
   }
-  if (held.is_valid()) streamed_->hold(held, context_.stream_object, context_.pending);
+  if (context_.unmarked_bytes >= bytes_per_event) {
+    context_.unmarked_bytes = 0;
+    streamed_->hold(context_.stream_object, context_.pending);
+  }
 }
 
 /* Puts the work after that of a framework whose device array it uses. */
@@ -149,7 +155,8 @@ nb::object Call::input(nb::handle given, nb::str name, nb::tuple dtypes, nb::tup
     return import(*latest_, array, name) && has_dtype(array.tensor, dtypes) &&
            has_shape(array.tensor, shape) && has_layout(array.tensor, packed_from);
   };
-  if (!is_usable()) {
+  /* A call might overwrite a view as it reads it, and one that was held would pin its map. */
+  if (!is_usable() || (latest_->results == latest_ && Handle::is_shown(array.tensor.data()))) {
     array.object = latest_->object.attr("convert")(given, name, dtypes, shape);
     if (!is_usable())
       fail(PyExc_TypeError, std::string("`") + name.c_str() + "` cannot be read through DLPack");
@@ -226,10 +233,13 @@ nb::object Call::view(nb::handle wrapper, uintptr_t address, nb::tuple shape, nb
   std::vector<size_t> lengths;
   for (nb::handle length : shape) lengths.push_back(nb::cast<size_t>(length));
   if (is_on_device) order_with(Framework::of(wrapper));
+  const Element &element = Element::named(dtype.c_str());
+  size_t bytes = element.bits / 8;
+  for (size_t length : lengths) bytes *= length;
+  nb::cast<Handle &>(owner).show((void *)address, bytes);
   const auto exported = [&](auto kind) {
     return nb::cast(decltype(kind)(address_or_nothing((void *)address), lengths.size(),
-                                   lengths.data(), owner, nullptr,
-                                   Element::named(dtype.c_str()).dtype(),
+                                   lengths.data(), owner, nullptr, element.dtype(),
                                    is_on_device ? nb::device::cuda::value : nb::device::cpu::value,
                                    is_on_device ? context_.ordinal : 0));
   };

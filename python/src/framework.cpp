@@ -38,8 +38,9 @@ Framework::Framework(nb::handle framework)
       results(framework.is(framework.attr("results")) ? this : &of(framework.attr("results"))),
       has_streams(nb::cast<bool>(framework.attr("has_streams"))),
       stream_handle(framework.attr("stream_handle")), record(framework.attr("record")),
-      hold(framework.attr("hold")), check_values(framework.attr("check_values")),
-      export_(framework.attr("export")), address_(framework.attr("address")),
+      hold(framework.attr("hold")), held_bytes(framework.attr("held_bytes")),
+      check_values(framework.attr("check_values")), export_(framework.attr("export")),
+      address_(framework.attr("address")),
       takes_strides_(nb::cast<bool>(framework.attr("takes_strides"))),
       dtypes_(std::size(elements)) {}
 

@@ -47,7 +47,7 @@ public:
   nb::object object;
   Framework *results; /* that of the results for this one's inputs */
   bool has_streams;
-  nb::object stream_handle, record, hold, check_values;
+  nb::object stream_handle, record, hold, held_bytes, check_values;
 
 private:
   explicit Framework(nb::handle framework);

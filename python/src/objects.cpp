@@ -1,14 +1,30 @@
 #include "objects.h"
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
+#include <map>
 #include <string_view>
+#include <thread>
 
 using namespace nb::literals;
 
 void fail(PyObject *type, const std::string &message) {
   PyErr_SetString(type, message.c_str());
   nb::raise_python_error();
+}
+
+/* At exit, Python before 3.14 ends a daemon thread that asks for the GIL by unwinding its stack,
+ * which aborts the process in a C++ frame. The thread sleeps instead, as it does in later ones. */
+void take_gil(PyThreadState *thread) {
+  struct Guard {
+    bool has_gil = false;
+    ~Guard() {
+      while (!has_gil) std::this_thread::sleep_for(std::chrono::hours(1));
+    }
+  } guard;
+  PyEval_RestoreThread(thread);
+  guard.has_gil = true;
 }
 
 /* The cause that a message ends in, so that OSError becomes FileNotFoundError and so on. */
@@ -80,11 +96,19 @@ Context::Context(vh_context_options options, nb::object stream, nb::object callb
   if (info.device == VH_DEVICE_CUDA) ordinal = info.ordinal;
 }
 
+bool Context::try_lock() {
+  if (!mutex_.try_lock()) return false;
+  forks_when_locked_ = forks;
+  depth_++;
+  return true;
+}
+
 void Context::lock() {
-  if (!mutex_.try_lock()) {
-    nb::gil_scoped_release released;
-    mutex_.lock();
-  }
+  if (try_lock()) return;
+  if (forks_when_locked_ != forks) /* the thread that would unlock it is not in this process */
+    fail(PyExc_RuntimeError, "this process was forked while another thread was in a call on this "
+                             "object; fork between calls, or spawn the process");
+  run([&] { return mutex_.lock(), VH_OK; });
   depth_++;
 }
 
@@ -97,9 +121,7 @@ void Context::unlock() {
 
 void Context::dispose(Destroy destroy, void *object) {
   doomed_.emplace_back(destroy, object);
-  if (!mutex_.try_lock()) return;
-  depth_++;
-  unlock();
+  if (try_lock()) unlock();
 }
 
 void Context::set_stream(uintptr_t handle, nb::object owner) {
@@ -121,7 +143,26 @@ void Context::drain() const {
   run([&] { return vh_context_copy(pointer, &to, &from, 1); });
 }
 
+/* The start and length of each view's storage. Never freed, since views may outlive statics. */
+static auto &shown = *new std::map<const Handle *, std::pair<uintptr_t, size_t>>;
+
+Handle::~Handle() {
+  shown.erase(this);
+  if (pointer && destroy) context_->dispose(destroy, pointer);
+}
+
+void Handle::show(const void *storage, size_t bytes) {
+  if (!parent_.is_none()) shown[this] = {(uintptr_t)storage, bytes};
+}
+
+bool Handle::is_shown(const void *address) {
+  return std::any_of(shown.begin(), shown.end(), [&](const auto &view) {
+    return (uintptr_t)address - view.second.first < view.second.second;
+  });
+}
+
 void bind_objects(nb::module_ &module) {
+  module.def("note_fork", [] { Context::forks++; });
   nb::class_<Context>(module, "Context")
       .def(nb::init<vh_context_options, nb::object, nb::object>(), "options"_a, "stream"_a.none(),
            "callbacks"_a.none())

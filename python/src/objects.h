@@ -15,13 +15,14 @@
 /* Raises the exception that stands for a status, with the library's message. */
 void check(vh_status status);
 
+/* Holds the GIL again, or never returns if the interpreter has ended. */
+void take_gil(PyThreadState *thread);
+
 /* Runs library calls without the GIL. */
 template <class Work> void run(Work work) {
-  vh_status status;
-  {
-    nb::gil_scoped_release released;
-    status = work();
-  }
+  PyThreadState *thread = PyEval_SaveThread();
+  const vh_status status = work();
+  take_gil(thread);
   check(status);
 }
 
@@ -37,6 +38,7 @@ public:
 
   void lock();
   void unlock();
+  static inline unsigned forks = 0; /* that led to this process */
 
   /* Destroys an object now or, if a call is under way, when that ends. The garbage collector may
    * get here within a call on another context, where waiting for this one could deadlock. */
@@ -54,12 +56,16 @@ public:
   Framework *followed = nullptr; /* the framework whose device arrays came last, if any */
   nb::object stream_object;      /* which keeps the stream alive */
   nb::list pending;              /* for a framework to keep inputs alive in */
+  size_t unmarked_bytes = 0;     /* of those that came after its last `hold` */
 
 private:
+  bool try_lock();
+
   uintptr_t stream_ = 0;
   nb::object callbacks_;
   std::recursive_mutex mutex_;
   int depth_ = 0;
+  unsigned forks_when_locked_ = forks;
   std::vector<std::pair<Destroy, void *>> doomed_;
 };
 
@@ -70,12 +76,15 @@ public:
       : context_(nb::cast<Context *>(context)), context_object_(nb::borrow(context)),
         parent_(std::move(parent)) {}
   Handle(const Handle &) = delete;
-  ~Handle() {
-    if (pointer && destroy) context_->dispose(destroy, pointer);
-  }
+  ~Handle();
+
+  /* Notes that a view shows this much of the parent's storage, for as long as this handle lives. */
+  void show(const void *storage, size_t bytes);
+  static bool is_shown(const void *address);
 
   void *pointer = nullptr;
   Destroy destroy = nullptr; /* none if the parent owns the object */
+  bool is_being_saved = false;
 
 private:
   Context *context_;

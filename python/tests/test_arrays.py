@@ -59,12 +59,35 @@ def test_what_would_be_lost_or_misread_is_refused(kit):
         m.find(kit.put(KEYS), mask=kit.put([True, False]))
 
 
-def test_floats_are_narrowed_only_if_exact(kit):
+def test_float64_is_rounded_unless_that_would_show(kit):
     m = voxhash.Map(1, device=kit.device)
     assert kit.get(m.voxelize(kit.put([0.5, np.nan], "float16"), 1).indices).tolist() == [0, -1]
-    assert kit.get(m.voxelize(kit.put([1.5, np.nan], "float64"), 1).indices).tolist() == [1, -1]
-    with pytest.raises(ValueError, match="float64 values that float32 cannot"):
-        m.voxelize(kit.put([0.1], "float64"), 1)
+    points = kit.put([0.1, -32000.3, np.nan, np.inf], "float64")
+    indices = m.voxelize(points, 1).indices
+    assert kit.get(indices).tolist() == [0, 1, -1, -1]
+    assert kit.get(m.reduce(indices, points).means) == pytest.approx([0.1, -32000.3], abs=0.001)
+    for far in (kit.put([np.nan, 5000000.2], "float64"), [5000000.2], [1e300]):
+        with pytest.raises(ValueError, match="subtract an origin"):
+            m.voxelize(far, 0.05)
+
+
+@pytest.mark.parametrize(
+    ("value", "dtype"), [(2**31 - 1, "float32"), (2**24 + 1, "float32"), (-(2**31), "float16")]
+)
+def test_integers_become_floats_only_if_exact(kit, value, dtype):
+    m = voxhash.Map(1, values=dtype, device=kit.device)
+    m.insert([1], kit.put([-2048], "int32"))
+    with pytest.raises(ValueError, match=f"{dtype} cannot hold"):
+        m.insert([2], kit.put([value], "int32"))
+
+
+def test_a_view_may_be_an_input_of_its_own_map(kit):
+    keys = np.arange(5000, dtype="int32")
+    m = voxhash.Map(1, values="int32", capacity=5000, device=kit.device)
+    m.insert(kit.put(keys), kit.put(keys))
+    m.assign(kit.put(keys[::-1]), m.values())
+    assert (kit.get(m.values()) == keys[::-1]).all()
+    m.reserve(10000)  # so no view is still held
 
 
 def test_odd_inputs_on_the_host():

@@ -1,6 +1,7 @@
 """Devices, allocators, threads and processes."""
 
 import gc
+import io
 import os
 import pickle
 import subprocess
@@ -124,6 +125,66 @@ if not os.fork():
 sys.exit(os.wait()[1] != 0)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_the_interpreter_ends_while_daemon_threads_are_in_calls():
+    script = """
+import threading, numpy, voxhash
+m, keys, busy = voxhash.Map(1, device="cpu"), numpy.zeros(2000, "int32"), threading.Semaphore(0)
+def work():
+    while True:
+        m.activate(keys)
+        busy.release()
+for _ in range(2):
+    threading.Thread(target=work, daemon=True).start()
+for _ in range(100):
+    busy.acquire()
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=60)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_fork_during_a_call_is_an_error_and_no_deadlock():
+    script = """
+import os, signal, threading, voxhash
+m, inside = voxhash.Map(device="cpu"), threading.Event()
+class Stalled:
+    def write(self, data):
+        inside.set()
+        threading.Event().wait()
+threading.Thread(target=m.save, args=[Stalled()], daemon=True).start()
+inside.wait()
+if not os.fork():
+    signal.alarm(60)
+    len(m)
+os.wait()
+"""
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)
+    assert b"forked while another thread was in a call" in ended.stderr
+
+
+def test_files_that_take_little_or_call_back():
+    grid, taken = fused(frame_at(0)), bytearray()
+
+    class Narrow(io.RawIOBase):
+        def write(self, data):
+            taken.extend(data[:1000])
+            return len(data[:1000])
+
+    class Meddling:
+        def write(self, data):
+            grid.clear()
+
+    with pytest.raises(RuntimeError, match="being saved"):
+        grid.save(Meddling())
+    grid.save(Narrow())
+    assert taken == saved(fused(frame_at(0)))
+
+
+def test_statistics_pickle():
+    grid = fused(frame_at(0))
+    stats, info = pickle.loads(pickle.dumps((grid.stats(), grid.context.info())))
+    assert (stats.blocks, info.device_name) == (len(grid.map), "CPU")
 
 
 def test_results_and_children_outlive_their_grid(device):

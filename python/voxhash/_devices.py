@@ -175,4 +175,4 @@ def context_for(device: Device, *, fixed_capacity: bool = False) -> Context:
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_core.end_idle_threads)
+    os.register_at_fork(before=_core.end_idle_threads, after_in_child=_core.note_fork)

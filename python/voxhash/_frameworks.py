@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import functools
 import importlib
+import math
 import operator
-import types
 from collections.abc import Callable
 from typing import Any, Literal, TypeAlias
 
@@ -19,6 +19,10 @@ Array: TypeAlias = Any
 
 ArrayKind: TypeAlias = Literal["numpy", "torch", "cupy", "jax"]
 Shape: TypeAlias = tuple[int, ...]
+
+# How far float64 may move as it becomes float32. Coordinates within 32 km of the origin pass;
+# those of a map projection, which would lose decimetres, and timestamps do not.
+_ROUNDING = 0.001
 
 
 def dtype_name(dtype: Any) -> str:
@@ -60,7 +64,8 @@ class Framework:
     address: Any = None  # (array), if that is quicker than exporting it
     stream_handle: Any = None  # (ordinal), of the current stream
     record: Any = None  # (array, stream): keeps an input's memory until the stream has read it
-    hold: Any = None  # (arrays, stream, a list that is the context's): the same, without `record`
+    hold: Any = None  # (stream, inputs): without `record`, lets go of those that have been read
+    held_bytes: Any = None  # (array): the memory that holding it keeps
     check_values: Any = None  # (array, name), of an input whose values reach a result
 
     def __init__(self) -> None:
@@ -91,14 +96,21 @@ class Framework:
         _check_shape(name, tuple(array.shape), shape)
         with np.errstate(all="ignore"):
             copy = self.cast(array, dtype)
-            if given == dtype or self._is_exact(array, copy, given, dtype):
+            if given == dtype or self._is_kept(array, copy, given, dtype):
                 return copy
+        if (given, dtype) == ("float64", "float32"):
+            raise ValueError(
+                f"`{name}` holds float64 values that float32 would move by more than {_ROUNDING}; "
+                "subtract an origin from them, or round them yourself"
+            )
         raise ValueError(
             f"`{name}` holds {given} values that {dtype} cannot hold exactly; "
             + ("round them to it yourself" if "float" in dtype else "keep them within its range")
         )
 
-    def _is_exact(self, array: Array, copy: Array, given: str, dtype: str) -> bool:
+    def _is_kept(self, array: Array, copy: Array, given: str, dtype: str) -> bool:
+        if (given, dtype) == ("float64", "float32"):
+            return not (abs(copy - array) > _ROUNDING).any()  # NaN and infinities give NaN
         if "float" in given and (dtype == "float64" or (dtype == "float32" and "16" in given)):
             return True
         if "float" not in given + dtype and np.can_cast(given, dtype):
@@ -106,6 +118,9 @@ class Framework:
         same = self.cast(copy, given) == array
         if "float" in given:
             same = same | (array != array)  # NaN
+        elif "float" in dtype:  # a cast back from beyond the integers' range may stop at its end
+            limits, wide = np.iinfo(given), self.cast(copy, "float32") if "16" in dtype else copy
+            same = same & (wide >= float(limits.min)) & (wide < float(limits.max + 1))
         elif given.startswith("u") and dtype.startswith("i"):  # a wrap would be undone above
             same = same & (copy >= 0)
         elif given.startswith("i") and dtype.startswith("u"):
@@ -114,7 +129,7 @@ class Framework:
 
 
 class Lists(Framework):
-    """Nested lists, and whatever else NumPy can read. Python's floats are rounded as literals."""
+    """Nested lists, and whatever else NumPy can read."""
 
     def __init__(self) -> None:
         self.results = named("numpy")
@@ -124,11 +139,8 @@ class Lists(Framework):
 
     def convert(self, array: Array, name: str, dtypes: tuple[str, ...], shape: Shape) -> Array:
         read = np.asarray(array)
-        if isinstance(array, list | tuple | range | float):
-            if read.shape == (0,):
-                read = np.empty([0, *(max(length, 1) for length in shape[1:])], dtypes[0])
-            elif read.dtype.kind == "f":
-                read = read.astype(_choose_dtype(name, "float64", dtypes))
+        if isinstance(array, list | tuple | range) and read.shape == (0,):
+            read = np.empty([0, *(max(length, 1) for length in shape[1:])], dtypes[0])
         return super().convert(read, name, dtypes, shape)
 
 
@@ -208,6 +220,7 @@ class CuPy(Framework):
         self.stream = self.module.cuda.get_current_stream
         self.export = operator.methodcaller("__dlpack__", stream=-1)  # no need to order streams
         self.address = operator.attrgetter("data.ptr")
+        self.held_bytes = operator.attrgetter("data.mem.size")
 
     def stream_handle(self, ordinal: int) -> Any:
         return self.stream(ordinal).ptr
@@ -227,29 +240,22 @@ class CuPy(Framework):
     def to_numpy(self, array: Array) -> Any:
         return array.get()
 
-    def hold(self, arrays: list[Array], stream: Any, pending: list[Any]) -> None:
-        """CuPy's pool knows only the stream that made an array, so the arrays are kept here.
+    def hold(self, stream: Any, pending: list[Any]) -> None:
+        """CuPy's pool knows only the stream that made an array, so inputs are kept in a list.
 
-        Events are slow, so small arrays gather in a batch that shares one. It follows them all,
-        since a context orders each stream after the one before.
+        An event in it follows all before it, since a context orders each stream after the last.
         """
         if stream.is_capturing():
             return
-        if not pending or pending[-1].event:
-            pending.append(types.SimpleNamespace(event=None, arrays=[], bytes=0))
-        batch = pending[-1]
-        for array in arrays:
-            memory = array.data.mem
-            if type(memory).__name__ == "DLPackMemory":  # if it were kept, a view would pin its map
-                stream.synchronize()
-            else:
-                batch.arrays.append(array)
-                batch.bytes += memory.size
-        if len(batch.arrays) >= 32 or batch.bytes >= 1 << 20:
-            while pending[0].event and pending[0].event.done:
-                del pending[0]
-            with arrays[0].device:
-                batch.event = stream.record(self.module.cuda.Event(disable_timing=True))
+        event, read = self.module.cuda.Event, 0
+        for place, item in enumerate(pending):
+            if type(item) is event:
+                if not item.done:
+                    break
+                read = place + 1
+        with pending[-1].device:
+            pending.append(stream.record(event(disable_timing=True)))
+        del pending[:read]
 
 
 class Jax(Framework):
@@ -269,6 +275,8 @@ class Jax(Framework):
         def allocate(shape: Shape, dtype: Any) -> Array:
             if not self._has(dtype.name):
                 raise TypeError(f"this result is of {dtype}, for which JAX needs `jax_enable_x64`")
+            if math.prod(shape) <= 1 << 18:  # quicker, and compiles nothing for each new shape
+                return jax.device_put(np.empty(shape, dtype), device).block_until_ready()
             return jax.numpy.zeros(shape, dtype, device=device).block_until_ready()
 
         return allocate

@@ -12,7 +12,7 @@ from ._devices import Context, Device, context_for, filled
 from ._frames import Channel, Frame, Scan, frame_input, pose_input, scan_input
 from ._frameworks import Array, ArrayKind
 from ._meshes import Meshing
-from ._resource import FLOAT32, INT32, File, Path, encoded, fields_of, host_input, saved_bytes
+from ._resource import FLOAT32, INT32, File, Path, encoded, host_input, saved_bytes
 
 Side: TypeAlias = Literal["inside", "outside"]
 
@@ -163,9 +163,9 @@ class Grid(Meshing, Blocks):
         options = _core.GridOptions()
         with self._call():
             _core.vh_grid_get_options(self._handle, options)
-        fields = fields_of(options)
+        fields = _core.fields_of(options)
         channels = [_core.channel_of(options, i) for i in range(fields.pop("channel_count"))]
-        return fields | {"channels": tuple(Channel(**fields_of(each)) for each in channels)}
+        return fields | {"channels": tuple(Channel(**_core.fields_of(each)) for each in channels)}
 
     def stats(self) -> _core.GridStats:
         """The number of blocks, the capacity and the memory held. Waits."""

@@ -9,7 +9,7 @@ import numpy as np
 from . import _core, _values
 from ._devices import Device, context_for
 from ._frameworks import Array, Shape
-from ._resource import FLOAT32, INT32, File, Resource, fields_of, saved_bytes
+from ._resource import FLOAT32, INT32, File, Resource, saved_bytes
 from ._values import Buffer
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ class ReadOnlyMap(Resource):
     """The calls that leave a map's keys as they are. `Grid.map` has only these.
 
     A call that takes `keys` takes an (n, dims) array of integers or, with `voxel_size_m`, of
-    float32 points, whose keys are floor(point / voxel_size_m). False in `mask` leaves an entry
+    points, whose keys are floor(point / voxel_size_m). False in `mask` leaves an entry
     out, and so does a position from `live_count` on, which may be an array on the device.
     """
 
@@ -68,7 +68,7 @@ class ReadOnlyMap(Resource):
     @property
     def options(self) -> dict[str, Any]:
         """The arguments that would create a map like this one."""
-        options = fields_of(self._options())
+        options = _core.fields_of(self._options())
         del options["value_bytes"]
         return options | {"values": self._buffers}
 

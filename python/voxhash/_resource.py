@@ -93,7 +93,7 @@ class Resource:
     def _save(self, file: File, save: Callable[..., None], serialize: Callable[..., None]) -> None:
         with self._call():
             if hasattr(file, "write"):
-                serialize(self._handle, file.write)
+                serialize(self._handle, functools.partial(_write_all, file))
             else:
                 save(self._handle, encoded(file))
 
@@ -115,6 +115,18 @@ class Resource:
                 deserialize(self._core, data, len(data), options, self._handle)
 
 
+def _write_all(file: Any, data: bytes) -> None:
+    """A file without a buffer, such as a socket's, may take only a part."""
+    if not isinstance(file, io.RawIOBase):
+        file.write(data)
+        return
+    rest = memoryview(data)
+    while rest:
+        if not (count := file.write(rest)):
+            raise BlockingIOError("`file` took no bytes; give one that blocks")
+        rest = rest[count:]
+
+
 def encoded(path: Any) -> bytes:
     name = os.fsencode(path)
     if b"\0" in name:
@@ -126,11 +138,6 @@ def saved_bytes(save: Callable[[File], None]) -> bytes:
     file = io.BytesIO()
     save(file)
     return file.getvalue()
-
-
-def fields_of(struct: object) -> dict[str, Any]:
-    fields = vars(type(struct)).items()
-    return {name: getattr(struct, name) for name, field in fields if isinstance(field, property)}
 
 
 def host_input(call: _core.Call, array: Array, name: str, shape: Shape) -> _core.Array | None:
