@@ -115,7 +115,9 @@ public:
       *self = T{};
       if constexpr (is_sized<T>) self->struct_size = sizeof(T);
     });
-    type_.def("__repr__", describe).def("__reduce__", pickle_fields);
+    type_.def("__repr__", describe)
+        .def("__reduce__", pickle_fields,
+             nb::sig("def __reduce__(self) -> tuple[typing.Any, ...]"));
   }
 
   /* A field that the library fills. */

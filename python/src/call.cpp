@@ -1,5 +1,7 @@
 #include "call.h"
 
+#include "bind.h"
+
 #include <algorithm>
 #include <cstring>
 
@@ -43,6 +45,14 @@ bool has_dtype(const Tensor &tensor, nb::tuple dtypes) {
   for (nb::handle dtype : dtypes)
     if (!std::strcmp(name, nb::borrow<nb::str>(dtype).c_str())) return true;
   return false;
+}
+
+/* So that the next array is aligned as an allocation of its own would be. */
+size_t padded_bytes(const Outputs::Field &field, nb::tuple shape) {
+  size_t bytes = field.element->bits / 8;
+  for (const nb::tuple &lengths : {shape, field.entry})
+    for (nb::handle length : lengths) bytes *= (size_t)read_integer(length, "length", 0, INT32_MAX);
+  return (bytes / 256 + 1) * 256;
 }
 
 } // namespace
@@ -207,11 +217,20 @@ nb::object Call::outputs(nb::handle job, const Outputs &known, nb::handle wanted
   const nb::object arrays = nb::steal(PyTuple_New((Py_ssize_t)known.length));
   for (size_t i = 0; i < known.length; i++)
     PyTuple_SetItem(arrays.ptr(), (Py_ssize_t)i, nb::none().release().ptr());
-  for (nb::handle name :
-       nb::isinstance<nb::str>(wanted) ? nb::make_tuple(wanted) : nb::tuple(wanted)) {
-    const Outputs::Field &field = known.find(name);
-    Array array =
-        framework->allocate(shape, field.entry, *field.element, on_device ? context_.ordinal : -1);
+  const nb::tuple names =
+      nb::isinstance<nb::str>(wanted) ? nb::make_tuple(wanted) : nb::tuple(wanted);
+  nb::object memory; /* what is left of one allocation for them all */
+  if (names.size() > 1 && !framework->block.is_none()) {
+    size_t bytes = 0;
+    for (nb::handle name : names) bytes += padded_bytes(known.find(name), shape);
+    memory = framework->block(bytes);
+  }
+  for (size_t i = 0; i < names.size(); i++) {
+    const Outputs::Field &field = known.find(names[i]);
+    Array array = framework->allocate(shape, field.entry, *field.element,
+                                      on_device ? context_.ordinal : -1, memory);
+    if (memory.is_valid() && i + 1 < names.size())
+      memory = memory + nb::int_(padded_bytes(field, shape));
     nb::setattr(job, field.name, nb::int_((uintptr_t)array.data));
     PyTuple_SetItem(arrays.ptr(), (Py_ssize_t)field.position, array.object.release().ptr());
   }

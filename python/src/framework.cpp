@@ -36,11 +36,11 @@ static std::unordered_map<PyObject *, Framework *> known;
 Framework::Framework(nb::handle framework)
     : object(nb::borrow(framework)),
       results(framework.is(framework.attr("results")) ? this : &of(framework.attr("results"))),
-      has_streams(nb::cast<bool>(framework.attr("has_streams"))),
+      has_streams(nb::cast<bool>(framework.attr("has_streams"))), block(framework.attr("block")),
       stream_handle(framework.attr("stream_handle")), record(framework.attr("record")),
       hold(framework.attr("hold")), held_bytes(framework.attr("held_bytes")),
       check_values(framework.attr("check_values")), export_(framework.attr("export")),
-      address_(framework.attr("address")),
+      address_(framework.attr("address")), place_(framework.attr("place")),
       takes_strides_(nb::cast<bool>(framework.attr("takes_strides"))),
       dtypes_(std::size(elements)) {}
 
@@ -65,7 +65,8 @@ bool Framework::import(Array &array, uintptr_t stream) const {
   return !exported.is_none() && nb::try_cast(exported, array.tensor, false);
 }
 
-Array Framework::allocate(nb::tuple shape, nb::tuple entry, const Element &element, int ordinal) {
+Array Framework::allocate(nb::tuple shape, nb::tuple entry, const Element &element, int ordinal,
+                          nb::handle memory) {
   const size_t place = (size_t)(ordinal + 1), kind = (size_t)(&element - elements);
   if (allocators_.size() <= place) allocators_.resize(place + 1);
   if (!allocators_[place].is_valid()) {
@@ -88,7 +89,9 @@ Array Framework::allocate(nb::tuple shape, nb::tuple entry, const Element &eleme
   }
 
   const nb::object allocator = allocators_[place], dtype = dtypes_[kind];
-  Array array{takes_strides_ ? allocator(lengths, strides, dtype) : allocator(lengths, dtype)};
+  Array array{memory.is_valid() ? place_(lengths, dtype, memory)
+              : takes_strides_  ? allocator(lengths, strides, dtype)
+                                : allocator(lengths, dtype)};
   array.data =
       address_or_nothing(address_.is_none() ? nb::cast<Tensor>(array.object).data()
                                             : (void *)nb::cast<uintptr_t>(address_(array.object)));

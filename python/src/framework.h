@@ -41,18 +41,19 @@ public:
   /* False if the array has no form in DLPack. */
   bool import(Array &array, uintptr_t stream) const;
 
-  /* On that GPU or, for -1, on the host. */
-  Array allocate(nb::tuple shape, nb::tuple entry, const Element &element, int ordinal);
+  /* On that GPU or, for -1, on the host; or else in `memory`, which is a part of a `block`. */
+  Array allocate(nb::tuple shape, nb::tuple entry, const Element &element, int ordinal,
+                 nb::handle memory = {});
 
   nb::object object;
   Framework *results; /* that of the results for this one's inputs */
   bool has_streams;
-  nb::object stream_handle, record, hold, held_bytes, check_values;
+  nb::object block, stream_handle, record, hold, held_bytes, check_values;
 
 private:
   explicit Framework(nb::handle framework);
 
-  nb::object export_, address_;
+  nb::object export_, address_, place_;
   bool takes_strides_;
   std::vector<nb::object> allocators_, dtypes_;
 };

@@ -1,5 +1,6 @@
 """Which arrays pass as they are, which are converted, and which are refused."""
 
+import enum
 import tracemalloc
 
 import numpy as np
@@ -91,6 +92,9 @@ def test_a_view_may_be_an_input_of_its_own_map(kit):
 
 
 def test_odd_inputs_on_the_host():
+    class Place(enum.Enum):  # as Open3D's is
+        CPU = 1
+
     class OnlyDLPack:
         def __init__(self, array):
             self.array = array
@@ -99,7 +103,7 @@ def test_odd_inputs_on_the_host():
             return self.array.__dlpack__(**options)
 
         def __dlpack_device__(self):
-            return self.array.__dlpack_device__()
+            return Place.CPU, 0
 
     m = map_of_keys()
     unaligned = np.frombuffer(b"\0" + KEYS.tobytes(), "int32", offset=1).reshape(3, 3)
@@ -134,6 +138,17 @@ def test_keys_and_results_are_not_copied():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert indices.nbytes <= peak < 1.5 * indices.nbytes
+
+
+def test_results_are_apart_and_outlive_each_other(kit):
+    m, keys = voxhash.Map(1, device=kit.device), np.arange(1000, dtype="int32")
+    first = m.activate(kit.put(keys))
+    indices, is_new = m.activate(kit.put(keys + 500))
+    del indices
+    m.activate(kit.put(keys + 1000))
+    assert (kit.get(first.indices) == keys).all()
+    assert kit.get(first.is_new).all()
+    assert (kit.get(is_new) == (keys >= 500)).all()
 
 
 def test_arrays_chooses_the_kind_where_a_call_is_given_none(kit):

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import functools
 import importlib
-import math
 import operator
 from collections.abc import Callable
 from typing import Any, Literal, TypeAlias
@@ -62,6 +61,8 @@ class Framework:
     # Every call runs these, so where it can they are the framework's own functions, or None.
     export: Any = None  # (array), and (array, stream) without streams: gives a DLPack capsule
     address: Any = None  # (array), if that is quicker than exporting it
+    block: Any = None  # (bytes): memory for several results, if that is quicker than one each
+    place: Any = None  # (shape, dtype, block + offset): an array there
     stream_handle: Any = None  # (ordinal), of the current stream
     record: Any = None  # (array, stream): keeps an input's memory until the stream has read it
     hold: Any = None  # (stream, inputs): without `record`, lets go of those that have been read
@@ -147,8 +148,12 @@ class Lists(Framework):
 class Foreign(Lists):
     """Any other array that has DLPack. It is converted only if it is on the host."""
 
+    def _is_on_host(self, array: Array) -> bool:
+        place = array.__dlpack_device__()[0]
+        return bool(getattr(place, "value", place) == 1)  # Open3D's enum equals no number
+
     def export(self, array: Array, stream: int) -> object:
-        if isinstance(array, np.ndarray) or array.__dlpack_device__()[0] == 1:
+        if isinstance(array, np.ndarray) or self._is_on_host(array):
             return array
         return array.__dlpack__(stream=stream or 1)  # DLPack's number for the default stream
 
@@ -156,7 +161,7 @@ class Foreign(Lists):
         return np.from_dlpack(array)
 
     def convert(self, array: Array, name: str, dtypes: tuple[str, ...], shape: Shape) -> Array:
-        if array.__dlpack_device__()[0] != 1:
+        if not self._is_on_host(array):
             raise TypeError(f"`{name}` must be packed, of {dtypes[0]}, and of the shape {shape}")
         return super().convert(np.from_dlpack(array), name, dtypes, shape)
 
@@ -221,6 +226,18 @@ class CuPy(Framework):
         self.export = operator.methodcaller("__dlpack__", stream=-1)  # no need to order streams
         self.address = operator.attrgetter("data.ptr")
         self.held_bytes = operator.attrgetter("data.mem.size")
+        cuda, ndarray = self.module.cuda, self.module.ndarray
+        self._has_one_gpu = cuda.runtime.getDeviceCount() == 1  # so that the current one is right
+        self.block = cuda.alloc if self._has_one_gpu else None
+        blank = ndarray.__base__.__new__
+
+        def place(shape: Shape, dtype: object, memory: object = None) -> Array:
+            """What ndarray's constructor does, in two thirds of the time."""
+            array = blank(ndarray)
+            array._init(shape, dtype, memory)
+            return array
+
+        self.place = place if hasattr(ndarray, "_init") else ndarray
 
     def stream_handle(self, ordinal: int) -> Any:
         return self.stream(ordinal).ptr
@@ -235,7 +252,7 @@ class CuPy(Framework):
             with cupy.cuda.Device(ordinal):
                 return cupy.ndarray(shape, dtype)
 
-        return cupy.ndarray if cupy.cuda.runtime.getDeviceCount() == 1 else allocate
+        return self.place if self._has_one_gpu else allocate
 
     def to_numpy(self, array: Array) -> Any:
         return array.get()
@@ -271,13 +288,15 @@ class Jax(Framework):
         jax = self.module
         on = jax.local_devices(backend="cpu" if ordinal < 0 else "cuda")
         device = next(d for d in on if ordinal in (-1, d.local_hardware_id))
+        zeros = jax.jit(jax.numpy.zeros, static_argnums=(0, 1))
 
         def allocate(shape: Shape, dtype: Any) -> Array:
             if not self._has(dtype.name):
                 raise TypeError(f"this result is of {dtype}, for which JAX needs `jax_enable_x64`")
-            if math.prod(shape) <= 1 << 18:  # quicker, and compiles nothing for each new shape
+            if ordinal < 0:  # this compiles nothing for each new shape, but to a GPU it is slow
                 return jax.device_put(np.empty(shape, dtype), device).block_until_ready()
-            return jax.numpy.zeros(shape, dtype, device=device).block_until_ready()
+            with jax.default_device(device):
+                return zeros(shape, dtype).block_until_ready()
 
         return allocate
 
