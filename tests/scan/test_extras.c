@@ -79,6 +79,20 @@ static void put_ball(cloud *c, vec centre, double radius_m) {
   }
 }
 
+TEST_BOTH(scan_extras, an_obstacle_inside_the_least_range_is_unknown_and_not_free) {
+  const vec ball = {2.5, 0, -0.3};
+  for (int is_there = 0; is_there < 2; is_there++) {
+    cloud c = street_cloud(dense, 0);
+    if (is_there) put_ball(&c, ball, 0.06);
+    vh_scan scan = within(&c, 10);
+    scan.min_range_m = 3;
+    vh_grid *grid = open_grid(context, 0.08, (vh_grid_options){.free_space = true, .capacity = 64});
+    OK(vh_grid_fuse_scan(grid, &scan));
+    CHECK_EQUAL(state_at(grid, in_world(&c, ball)), is_there ? VH_UNKNOWN : VH_FREE);
+    vh_grid_destroy(grid), cloud_free(&c);
+  }
+}
+
 static size_t count_vertices(vh_grid *grid, vec ball, size_t *on_ball) {
   vh_mesh *mesh = extract(grid, 1);
   size_t on_street = *on_ball = 0;

@@ -6,6 +6,8 @@
 #include "kernels/scan/points.h"
 #include "outlook.h"
 
+#include <float.h>
+
 #define VH_FACE_PIXELS 192
 #define VH_FACE_FOCAL_LENGTH 80
 #define VH_GAP_PIXELS 3 /* to either side: 3 degrees or more in all, as a 16-beam lidar needs */
@@ -46,14 +48,14 @@ VH_INLINE uint64_t vh_pass_open_faces(const vh_drawing *job, size_t face) {
   return 0;
 }
 
-/* One point. One that is out of range shows that all the range is free. */
+/* One point. One that is too far shows that all the range is free. One that is too near still stops
+ * its beam, or closing the gap would free what it hit. */
 VH_INLINE uint64_t vh_pass_draw_points(const vh_drawing *job, size_t point) {
   const vh_outlook *outlook = &job->outlook;
   float ray[3];
   vh_read_ray(&job->scan, point, ray);
   const float square = vh_dot(ray, ray), voxels_per_m = (float)(1 / job->optics.voxel_size_m);
-  if (!(square >= job->scan.least_square && square < -VH_NO_READING) || !outlook->state->is_open)
-    return 0;
+  if (!(square >= FLT_MIN && square < -VH_NO_READING) || !outlook->state->is_open) return 0;
   const float share = sqrtf(VH_MIN(job->scan.most_square * vh_reciprocal(square), 1.0f));
   for (uint32_t face = 0; face < VH_MAX_FACES; face++) {
     float turned[3];
