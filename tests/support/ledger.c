@@ -2,6 +2,8 @@
 
 #include "stream.h"
 
+#include <stdatomic.h>
+
 static void *take(void *user, size_t bytes, void *stream) {
   ledger *l = user;
   const size_t request = ++l->requests;
@@ -9,7 +11,7 @@ static void *take(void *user, size_t bytes, void *stream) {
   l->stream = stream;
   if (request >= l->first_refused && request <= l->last_refused) return NULL;
   if (vh_buffer_create(l->source, bytes, &buffer) != VH_OK) return NULL;
-  const size_t held = l->bytes += bytes;
+  const size_t held = atomic_fetch_add(&l->bytes, bytes) + bytes;
   if (held > l->peak_bytes) l->peak_bytes = held;
   return (char *)buffer.data + l->shift;
 }

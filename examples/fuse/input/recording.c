@@ -98,7 +98,10 @@ static bool choose_frames(recording *source, failure *why) {
   if (!source->used) return FAIL(why, "out of memory for %zu frames", list->count);
   for (size_t i = range.first; i < list->count && i <= range.last; i += range.step)
     if (!consider(source, &list->frames[i], why)) return false;
-  if (!source->count) return explain_no_frames(source, why);
+  if (!source->count) {
+    explain_no_frames(source, why);
+    return false;
+  }
   return !source->is_tracked || !list->frames[0].sensor->gives_points || place_clouds(source, why);
 }
 

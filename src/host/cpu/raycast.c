@@ -309,11 +309,11 @@ VH_INLINE uint64_t cast_pixels_body(const vh_casting *given, size_t begin, size_
 VH_VECTORISED(cast_pixels)
 
 /* The pose is in the state if it came from the GPU of a grid with a budget. */
-void vh_cpu_cast(vh_call *call, const vh_casting *given) {
-  vh_casting job = *given;
-  const bool is_blind = job.pose && job.state->pose_fault;
-  if (job.pose && !is_blind) job.view = job.state->view;
+void vh_cpu_cast(vh_call *call, const vh_casting *job) {
+  vh_casting own = *job;
+  const bool is_blind = own.pose && own.state->pose_fault;
+  if (own.pose && !is_blind) own.view = own.state->view;
   vh_cpu_for(call,
-             job.outputs.voxels || job.outputs.shares || is_blind ? cast_pixels : cast_patches,
-             &job, (size_t)job.height, ROWS_PER_RANGE);
+             own.outputs.voxels || own.outputs.shares || is_blind ? cast_pixels : cast_patches,
+             &own, (size_t)own.height, ROWS_PER_RANGE);
 }

@@ -24,7 +24,9 @@ typedef struct vh_reducer {
   uint64_t *sums;
 } vh_reducer;
 
-VH_INLINE bool vh_reduction_sums(const vh_reduction *io) { return io->sums || io->means; }
+VH_INLINE bool vh_reduction_sums(const vh_reduction *io) {
+  return io->values && (io->sums || io->means);
+}
 
 VH_INLINE uint32_t vh_load_value(vh_value_type type, const void *values, size_t at) {
   return type == VH_VALUE_UINT8 ? ((const uint8_t *)values)[at] : ((const uint32_t *)values)[at];
