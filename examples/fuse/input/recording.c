@@ -94,14 +94,12 @@ static bool choose_frames(recording *source, failure *why) {
   if (source->has_world_clouds && !(list->frames[0].sensor->gives_points && has_pose_files(list)))
     return FAIL(why,
                 "--world-clouds: needs point clouds, and poses that tell where the sensor was");
+  source->count = 0;
   source->used = calloc(list->count, sizeof(listed_frame *));
   if (!source->used) return FAIL(why, "out of memory for %zu frames", list->count);
   for (size_t i = range.first; i < list->count && i <= range.last; i += range.step)
     if (!consider(source, &list->frames[i], why)) return false;
-  if (!source->count) {
-    explain_no_frames(source, why);
-    return false;
-  }
+  if (!source->count) return explain_no_frames(source, why);
   return !source->is_tracked || !list->frames[0].sensor->gives_points || place_clouds(source, why);
 }
 
