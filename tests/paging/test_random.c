@@ -115,6 +115,8 @@ static void play(vh_context *context, uint64_t seed) {
   g.starves_host = getenv("VOXHASH_SEEDS") && !is_gpu(context);
   const uint64_t left_out =
       random_bits(&g.random) & (one_in(&g, 2) ? random_bits(&g.random) : ~0ull);
+  /* One reading comes often, as those that follow changes need. */
+  const turn *habit = &readings[random_below(&g.random, reading_count)];
   for (size_t round = 0; round < ROUNDS; round++) {
     size_t n = 0; /* fusing */
     if (!one_in(&g, 4)) do
@@ -129,6 +131,8 @@ static void play(vh_context *context, uint64_t seed) {
       play_turn(&g, t);
       if (left > 1) g.at = (g.at + stride) % PLAYED_FRAMES;
     }
+    step("after round %zu, %s", round, habit->name);
+    if (one_in(&g, 2)) play_turn(&g, habit);
   }
   step("at the end");
   check_same_grids(&g);
