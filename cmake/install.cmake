@@ -10,7 +10,7 @@ install(TARGETS voxhash voxhash_static EXPORT voxhash
         INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/voxhash TYPE INCLUDE COMPONENT development)
 install(DIRECTORY docs TYPE DOC COMPONENT manual)
-install(FILES README.md TYPE DOC COMPONENT manual)
+install(FILES README.md CHANGELOG.md TYPE DOC COMPONENT manual)
 
 # ---- The programs, which find the library from where they are ----
 

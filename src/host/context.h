@@ -31,6 +31,7 @@ struct vh_context {
   const vh_backend *backend;
   vh_device_kind device;
   int ordinal, threads;
+  uint64_t total_bytes; /* of the device */
   vh_cuda_device cuda;
   vh_context *served; /* held. If set, this is a CPU context that keeps that one's paged blocks */
   vh_mailbox *mailbox;

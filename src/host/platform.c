@@ -26,10 +26,16 @@ int vh_vector_level(void) {
 void *vh_host_allocate(size_t bytes) { return _aligned_malloc(bytes, 256); }
 void vh_host_release(void *memory) { _aligned_free(memory); }
 
+uint64_t vh_host_memory_bytes(void) {
+  MEMORYSTATUSEX status = {.dwLength = sizeof status};
+  return GlobalMemoryStatusEx(&status) ? status.ullTotalPhys : UINT64_MAX;
+}
+
 static void yield(void) { SwitchToThread(); }
 #else
 #include <sched.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 void *vh_host_allocate(size_t bytes) {
   /* Random probes miss the TLB far less often in huge pages. */
@@ -43,6 +49,11 @@ void *vh_host_allocate(size_t bytes) {
 }
 
 void vh_host_release(void *memory) { free(memory); }
+
+uint64_t vh_host_memory_bytes(void) {
+  const long pages = sysconf(_SC_PHYS_PAGES);
+  return pages > 0 ? (uint64_t)pages * (uint64_t)sysconf(_SC_PAGESIZE) : UINT64_MAX;
+}
 
 static void yield(void) { sched_yield(); }
 #endif
@@ -73,6 +84,7 @@ static void unmap_pages(void *memory, size_t bytes) { (void)memory, (void)bytes;
 
 void *vh_pages_extend(void *memory, size_t bytes, size_t new_bytes) {
   const size_t mapped = mapped_bytes(new_bytes);
+  if (new_bytes > PTRDIFF_MAX || bytes > new_bytes) return NULL;
   if (mapped_bytes(bytes)) return map_pages(memory, mapped_bytes(bytes), mapped);
   char *larger = mapped ? map_pages(NULL, 0, mapped) : vh_host_allocate(new_bytes);
   if (!larger) return NULL;

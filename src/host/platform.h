@@ -71,6 +71,8 @@ void vh_unlock(uint32_t *lock);
 void *vh_host_allocate(size_t bytes);
 void vh_host_release(void *memory);
 
+uint64_t vh_host_memory_bytes(void);
+
 /* Makes memory of `bytes`, which may be none, larger, and adds zeros. On Linux that moves pages and
  * copies nothing, and a page takes memory only once it is touched. NULL on failure. */
 void *vh_pages_extend(void *memory, size_t bytes, size_t new_bytes);

@@ -3,6 +3,13 @@
 
 #include "duo.h"
 
+TEST_BOTH(paging, a_budget_above_the_memory_of_the_device_is_refused) {
+  const vh_grid_options options = {sizeof options, .memory_budget_bytes = SIZE_MAX / 2};
+  vh_grid *grid = NULL;
+  INVALID(vh_grid_create(context, 0.01, &options, &grid));
+  CHECK_MESSAGE("more than all that the device has");
+}
+
 TEST_BOTH(paging, a_budget_too_small_for_a_frame_names_the_least_that_will_do) {
   const vh_frame *frame = walk_frame(3);
   size_t needed = 0;

@@ -37,6 +37,7 @@ vh_status vh_open_cpu(vh_context *context, const vh_context_options *options) {
   context->backend = &vh_cpu_backend;
   context->device = VH_DEVICE_CPU;
   context->threads = vh_host_threads(options);
+  context->total_bytes = vh_host_memory_bytes();
   snprintf(context->name, sizeof context->name, "CPU");
   context->mailbox = calloc(1, sizeof *context->mailbox);
   if (!context->mailbox) return vh_fail(VH_ERROR_OUT_OF_MEMORY, "no host memory for a context");

@@ -77,6 +77,7 @@ vh_status vh_open_cuda(vh_context *context, const vh_context_options *options) {
   context->backend = &vh_cuda_backend;
   context->device = VH_DEVICE_CUDA;
   context->ordinal = options->ordinal;
+  context->total_bytes = info.total_bytes;
   context->cuda.stream = options->stream;
   context->cuda.copying_threads = vh_host_threads(options);
   snprintf(context->name, sizeof context->name, "%s", info.name);

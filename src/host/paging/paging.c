@@ -7,6 +7,9 @@ vh_status vh_pager_open_host(vh_context *device, vh_grid_options *options, vh_co
   VH_REQUIRE(!options->fixed_capacity,
              "a grid with `memory_budget_bytes` waits and takes host memory as its scene grows, so "
              "it cannot have `fixed_capacity`; set only one of them");
+  VH_REQUIRE(options->memory_budget_bytes <= device->total_bytes,
+             "the memory budget of %zu bytes is more than all that the device has, %zuM; give less",
+             options->memory_budget_bytes, (size_t)(device->total_bytes >> 20));
   options->struct_size = sizeof *options;
   options->memory_budget_bytes = 0;
   return vh_host_context_create(device, host);

@@ -183,9 +183,8 @@ static void drop_erased(vh_call *call, vh_pager *pager) {
 }
 
 static void open_homes(vh_call *host, vh_pager *pager, const uint32_t *indices, uint32_t count) {
-  if (!count) return;
   vh_roster *roster = &pager->roster;
-  int32_t keys[VH_PAGER_CHUNK][3];
+  int32_t keys[VH_PAGER_CHUNK][3] = {{0}};
   uint32_t homes[VH_PAGER_CHUNK];
   bool is_new[VH_PAGER_CHUNK];
   for (uint32_t n = 0; n < count; n++) vh_key_of_code(roster->names[indices[n]], keys[n]);
