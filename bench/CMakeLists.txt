@@ -1,8 +1,10 @@
 add_executable(voxhash-bench
-  main.c first_calls.c harness.c sequence.c reference.c maps.c scenes.c grid_check.c grid_job.c
-  batch_rows.c churn_rows.c device_rows.c grid_rows.c mesh_rows.c point_rows.c submap_rows.c
-  slam_rows.c view_rows.c whole_map_rows.c import_rows.c esdf_rows.c scale_rows.c scan_rows.c
-  occupancy_rows.c channel_rows.c)
+  first_calls.c grid_check.c grid_job.c harness.c main.c maps.c reference.c scenes.c sequence.c
+  rows/batch_rows.c rows/channel_rows.c rows/churn_rows.c rows/device_rows.c rows/esdf_rows.c
+  rows/grid_rows.c rows/import_rows.c rows/mesh_rows.c rows/occupancy_rows.c rows/point_rows.c
+  rows/scale_rows.c rows/scan_rows.c rows/slam_rows.c rows/submap_rows.c rows/view_rows.c
+  rows/whole_map_rows.c)
+target_include_directories(voxhash-bench PRIVATE .)
 target_link_libraries(voxhash-bench PRIVATE voxhash_recordings voxhash::voxhash m)
 if(VOXHASH_HAS_CUDA) # to capture and launch graphs
   target_compile_definitions(voxhash-bench PRIVATE VOXHASH_HAS_CUDA)

@@ -1,4 +1,4 @@
-/* Derives the marching-cubes cases and prints src/kernels/grid/cube_cases.h.
+/* Derives the marching-cubes cases and prints src/kernels/mesh/cube_cases.h.
  *
  * On each face of the cube, a segment cuts off every run of corners that are in front of the
  * surface. That rule reads only the face's own corners, so two cubes always agree on the face they

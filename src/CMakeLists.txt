@@ -1,23 +1,25 @@
 add_library(voxhash_objects OBJECT
-  host/archive.c host/call.c host/context.c host/platform.c host/replace.c host/status.c
-  host/cpu/backend.c host/cpu/fuse.c host/cpu/map.c host/cpu/passes.c host/cpu/reduce.c
-  host/device/device.c host/device/select.c
-  host/memory/accounts.c host/memory/allocators.c host/memory/cache.c
-  host/grid/camera.c host/grid/frame.c host/grid/fuse.c host/grid/grid.c host/grid/mesh.c
-  host/grid/raycast.c host/grid/scan.c
-  host/grid/rules.c host/cpu/raycast.c
-  host/grid/blocks.c host/grid/file.c host/grid/merge.c host/grid/pieces.c
-  host/grid/part.c host/grid/sums.c
-  host/grid/import.c host/grid/resample.c
-  host/esdf/esdf.c host/esdf/update.c host/grid/changes.c host/cpu/esdf.c
-  host/grid/annex.c host/grid/extras.c
+  host/archive.c host/call.c host/context.c host/crew.c host/platform.c host/replace.c
+  host/status.c
   host/channel/define.c host/channel/fuse.c host/channel/read.c
-  host/space/fade.c host/space/merge.c host/space/record.c host/space/sweep.c
-  host/paging/budget.c host/paging/faults.c host/paging/fitting.c host/paging/host.c
-  host/paging/paging.c host/paging/roster.c host/paging/traffic.c host/crew.c
-  host/track/plan.c host/track/tracker.c host/cpu/align.c
+  host/cpu/align.c host/cpu/backend.c host/cpu/esdf.c host/cpu/fuse.c host/cpu/map.c
+  host/cpu/passes.c host/cpu/raycast.c host/cpu/reduce.c
+  host/device/device.c host/device/select.c
+  host/esdf/esdf.c host/esdf/update.c
+  host/grid/blocks.c host/grid/camera.c host/grid/changes.c host/grid/extras.c host/grid/frame.c
+  host/grid/fuse.c host/grid/grid.c host/grid/rules.c
   host/map/activate.c host/map/batch.c host/map/erase.c host/map/file.c host/map/map.c
-  host/map/reduce.c host/map/scratch.c host/map/storage.c host/map/survey.c)
+  host/map/reduce.c host/map/scratch.c host/map/storage.c host/map/survey.c
+  host/memory/accounts.c host/memory/allocators.c host/memory/cache.c
+  host/mesh/mesh.c host/mesh/part.c host/mesh/pieces.c
+  host/paging/budget.c host/paging/faults.c host/paging/fitting.c host/paging/host.c
+  host/paging/paging.c host/paging/roster.c host/paging/traffic.c
+  host/raycast/raycast.c
+  host/scan/scan.c
+  host/space/fade.c host/space/merge.c host/space/record.c host/space/sweep.c
+  host/submap/annex.c host/submap/file.c host/submap/import.c host/submap/merge.c
+  host/submap/resample.c host/submap/sums.c
+  host/track/plan.c host/track/tracker.c)
 target_include_directories(voxhash_objects PRIVATE ${PROJECT_SOURCE_DIR}/include .)
 set_target_properties(voxhash_objects PROPERTIES
   POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden)
@@ -38,10 +40,9 @@ if(VOXHASH_HAS_CUDA)
   target_sources(voxhash_objects PRIVATE
     host/cuda/allocator.c host/cuda/backend.c host/cuda/diagnosis.c host/cuda/open.c
     host/cuda/queries.c host/cuda/side.c host/cuda/transfer.c
-    kernels/cuda/align.cu kernels/cuda/esdf.cu
-    kernels/cuda/activate.cu kernels/cuda/find.cu kernels/cuda/fuse.cu kernels/cuda/mark.cu
-    kernels/cuda/passes.cu kernels/cuda/primitives.cu kernels/cuda/raycast.cu
-    kernels/cuda/reduce.cu kernels/cuda/sort.cu kernels/cuda/sorted.cu)
+    kernels/cuda/activate.cu kernels/cuda/align.cu kernels/cuda/esdf.cu kernels/cuda/find.cu
+    kernels/cuda/fuse.cu kernels/cuda/mark.cu kernels/cuda/passes.cu kernels/cuda/primitives.cu
+    kernels/cuda/raycast.cu kernels/cuda/reduce.cu kernels/cuda/sort.cu kernels/cuda/sorted.cu)
   target_compile_definitions(voxhash_objects PRIVATE CCCL_DISABLE_NVTX NVTX_DISABLE)
   string(REPLACE ";" " " architectures "${CMAKE_CUDA_ARCHITECTURES}")
   set_source_files_properties(host/cuda/queries.c PROPERTIES

@@ -30,7 +30,7 @@ endforeach()
 add_executable(cube-cases ${PROJECT_SOURCE_DIR}/scripts/cube_cases.c)
 set_target_properties(cube-cases PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_test(NAME cube-cases COMMAND ${CMAKE_COMMAND} -DPROGRAM=$<TARGET_FILE:cube-cases>
-         -DHEADER=${PROJECT_SOURCE_DIR}/src/kernels/grid/cube_cases.h
+         -DHEADER=${PROJECT_SOURCE_DIR}/src/kernels/mesh/cube_cases.h
          -P ${CMAKE_CURRENT_SOURCE_DIR}/cube_cases.cmake)
 
 add_subdirectory(device)

@@ -1,6 +1,6 @@
 /* Reading a channel at points, along rays and at a mesh's vertices. */
 #include "host/grid/blocks.h"
-#include "host/grid/raycast.h"
+#include "host/raycast/raycast.h"
 
 static vh_status check_values(const vh_grid *grid, const vh_channel_values *given,
                               vh_channel_values *values) {

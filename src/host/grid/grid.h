@@ -7,8 +7,8 @@
 #include "host/channel/channel.h"
 #include "host/map/map.h"
 #include "host/paging/paging.h"
+#include "host/scan/scan.h"
 #include "host/space/space.h"
-#include "scan.h"
 
 /* What mesh updates keep from one to the next; all zero before the first. */
 typedef struct vh_piece_record {

@@ -1,7 +1,7 @@
 /* The tracker: its memory, and the order of passes that track a frame or take a step of SLAM. */
 #include <stdlib.h>
 
-#include "host/grid/raycast.h"
+#include "host/raycast/raycast.h"
 #include "plan.h"
 
 struct vh_tracker {

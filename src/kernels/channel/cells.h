@@ -6,7 +6,7 @@
 #include <voxhash/channel.h>
 
 #include "kernels/grid/group.h"
-#include "kernels/grid/merge.h"
+#include "kernels/submap/merge.h"
 
 #define VH_VOTES_IN_WORD 4 /* a cell's votes are padded to whole 64-bit words */
 

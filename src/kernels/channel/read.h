@@ -3,7 +3,7 @@
 #define VH_KERNELS_CHANNEL_READ_H
 
 #include "cells.h"
-#include "kernels/grid/raycast.h"
+#include "kernels/raycast/raycast.h"
 
 typedef struct vh_channel_reading {
   vh_field field;

@@ -17,7 +17,7 @@
 #include <voxhash/points.h>
 
 #include "kernels/grid/group.h"
-#include "kernels/grid/ray.h"
+#include "kernels/raycast/ray.h"
 
 #define VH_SCAN_MIDDLE (VH_LATTICE_SIDE * VH_BLOCK_SIDE >> 1)
 #define VH_FINE_BITS 8 /* of a position within a voxel, so that VH_MAX_SCAN_POINTS sum in 32 */

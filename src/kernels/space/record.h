@@ -5,7 +5,7 @@
 
 #include <voxhash/occupancy.h>
 
-#include "kernels/grid/merge.h"
+#include "kernels/submap/merge.h"
 
 #define VH_REGION_BITS 2 /* of a block's key that give its place in a region */
 #define VH_REGION_BLOCKS 64

@@ -8,7 +8,7 @@
 #define VH_KERNELS_SPACE_SWEEP_H
 
 #include "fade.h"
-#include "kernels/grid/ray.h"
+#include "kernels/raycast/ray.h"
 #include "outlook.h"
 
 #define VH_SOME_ABSENT 0x80000000u

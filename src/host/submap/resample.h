@@ -4,7 +4,7 @@
 
 #include <voxhash/import.h>
 
-#include "blocks.h"
+#include "host/grid/blocks.h"
 
 typedef struct vh_foreign {
   vh_tsdf_blocks arrays; /* complete, and in host memory */

@@ -2,8 +2,8 @@
 #ifndef VH_KERNELS_GRID_SUMS_H
 #define VH_KERNELS_GRID_SUMS_H
 
-#include "blocks.h"
-#include "voxel.h"
+#include "kernels/grid/blocks.h"
+#include "kernels/grid/voxel.h"
 
 /* One value buffer of a batch of blocks. */
 typedef struct vh_carrying {

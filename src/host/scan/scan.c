@@ -1,7 +1,7 @@
 /* Checking a scan, and the order of the passes that fuse or remove it. */
 #include <float.h>
 
-#include "blocks.h"
+#include "host/grid/blocks.h"
 
 /* Up to this many points, room for as many centroids costs less than waiting for their count.
  * Under a memory budget it does not. */

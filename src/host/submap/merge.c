@@ -1,7 +1,7 @@
 /* The order of passes that merge one grid into another. */
 #include <voxhash/submap.h>
 
-#include "blocks.h"
+#include "host/grid/blocks.h"
 
 #define MOST_SIZE_RATIO 4
 

@@ -3,8 +3,8 @@
 #ifndef VH_HOST_GRID_ANNEX_H
 #define VH_HOST_GRID_ANNEX_H
 
-#include "blocks.h"
 #include "host/archive.h"
+#include "host/grid/blocks.h"
 
 typedef struct vh_stored_channel {
   uint16_t kind, cell_voxels;

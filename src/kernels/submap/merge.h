@@ -9,7 +9,7 @@
 
 #include <math.h>
 
-#include "blocks.h"
+#include "kernels/grid/blocks.h"
 
 /* Positions are rounded to this many steps in a voxel. A transform that keeps the lattice then hits
  * voxel centres exactly, in spite of its own rounding. */

@@ -8,7 +8,7 @@
 
 #include <voxhash/raycast.h>
 
-#include "cell.h"
+#include "kernels/grid/cell.h"
 
 #define VH_MAX_TILES 64 /* on a side */
 #define VH_SLICE_WORDS 8

@@ -2,7 +2,7 @@
 #include <voxhash/blocks.h>
 #include <voxhash/submap.h>
 
-#include "blocks.h"
+#include "host/grid/blocks.h"
 
 /* NOLINTNEXTLINE(misc-redundant-expression): the two are written apart */
 _Static_assert(VH_MAX_BLOCK_KEY == VH_BLOCK_KEY_LIMIT - 1, "the header states the limit");

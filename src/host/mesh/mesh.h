@@ -2,7 +2,7 @@
 #ifndef VH_HOST_GRID_MESH_H
 #define VH_HOST_GRID_MESH_H
 
-#include "blocks.h"
+#include "host/grid/blocks.h"
 
 /* Where a mesh's arrays are. */
 typedef struct vh_mesh_memory {

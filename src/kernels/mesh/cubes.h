@@ -11,8 +11,8 @@
 
 #include <voxhash/mesh.h>
 
-#include "blocks.h"
 #include "cube_cases.h"
+#include "kernels/grid/blocks.h"
 
 #define VH_BLOCK_ROWS 64
 #define VH_PIECE_ROWS 81

@@ -2,7 +2,7 @@
 #ifndef VH_KERNELS_GRID_QUERY_H
 #define VH_KERNELS_GRID_QUERY_H
 
-#include "cell.h"
+#include "kernels/grid/cell.h"
 
 typedef struct vh_querying {
   vh_field field;

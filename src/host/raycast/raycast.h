@@ -4,7 +4,7 @@
 
 #include <voxhash/raycast.h>
 
-#include "grid.h"
+#include "host/grid/grid.h"
 
 /* Checks all but the pose's numbers and the arrays' places. */
 vh_status vh_raycast_check(const vh_grid *grid, const vh_raycast *raycast);
