@@ -57,7 +57,7 @@ int main(void) {
   }
   report(field);
 
-  check(vh_grid_erase_box(grid, (double[]){-1, -9, 1}, (double[]){1, 9, 3}, VH_INSIDE));
+  check(vh_grid_erase_box(grid, (double[]){-1, -9, 1}, (double[]){1, 9, 3}, VH_SIDE_INSIDE));
   check(vh_esdf_update(field)); /* the pillar is gone, and the wall is out of range */
   report(field);
 

@@ -32,9 +32,9 @@ static vh_status open_gpu(vh_context **context) {
 
 /* The reading that a voxel's centre projects to, or 0, for a camera at the origin. */
 static __device__ float reading_at(const vh_grid_view *view, int64_t voxel, const vh_frame &frame) {
-  const double z = vh_voxel_centre(view, voxel, 2);
-  const double u = round(frame.camera.fx * vh_voxel_centre(view, voxel, 0) / z + frame.camera.cx);
-  const double v = round(frame.camera.fy * vh_voxel_centre(view, voxel, 1) / z + frame.camera.cy);
+  const double z = vh_voxel_center(view, voxel, 2);
+  const double u = round(frame.camera.fx * vh_voxel_center(view, voxel, 0) / z + frame.camera.cx);
+  const double v = round(frame.camera.fy * vh_voxel_center(view, voxel, 1) / z + frame.camera.cy);
   if (!(z > 0 && u >= 0 && v >= 0 && u < SIDE && v < SIDE)) return 0;
   return ((const float *)frame.depth)[(int)v * SIDE + (int)u];
 }
@@ -43,7 +43,7 @@ static __global__ void weigh(vh_grid_view view, const int32_t *blocks, vh_frame 
   if (blocks[blockIdx.x] < 0) return; /* the list ends in -1 */
   const int64_t voxel = (int64_t)blocks[blockIdx.x] * VH_BLOCK_VOXELS + threadIdx.x;
   const float depth_m = reading_at(&view, voxel, frame);
-  const float distance_m = depth_m - (float)vh_voxel_centre(&view, voxel, 2);
+  const float distance_m = depth_m - (float)vh_voxel_center(&view, voxel, 2);
   if (depth_m > 0 && distance_m >= -view.truncation_m)
     vh_voxel_add(&view, voxel, distance_m, (uint32_t)ceilf(90 / (depth_m * depth_m)), NULL);
 }

@@ -20,7 +20,7 @@ static void weigh_voxel(const vh_grid_view *view, int64_t voxel, const vh_frame 
   double p[3] = {0, 0, 0}; /* in the camera's frame */
   for (int i = 0; i < 3; i++)
     for (int j = 0; j < 3; j++)
-      p[j] += pose[4 * i + j] * (vh_voxel_centre(view, voxel, i) - pose[4 * i + 3]);
+      p[j] += pose[4 * i + j] * (vh_voxel_center(view, voxel, i) - pose[4 * i + 3]);
   const double u = round(camera->fx * p[0] / p[2] + camera->cx);
   const double v = round(camera->fy * p[1] / p[2] + camera->cy);
   if (!(p[2] > 0 && u >= 0 && v >= 0 && u < camera->width && v < camera->height)) return;

@@ -29,7 +29,9 @@ static void report(const vh_grid *grid) {
   const vh_occupancy_query query = {sizeof query, points[0], 3, .states = states};
   check(vh_grid_query_occupancy(grid, &query));
 
-  const char *names[] = {[VH_UNKNOWN] = "unknown", [VH_FREE] = "free", [VH_OCCUPIED] = "occupied"};
+  const char *names[] = {[VH_OCCUPANCY_UNKNOWN] = "unknown",
+                         [VH_OCCUPANCY_FREE] = "free",
+                         [VH_OCCUPANCY_OCCUPIED] = "occupied"};
   printf("before: %s, at: %s, behind: %s\n", names[states[0]], names[states[1]], names[states[2]]);
 }
 

@@ -100,7 +100,7 @@ static void refresh_viewer(vh_grid *grid) {
 
 static void keep_nearby(vh_grid *grid, const double camera_position_m[3]) {
   /* Keep only the 5 m around the camera. */
-  check(vh_grid_erase_ball(grid, camera_position_m, 5, VH_OUTSIDE));
+  check(vh_grid_erase_ball(grid, camera_position_m, 5, VH_SIDE_OUTSIDE));
 }
 
 static vh_grid *save_and_load(vh_context *context, const vh_grid *grid, const char *file_name) {
@@ -154,11 +154,11 @@ static void cast_own_values(vh_grid *grid, size_t pixel) {
                                             .voxel_weights = voxel_weights}));
   float *mine = allocate(vh_map_capacity(vh_grid_map(grid)) * VH_BLOCK_VOXELS, sizeof *mine);
   for (size_t k = 8 * pixel; k < 8 * pixel + 8; k++) {
-    float centres_m[VH_BLOCK_VOXELS][3];
+    float centers_m[VH_BLOCK_VOXELS][3];
     CHECK_TRUE(voxels[k] >= 0);
-    check(vh_grid_voxel_centres(grid, &(int32_t){(int32_t)(voxels[k] / VH_BLOCK_VOXELS)}, 1,
-                                centres_m[0]));
-    mine[voxels[k]] = centres_m[voxels[k] % VH_BLOCK_VOXELS][2];
+    check(vh_grid_voxel_centers(grid, &(int32_t){(int32_t)(voxels[k] / VH_BLOCK_VOXELS)}, 1,
+                                centers_m[0]));
+    mine[voxels[k]] = centers_m[voxels[k] % VH_BLOCK_VOXELS][2];
   }
 
   float value = 0;

@@ -35,7 +35,7 @@ static void point_in_box(const void *source, uint64_t ordinal, void *out) {
 static void expect_near_mesh(vh_grid *grid, const float *points, const float *distances) {
   vh_mesh *mesh = NULL;
   must(vh_grid_extract_mesh(grid, NULL, &mesh));
-  const double voxel_m = vh_grid_voxel_size(grid);
+  const double voxel_m = vh_grid_voxel_size_m(grid);
   size_t close = 0;
   for (size_t i = 0; i < SEARCHED_POINTS; i++) {
     double least = RANGE_M * RANGE_M;

@@ -99,7 +99,7 @@ enum { COPY_STEP_VOXELS = 2048 };
 /* Adds copies of `scene_grid` one above the other, beyond it in z. */
 static void add_copies(vh_grid *grid, const vh_grid *scene_grid, size_t copies) {
   for (size_t i = 1; i <= copies; i++) {
-    const double z = (double)(i * COPY_STEP_VOXELS) * vh_grid_voxel_size(grid);
+    const double z = (double)(i * COPY_STEP_VOXELS) * vh_grid_voxel_size_m(grid);
     must(vh_grid_merge(grid, scene_grid,
                        (const double[]){1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, z, 0, 0, 0, 1}));
   }
@@ -119,7 +119,7 @@ static void update(const row *r) {
     const bool checked = run_is_checked() && !(r->count && run_number());
     vh_mesh_update *result = NULL;
     must(vh_grid_erase_ball(grid, (const double[]){0, 0, 0},
-                            COPY_STEP_VOXELS * work.voxel_size_m / 2, VH_INSIDE));
+                            COPY_STEP_VOXELS * work.voxel_size_m / 2, VH_SIDE_INSIDE));
     if (checked) {
       must(vh_grid_mark_all_changed(grid));
       must(vh_map_clear(v.digests));

@@ -36,7 +36,7 @@ static vh_occupancy_query open_space(const row *r, size_t count) {
 static void expect_free(const vh_occupancy_query *query) {
   const uint8_t *states = downloaded(query->states, query->count);
   size_t open = 0;
-  for (size_t i = 0; i < query->count; i++) open += states[i] == VH_FREE;
+  for (size_t i = 0; i < query->count; i++) open += states[i] == VH_OCCUPANCY_FREE;
   if (open < query->count * 97 / 100)
     wrong("%zu of %zu points on rays are free", open, query->count);
 }

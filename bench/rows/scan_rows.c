@@ -6,8 +6,8 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <voxhash/points.h>
 #include <voxhash/raycast.h>
+#include <voxhash/scan.h>
 
 enum { FIXED = 1, ON_HOST = 2, AGAIN = 4, CARVE = 8, CHECKED_POINTS = 2000 };
 

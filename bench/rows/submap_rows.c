@@ -75,7 +75,7 @@ static void erase_half(const row *r) {
   const double low[3] = {border * VH_BLOCK_SIDE * work.voxel_size_m, -INFINITY, -INFINITY};
   const double high[3] = {INFINITY, INFINITY, INFINITY};
   while (next_run()) {
-    TIMED(vh_grid_erase_box(grid, low, high, VH_INSIDE));
+    TIMED(vh_grid_erase_box(grid, low, high, VH_SIDE_INSIDE));
     if (grid_stats(grid).blocks != kept) wrong("the wrong number of blocks is left");
     must(vh_grid_clear(grid));
     must(vh_grid_merge(grid, whole, NULL));

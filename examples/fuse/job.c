@@ -44,7 +44,7 @@ static bool load_grid(const fuse_job *job, vh_grid_options wanted, vh_grid **gri
   const fuse_options *options = job->options;
   vh_channel channels[CHANNEL_KINDS];
   if (!load_part(job, &wanted, grid, why)) return false;
-  const double voxel_size_m = vh_grid_voxel_size(*grid);
+  const double voxel_size_m = vh_grid_voxel_size_m(*grid);
   if (options->voxel_size_m != 0 && options->voxel_size_m != voxel_size_m)
     return FAIL(why, "%s: has voxels of %g m, but --voxel is %g; leave --voxel out", options->load,
                 voxel_size_m, options->voxel_size_m);

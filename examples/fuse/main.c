@@ -125,7 +125,7 @@ static bool start_grid(fuse_job *job, failure *why) {
     return false;
   if (!check_rank_grid(job, why)) return false;
   job->halvings = stats.halvings;
-  job->summary.voxel_size_m = vh_grid_voxel_size(job->grid);
+  job->summary.voxel_size_m = vh_grid_voxel_size_m(job->grid);
   const size_t grid_bytes = memory_of(job).bytes_in_use;
   if (job->source) choose_range(job, recording_frame(job->source, 0)->sensor);
   const bool ok = job->summary.is_tracked

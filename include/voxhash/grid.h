@@ -33,7 +33,7 @@ typedef struct vh_grid_options {
   /** With a fixed capacity, the largest depth image; default 1920 * 1080. A batch takes as many
    *  frames at a time as have this many pixels together, up to 8. */
   size_t max_pixels;
-  /** With a fixed capacity, the longest scan (see points.h), at 310 bytes a point; default 0. */
+  /** With a fixed capacity, the longest scan (see scan.h), at 310 bytes a point; default 0. */
   size_t max_points;
   /* For planners and for scenes that move; see occupancy.h. */
   bool free_space; /**< record the open space that frames see through, a bit a voxel */
@@ -57,6 +57,12 @@ typedef struct vh_grid_options {
 VH_API vh_status vh_grid_create(vh_context *context, double voxel_size_m,
                                 const vh_grid_options *options, vh_grid **grid);
 VH_API void vh_grid_destroy(vh_grid *grid);
+
+/** 0 for NULL. */
+VH_API double vh_grid_voxel_size_m(const vh_grid *grid);
+
+/** The options with their defaults filled in, and the current capacity. */
+VH_API vh_status vh_grid_get_options(const vh_grid *grid, vh_grid_options *options);
 
 /* ---- Fusion ---- */
 
@@ -194,9 +200,9 @@ VH_API const vh_map *vh_grid_map(const vh_grid *grid);
 VH_API vh_status vh_grid_touch(vh_grid *grid, const vh_frame *frame, int32_t *indices,
                                size_t max_count, int32_t *count);
 
-/** @param centres_m  out, x, y, z of 512 voxels for each index; NaN if it holds no block */
-VH_API vh_status vh_grid_voxel_centres(const vh_grid *grid, const int32_t *indices, size_t count,
-                                       float *centres_m);
+/** @param centers_m  out, x, y, z of 512 voxels for each index; NaN if it holds no block */
+VH_API vh_status vh_grid_voxel_centers(const vh_grid *grid, const int32_t *indices, size_t count,
+                                       float *centers_m);
 
 #ifdef __cplusplus
 }

@@ -42,7 +42,7 @@ VH_INLINE int64_t vh_voxel_find(const vh_grid_view *view, int32_t x, int32_t y, 
 }
 
 /** One coordinate of a voxel's centre, in metres. */
-VH_INLINE double vh_voxel_centre(const vh_grid_view *view, int64_t voxel, int axis) {
+VH_INLINE double vh_voxel_center(const vh_grid_view *view, int64_t voxel, int axis) {
   const int32_t *key = (const int32_t *)vh_view_key(&view->map, (int32_t)(voxel / VH_BLOCK_VOXELS));
   return (key[axis] * VH_BLOCK_SIDE + (int32_t)(voxel >> 3 * axis & 7) + 0.5) * view->voxel_size_m;
 }

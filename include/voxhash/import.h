@@ -15,7 +15,7 @@ typedef enum vh_attribute_type { VH_ATTRIBUTE_FLOAT32 = 0, VH_ATTRIBUTE_UINT16 }
 /** Where voxel i of an axis has its distance. */
 typedef enum vh_lattice {
   VH_LATTICE_CORNERS = 0, /**< at i * voxel_size_m, as in Open3D's VoxelBlockGrid */
-  VH_LATTICE_CENTRES      /**< at (i + 0.5) * voxel_size_m, as in a vh_grid */
+  VH_LATTICE_CENTERS      /**< at (i + 0.5) * voxel_size_m, as in a vh_grid */
 } vh_lattice;
 
 /** Blocks of running means, in packed arrays. The defaults are Open3D's. Each attribute has
@@ -40,7 +40,7 @@ typedef struct vh_tsdf_blocks {
  *
  *  From VH_LATTICE_CORNERS the field is resampled at our centres, so surfaces stay in place. They
  *  keep their rims too: whatever had eight voxels of some weight around it still has. From
- *  VH_LATTICE_CENTRES each voxel is copied.
+ *  VH_LATTICE_CENTERS each voxel is copied.
  *
  *  A repeated key, or an observed voxel with a value out of range, is VH_ERROR_INVALID_ARGUMENT.
  *  The work is done on the host, to which device arrays are copied. Waits. */

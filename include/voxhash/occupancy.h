@@ -34,7 +34,11 @@ extern "C" {
   32 /**< free space is kept in cubes of this many voxels a side, 4 KiB each                       \
       */
 
-typedef enum vh_occupancy { VH_UNKNOWN = 0, VH_FREE, VH_OCCUPIED } vh_occupancy;
+typedef enum vh_occupancy {
+  VH_OCCUPANCY_UNKNOWN = 0,
+  VH_OCCUPANCY_FREE,
+  VH_OCCUPANCY_OCCUPIED
+} vh_occupancy;
 
 typedef struct vh_occupancy_query {
   size_t struct_size;

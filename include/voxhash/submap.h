@@ -31,12 +31,6 @@ VH_API vh_status vh_grid_serialize(const vh_grid *grid, vh_writer *write, void *
 VH_API vh_status vh_grid_deserialize(vh_context *context, const void *bytes, size_t count,
                                      const vh_grid_options *options, vh_grid **grid);
 
-/** In metres; 0 for NULL. */
-VH_API double vh_grid_voxel_size(const vh_grid *grid);
-
-/** The options with their defaults filled in, and the current capacity. */
-VH_API vh_status vh_grid_get_options(const vh_grid *grid, vh_grid_options *options);
-
 /* ---- Merging ---- */
 
 /** Adds the samples of `other`, which may be on any context or be `grid` itself.
@@ -61,7 +55,7 @@ VH_API vh_status vh_grid_merge(vh_grid *grid, const vh_grid *other, const double
 /* ---- Erasing ---- */
 
 /** A block is where its centre is, so the two sides of a region share no block and miss none. */
-typedef enum vh_side { VH_INSIDE = 0, VH_OUTSIDE } vh_side;
+typedef enum vh_side { VH_SIDE_INSIDE = 0, VH_SIDE_OUTSIDE } vh_side;
 
 /** Removes the blocks on one side of the box min_m <= centre < max_m. Bounds may be infinite.
  *  Free space there goes too. Later blocks reuse the room. Without a memory budget it neither
@@ -69,8 +63,8 @@ typedef enum vh_side { VH_INSIDE = 0, VH_OUTSIDE } vh_side;
 VH_API vh_status vh_grid_erase_box(vh_grid *grid, const double min_m[3], const double max_m[3],
                                    vh_side side);
 
-/** The same for the ball of points at most `radius_m` from `centre_m`. */
-VH_API vh_status vh_grid_erase_ball(vh_grid *grid, const double centre_m[3], double radius_m,
+/** The same for the ball of points at most `radius_m` from `center_m`. */
+VH_API vh_status vh_grid_erase_ball(vh_grid *grid, const double center_m[3], double radius_m,
                                     vh_side side);
 
 #ifdef __cplusplus

@@ -12,8 +12,8 @@
 #include "map.h"
 #include "mesh.h"
 #include "occupancy.h"
-#include "points.h"
 #include "raycast.h"
+#include "scan.h"
 #include "submap.h"
 #include "track.h"
 

@@ -28,13 +28,13 @@ assert np.allclose(points[:, 2], 1.2, atol=1e-3)
 # Ray cast, and interpolate something of your own through the voxels around each hit.
 pose = frames[2].world_from_camera
 view = grid.raycast(camera, pose, outputs=["depth_m", "colors", "voxels", "voxel_weights"])
-heights = grid.voxel_centres(np.arange(grid.map.rows))[..., 1].ravel()
+heights = grid.voxel_centers(np.arange(grid.map.rows))[..., 1].ravel()
 height_image = (heights[view.voxels] * view.voxel_weights).sum(axis=-1)
 assert np.isclose(height_image[90, 80], (90 - camera.cy) / camera.fy * 1.2, atol=1e-3)
 assert view.colors[90, 80].tolist() == [240, 120, 20]
 
 # Read the attributes of every voxel.
-centres = grid.voxel_centres(grid.map.active_indices()).reshape(-1, 3)
+centres = grid.voxel_centers(grid.map.active_indices()).reshape(-1, 3)
 voxels = grid.query(centres, outputs=["distances_m", "weights", "colors"])
 assert np.isclose(voxels.weights.max(), len(frames))
 
@@ -42,14 +42,14 @@ assert np.isclose(voxels.weights.max(), len(frames))
 own = voxhash.Grid(0.02, truncation_voxels=8, depth_only=True)
 for frame, extrinsic in zip(frames, extrinsics, strict=True):
     blocks = own.touch(frame)
-    x, y, z = np.moveaxis(own.voxel_centres(blocks) @ extrinsic[:3, :3].T + extrinsic[:3, 3], -1, 0)
+    x, y, z = np.moveaxis(own.voxel_centers(blocks) @ extrinsic[:3, :3].T + extrinsic[:3, 3], -1, 0)
     u = np.rint(camera.fx * x / z + camera.cx).astype(int)
     v = np.rint(camera.fy * y / z + camera.cy).astype(int)
     readings = depth[v.clip(0, 119), u.clip(0, 159)] / 1000
     tsdf = np.minimum((readings - z) / (8 * 0.02), 1)
     seen = (z > 0) & (u >= 0) & (u < 160) & (v >= 0) & (v < 120) & (readings > 0) & (tsdf >= -1)
     weights = seen * np.where(abs(u - camera.cx) < 40, 3, 1)
-    own.import_blocks(own.map.keys()[blocks], tsdf.astype("float32"), weights, lattice="centres")
+    own.import_blocks(own.map.keys()[blocks], tsdf.astype("float32"), weights, lattice="centers")
 assert np.allclose(own.extract_mesh().positions[:, 2], 1.2, atol=1e-3)
 assert np.allclose(own.query([[0, 0, 1.2]], outputs=["weights"]).weights, 3 * len(frames))
 

@@ -1,4 +1,4 @@
-/* What makes and changes a grid: grid.h, points.h, submap.h, track.h and their like. */
+/* What makes and changes a grid: grid.h, scan.h, submap.h, track.h and their like. */
 #include "bind.h"
 
 NAMES(vh_depth_type, "uint16", "float32")
@@ -7,7 +7,7 @@ NAMES(vh_point_type, "float32", "float64")
 NAMES(vh_channel_kind, "labels", "features")
 NAMES(vh_element_type, "uint8", "uint16", "int32", "int64", "float16", "float32")
 NAMES(vh_attribute_type, "float32", "uint16")
-NAMES(vh_lattice, "corners", "centres")
+NAMES(vh_lattice, "corners", "centers")
 NAMES(vh_side, "inside", "outside")
 NAMES(vh_tracking_state, "lost", "degenerate", "good")
 
@@ -76,7 +76,8 @@ void bind_grid(nb::module_ &module) {
   FUNCTION(vh_grid_get_stats, "grid", "stats");
   FUNCTION(vh_grid_clear, "grid");
   FUNCTION(vh_grid_reserve, "grid", "blocks");
-  module.def("vh_grid_voxel_size", [](Handle &grid) { return vh_grid_voxel_size(grid_of(grid)); });
+  module.def("vh_grid_voxel_size_m",
+             [](Handle &grid) { return vh_grid_voxel_size_m(grid_of(grid)); });
   module.def("vh_grid_map", [](const Handle &grid, Handle &map) {
     run([&] { /* with a budget this moves blocks, which may fail */
               map.pointer = const_cast<vh_map *>(vh_grid_map(grid_of(grid)));
@@ -93,7 +94,7 @@ void bind_grid(nb::module_ &module) {
   FUNCTION(vh_grid_move_frame, "grid", "frame", "new_world_from_camera");
   FUNCTION(vh_grid_check_pose, "grid", "world_from_camera");
   FUNCTION(vh_grid_touch, "grid", "frame", "indices", "max_count", "count");
-  FUNCTION(vh_grid_voxel_centres, "grid", "indices", "count", "centres_m");
+  FUNCTION(vh_grid_voxel_centers, "grid", "indices", "count", "centers_m");
   FUNCTION(vh_grid_fuse_scan, "grid", "scan");
   FUNCTION(vh_grid_remove_scan, "grid", "scan");
   FUNCTION(vh_grid_decay, "grid", "keep");
@@ -106,7 +107,7 @@ void bind_grid(nb::module_ &module) {
   FUNCTION(vh_grid_merge, "grid", "other", "grid_from_other");
   FUNCTION(vh_grid_import, "grid", "blocks");
   FUNCTION(vh_grid_erase_box, "grid", "min_m", "max_m", "side");
-  FUNCTION(vh_grid_erase_ball, "grid", "centre_m", "radius_m", "side");
+  FUNCTION(vh_grid_erase_ball, "grid", "center_m", "radius_m", "side");
 
   module.def("vh_grid_block_bytes",
              [](Handle &grid) { return vh_grid_block_bytes(grid_of(grid)); });

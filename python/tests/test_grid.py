@@ -151,7 +151,7 @@ def test_rules_of_your_own_and_mesh_updates(device):
     listing = grid.touch(frame, max_count=3)
     assert (listing.indices.tolist(), listing.live_count[0]) == (indices[:3].tolist(), len(indices))
     grid.fuse(frame)
-    centres = grid.voxel_centres(indices)
+    centres = grid.voxel_centers(indices)
     assert_allclose(
         centres[:, 0, 0, 1], (8 * grid.map.keys()[indices] + (1.5, 0.5, 0.5)) * VOXEL_M, atol=1e-6
     )

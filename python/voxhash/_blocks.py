@@ -64,12 +64,12 @@ class Blocks(Resource):
             _core.vh_grid_touch(self._handle, job, indices, length, None)
         return indices.object
 
-    def voxel_centres(self, indices: Array) -> Array:
+    def voxel_centers(self, indices: Array) -> Array:
         """The voxels' positions in metres, as [block, z, y, x, axis]; NaN for a free index."""
         with self._call() as call:
             given = call.lead(indices, "indices", INT32, (-1,))
             centres = call.output((given.length(0), 8, 8, 8, 3), "float32")
-            _core.vh_grid_voxel_centres(self._handle, given, given.length(0), centres)
+            _core.vh_grid_voxel_centers(self._handle, given, given.length(0), centres)
         return centres.object
 
     def list_blocks(self, *, observed: bool = False) -> Array:

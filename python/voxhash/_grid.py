@@ -1,4 +1,4 @@
-"""The TSDF grid of grid.h, points.h and submap.h."""
+"""The TSDF grid of grid.h, scan.h and submap.h."""
 
 from __future__ import annotations
 
@@ -155,7 +155,7 @@ class Grid(Meshing, Blocks):
 
     @property
     def voxel_size_m(self) -> float:
-        return _core.vh_grid_voxel_size(self._handle)
+        return _core.vh_grid_voxel_size_m(self._handle)
 
     @property
     def options(self) -> dict[str, Any]:
@@ -229,7 +229,7 @@ class Grid(Meshing, Blocks):
         weights: Array,
         colors: Array = None,
         *,
-        lattice: Literal["corners", "centres"],
+        lattice: Literal["corners", "centers"],
         voxel_size_m: float | None = None,
         truncation_voxels: float | None = None,
     ) -> None:
@@ -237,7 +237,7 @@ class Grid(Meshing, Blocks):
 
         `tsdf`, from -1 to 1, and `weights` are [block, z, y, x], and `colors`, from 0 to 255, has
         a last axis of 3. Voxel i is at i * size on Open3D's lattice, "corners", and at
-        (i + 0.5) * size on ours, "centres". The size and truncation default to the grid's.
+        (i + 0.5) * size on ours, "centers". The size and truncation default to the grid's.
         """
         with self._call() as call:
             job = _core.TsdfBlocks()
@@ -263,10 +263,10 @@ class Grid(Meshing, Blocks):
             ends = host_input(call, min_m, "min_m", (3,)), host_input(call, max_m, "max_m", (3,))
             _core.vh_grid_erase_box(self._handle, *ends, side)
 
-    def erase_ball(self, centre_m: Array, radius_m: float, side: Side = "inside") -> None:
+    def erase_ball(self, center_m: Array, radius_m: float, side: Side = "inside") -> None:
         """Removes the blocks whose centres are on that side of a ball."""
         with self._call() as call:
-            centre = host_input(call, centre_m, "centre_m", (3,))
+            centre = host_input(call, center_m, "center_m", (3,))
             _core.vh_grid_erase_ball(self._handle, centre, radius_m, side)
 
     def decay(self, keep: float) -> None:

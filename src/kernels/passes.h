@@ -72,7 +72,7 @@
   X(clear_cells, vh_clearing, 256)                                                                 \
   X(check_cells, vh_cells, 16)                                                                     \
   X(merge_cells, vh_cell_merging, 2048)                                                            \
-  X(voxel_centres, vh_block_list, 16384)                                                           \
+  X(voxel_centers, vh_block_list, 16384)                                                           \
   X(stage, vh_staging, VH_GROUP_SHOTS)                                                             \
   X(tell, vh_telling, 1)                                                                           \
   X(stamp_changes, vh_stamping, 4096)                                                              \

@@ -56,7 +56,7 @@ static vh_status add_a_block(fixture *f) {
 
 static vh_status import_a_voxel(fixture *f) {
   const float one = 1;
-  return vh_grid_import(f->grid, SIZED(vh_tsdf_blocks, 1, 1, VOXEL_M, 4, VH_LATTICE_CENTRES,
+  return vh_grid_import(f->grid, SIZED(vh_tsdf_blocks, 1, 1, VOXEL_M, 4, VH_LATTICE_CENTERS,
                                        (int32_t[]){900, 0, 0}, &one, &one));
 }
 
@@ -122,7 +122,7 @@ static vh_status take_scan(fixture *f, vh_status (*take)(vh_grid *, const vh_sca
   X(remove_frame, vh_grid_remove_frame(f->grid, f->frames))                                        \
   X(move_frame, vh_grid_move_frame(f->grid, f->frames, f->frames[1].world_from_camera))            \
   X(touch, vh_grid_touch(f->grid, &f->frames[1], f->out, KEYS, f->out + KEYS))                     \
-  X(voxel_centres, vh_grid_voxel_centres(f->grid, f->keys, 2, (float *)f->out))                    \
+  X(voxel_centers, vh_grid_voxel_centers(f->grid, f->keys, 2, (float *)f->out))                    \
   X(track, take_frame(f, false))                                                                   \
   X(slam_step, take_frame(f, true))                                                                \
   X(merge, vh_grid_merge(f->grid, f->other, NULL))                                                 \

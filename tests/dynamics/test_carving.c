@@ -39,12 +39,14 @@ static void watch_a_ball_leave(vh_context *context, const sensor *with) {
   vh_grid *plain = open_grid(context, PROBED_VOXEL_M, (vh_grid_options){.capacity = 64});
   const vec front = add_scaled(centre, -0.14, ahead);
   fuse_times(grid, &there, 40), fuse_times(plain, &there, 1), fuse_times(plain, &gone, 6);
-  CHECK_TRUE(state_at(grid, front) == VH_OCCUPIED && vertices_near(grid, &before, 0.3) > 200);
+  CHECK_TRUE(state_at(grid, front) == VH_OCCUPANCY_OCCUPIED &&
+             vertices_near(grid, &before, 0.3) > 200);
   CHECK_TRUE(fabsf(weight_at(grid, front) - 32) < 1e-3f && !removed_pieces(grid));
   fuse_times(grid, &gone, 5);
-  CHECK_EQUAL(state_at(grid, front), VH_OCCUPIED);
+  CHECK_EQUAL(state_at(grid, front), VH_OCCUPANCY_OCCUPIED);
   fuse_times(grid, &gone, 1);
-  CHECK_TRUE(state_at(grid, front) == VH_FREE && state_at(grid, centre) == VH_FREE);
+  CHECK_TRUE(state_at(grid, front) == VH_OCCUPANCY_FREE &&
+             state_at(grid, centre) == VH_OCCUPANCY_FREE);
   for (size_t seed = 3; seed < 11; seed++) { /* other pixels are missing in each */
     frame_free(&gone), gone = render(&after, with, from, seed);
     fuse_times(grid, &gone, 1);
@@ -176,16 +178,17 @@ TEST_BOTH(decay, keeps_means_and_leaves_a_faded_obstacle_unknown) {
   const vec front = add_scaled(centre, -0.14, ahead), open = add_scaled(centre, -0.5, ahead);
   grid = open_grid(context, PROBED_VOXEL_M, (vh_grid_options){.free_space = true, .capacity = 64});
   fuse_times(grid, &first, 1);
-  CHECK_EQUAL(state_at(grid, front), VH_FREE);
+  CHECK_EQUAL(state_at(grid, front), VH_OCCUPANCY_FREE);
   fuse_times(grid, &later, 3);
   OK(vh_grid_decay(grid, 0.5));
-  CHECK_EQUAL(state_at(grid, front), VH_OCCUPIED);
-  uint8_t state = VH_FREE;
+  CHECK_EQUAL(state_at(grid, front), VH_OCCUPANCY_OCCUPIED);
+  uint8_t state = VH_OCCUPANCY_FREE;
   const float point[3] = {(float)front.x, (float)front.y, (float)front.z};
   OK(vh_grid_query_occupancy(grid, SIZED(vh_occupancy_query, point, 1, 2, &state)));
-  CHECK_EQUAL(state, VH_UNKNOWN);
+  CHECK_EQUAL(state, VH_OCCUPANCY_UNKNOWN);
   OK(vh_grid_decay(grid, 0.4));
-  CHECK_TRUE(state_at(grid, front) == VH_UNKNOWN && state_at(grid, open) == VH_FREE);
+  CHECK_TRUE(state_at(grid, front) == VH_OCCUPANCY_UNKNOWN &&
+             state_at(grid, open) == VH_OCCUPANCY_FREE);
   CHECK_EQUAL(stats_of(grid).blocks, 0);
   frame_free(&first), frame_free(&later), vh_grid_destroy(grid);
 }
@@ -251,7 +254,7 @@ TEST_BOTH(carving, runs_in_a_captured_step_of_slam_with_the_bits_of_a_growing_gr
   vh_channel_image images[2] = {{labels, VH_ELEMENT_UINT8, 2, 2}};
   vh_grid_options options = {
       .carve = true, .capacity = 16, .channels = &(vh_channel){.size = LABELS}, .channel_count = 1};
-  uint8_t state = VH_UNKNOWN;
+  uint8_t state = VH_OCCUPANCY_UNKNOWN;
   robot want = {open_rig(cpu, 0.04, options, shown.world_from_camera), shown, point, &state};
   want.frame.channel_images = images, want.frame.channel_image_count = 1;
   options.capacity = 1024, options.fixed_capacity = true, options.max_pixels = WIDTH * WIDTH;
@@ -267,7 +270,8 @@ TEST_BOTH(carving, runs_in_a_captured_step_of_slam_with_the_bits_of_a_growing_gr
     if (i == 1) frame_swap(&shown, &clear);
     if (i == 3) memset((void *)shown.depth, 0, sizeof(uint16_t) * WIDTH * 120); /* it is lost */
     stage_refresh(&s), replay(&graph), take_a_step(&want);
-    CHECK_EQUAL(*(const uint8_t *)stage_read(&s, got.state), i ? VH_FREE : VH_OCCUPIED);
+    CHECK_EQUAL(*(const uint8_t *)stage_read(&s, got.state),
+                i ? VH_OCCUPANCY_FREE : VH_OCCUPANCY_OCCUPIED);
     check_same_grid(got.slam.grid, want.slam.grid);
   }
   recording_free(&graph), stage_free(&s), close_rig(&got.slam), close_rig(&want.slam);

@@ -178,7 +178,7 @@ TEST_BOTH(channels, have_no_order_and_are_removed_moved_merged_and_saved_exactly
     check_files(context, grid);
 
     step("blocks that reuse the rows of erased ones, and a merge");
-    OK(vh_grid_erase_ball(grid, (double[3]){0}, 9, VH_INSIDE));
+    OK(vh_grid_erase_ball(grid, (double[3]){0}, 9, VH_SIDE_INSIDE));
     OK(vh_grid_touch(grid, &views[1].frame, NULL, 0, NULL));
     OK(vh_grid_fuse(grid, &views[0].frame));
     vh_grid *loaded = reloaded(context, grid, (vh_grid_options){.capacity = 1});

@@ -112,8 +112,8 @@ TEST_BOTH(extras, the_stored_file_of_version_2_opens_whole) {
   vh_grid_options options = {.struct_size = sizeof options};
   OK(vh_grid_get_options(grid, &options));
   CHECK_TRUE(options.carve && options.max_weight == 9 && options.channel_count == 2);
-  CHECK_EQUAL(state_at(grid, (vec){0.07, 0.07, 0.11}), VH_FREE);
-  CHECK_EQUAL(state_at(grid, (vec){0.07, 0.07, 0.25}), VH_OCCUPIED);
+  CHECK_EQUAL(state_at(grid, (vec){0.07, 0.07, 0.11}), VH_OCCUPANCY_FREE);
+  CHECK_EQUAL(state_at(grid, (vec){0.07, 0.07, 0.25}), VH_OCCUPANCY_OCCUPIED);
   const float point[3] = {0.08f, 0.08f, 0.24f};
   int32_t found = -1;
   float mean[2], weight = 0;

@@ -53,11 +53,12 @@ static void check_against_model(const vh_grid *grid, const vh_frame frames[VIEWS
     }
     const double clearance = distances[i] - PROBED_VOXEL_M / 2;
     if (observed[i] ? fabs(clearance) < 1e-5 : most == MAYBE_SEEN) continue;
-    const vh_occupancy want = observed[i]    ? (clearance > 0 ? VH_FREE : VH_OCCUPIED)
-                              : most == SEEN ? VH_FREE
-                                             : VH_UNKNOWN;
+    const vh_occupancy want = observed[i]
+                                  ? (clearance > 0 ? VH_OCCUPANCY_FREE : VH_OCCUPANCY_OCCUPIED)
+                              : most == SEEN ? VH_OCCUPANCY_FREE
+                                             : VH_OCCUPANCY_UNKNOWN;
     CHECK(states[i] == want, "voxel %zu is %d, not %d", i, states[i], want);
-    open += most == SEEN, occupied += want == VH_OCCUPIED;
+    open += most == SEEN, occupied += want == VH_OCCUPANCY_OCCUPIED;
   }
   CHECK(open > 3000 && occupied > 1000, "only %zu are open and %zu occupied", open, occupied);
   free(box.points), free(states), free(observed), free(distances);
@@ -81,10 +82,12 @@ TEST_BOTH(free_space, is_what_brute_force_finds_between_the_cameras_and_the_surf
     check_against_model(grid, frames);
     check_same_voxels(grid, plain);
     const vec between = add_scaled(centre, -0.55, (vec){0, 0, 1});
-    CHECK_TRUE(state_at(grid, between) == VH_FREE && state_at(plain, between) == VH_UNKNOWN);
-    CHECK_EQUAL(state_at(grid, add_scaled(centre, -0.19, (vec){0, 0, 1})), VH_OCCUPIED);
-    CHECK_EQUAL(state_at(grid, centre), VH_UNKNOWN);
-    CHECK_EQUAL(state_at(grid, (vec){NAN, 0, 0}) | state_at(grid, (vec){0, 1e30, 0}), VH_UNKNOWN);
+    CHECK_TRUE(state_at(grid, between) == VH_OCCUPANCY_FREE &&
+               state_at(plain, between) == VH_OCCUPANCY_UNKNOWN);
+    CHECK_EQUAL(state_at(grid, add_scaled(centre, -0.19, (vec){0, 0, 1})), VH_OCCUPANCY_OCCUPIED);
+    CHECK_EQUAL(state_at(grid, centre), VH_OCCUPANCY_UNKNOWN);
+    CHECK_EQUAL(state_at(grid, (vec){NAN, 0, 0}) | state_at(grid, (vec){0, 1e30, 0}),
+                VH_OCCUPANCY_UNKNOWN);
     vh_grid_destroy(grid), vh_grid_destroy(plain), free_views(frames);
   }
 }
@@ -110,9 +113,9 @@ static void check_erasing(vh_grid *grid) {
   const probes box = probes_around(centre, 80);
   uint8_t *want = states_at(grid, box.points, box.count);
   const size_t regions = stats_of(grid).free_space_regions;
-  OK(vh_grid_erase_box(grid, low, high, VH_INSIDE));
+  OK(vh_grid_erase_box(grid, low, high, VH_SIDE_INSIDE));
   for (size_t i = 0; i < box.count; i++)
-    if (box.points[3 * i] < high[0]) want[i] = VH_UNKNOWN;
+    if (box.points[3 * i] < high[0]) want[i] = VH_OCCUPANCY_UNKNOWN;
   uint8_t *got = states_at(grid, box.points, box.count);
   CHECK_ROWS("the states that are left", got, want, box.count, 1);
   CHECK_TRUE(stats_of(grid).free_space_regions < regions);

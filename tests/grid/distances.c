@@ -2,7 +2,7 @@
 
 field field_open(vh_grid *grid, double range_voxels, int min_views) {
   field f = {grid, range_voxels, min_views};
-  OK(vh_esdf_create(grid, range_voxels * vh_grid_voxel_size(grid),
+  OK(vh_esdf_create(grid, range_voxels * vh_grid_voxel_size_m(grid),
                     &(vh_esdf_options){sizeof(vh_esdf_options), min_views}, &f.esdf));
   return f;
 }
@@ -45,7 +45,7 @@ uint64_t field_digest(const field *f) {
 
 void check_against_rebuild(const field *f) {
   vh_context *cpu = open_cpu(0);
-  vh_grid *copy = open_grid(cpu, vh_grid_voxel_size(f->grid),
+  vh_grid *copy = open_grid(cpu, vh_grid_voxel_size_m(f->grid),
                             (vh_grid_options){.capacity = 1, .depth_only = true});
   OK(vh_grid_merge(copy, f->grid, NULL));
   field fresh = field_open(copy, f->range_voxels, f->min_views);

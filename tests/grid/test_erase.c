@@ -19,7 +19,7 @@ static void kept_rule(const void *argument, const int32_t *voxel, uint32_t field
   const int x = voxel[0] >> 3, y = voxel[1] >> 3, z = voxel[2] >> 3;
   const bool inside =
       c->is_ball ? x * x + (y + 1) * (y + 1) + z * z <= 4 : x >= -2 && x <= 0 && y <= 0 && z >= -1;
-  if (inside == (c->side == VH_OUTSIDE)) noise_rule(&some_noise, voxel, fields);
+  if (inside == (c->side == VH_SIDE_OUTSIDE)) noise_rule(&some_noise, voxel, fields);
 }
 
 static vh_grid *cut_grid(vh_context *context, cut c) {
@@ -42,20 +42,20 @@ static vh_grid *cut_grid(vh_context *context, cut c) {
 TEST_BOTH(erase, the_two_sides_of_a_region_make_the_whole) {
   for (int is_ball = 0; is_ball < 2; is_ball++) {
     step("is_ball %d", is_ball);
-    vh_grid *outer = cut_grid(context, (cut){is_ball, VH_INSIDE});
-    vh_grid *inner = cut_grid(context, (cut){is_ball, VH_OUTSIDE});
+    vh_grid *outer = cut_grid(context, (cut){is_ball, VH_SIDE_INSIDE});
+    vh_grid *inner = cut_grid(context, (cut){is_ball, VH_SIDE_OUTSIDE});
     OK(vh_grid_merge(outer, inner, NULL));
     check_saves_as(outer, crafted_file(&whole));
     CHECK_EQUAL(stats_of(outer).capacity, stats_of(outer).blocks);
 
-    INVALID(vh_grid_erase_box(outer, high, low, VH_OUTSIDE));
-    INVALID(vh_grid_erase_box(outer, (const double[]){0, NAN, 0}, high, VH_OUTSIDE));
+    INVALID(vh_grid_erase_box(outer, high, low, VH_SIDE_OUTSIDE));
+    INVALID(vh_grid_erase_box(outer, (const double[]){0, NAN, 0}, high, VH_SIDE_OUTSIDE));
     INVALID(vh_grid_erase_box(outer, low, high, (vh_side)2));
-    INVALID(vh_grid_erase_ball(outer, low, 1, VH_OUTSIDE));
-    INVALID(vh_grid_erase_ball(outer, centre, -1, VH_OUTSIDE));
-    INVALID(vh_grid_erase_ball(outer, centre, NAN, VH_OUTSIDE));
+    INVALID(vh_grid_erase_ball(outer, low, 1, VH_SIDE_OUTSIDE));
+    INVALID(vh_grid_erase_ball(outer, centre, -1, VH_SIDE_OUTSIDE));
+    INVALID(vh_grid_erase_ball(outer, centre, NAN, VH_SIDE_OUTSIDE));
     check_saves_as(outer, crafted_file(&whole));
-    OK(vh_grid_erase_ball(outer, centre, INFINITY, VH_INSIDE));
+    OK(vh_grid_erase_ball(outer, centre, INFINITY, VH_SIDE_INSIDE));
     CHECK_EQUAL(stats_of(outer).blocks, 0);
     check_mesh_equals(context, outer, 1, &(vh_mesh){0});
     vh_grid_destroy(outer), vh_grid_destroy(inner);
@@ -63,7 +63,7 @@ TEST_BOTH(erase, the_two_sides_of_a_region_make_the_whole) {
 }
 
 static void erase_first_place(void *grid) {
-  OK(vh_grid_erase_ball(grid, (const double[]){0, 0, 0}, 2.5, VH_INSIDE));
+  OK(vh_grid_erase_ball(grid, (const double[]){0, 0, 0}, 2.5, VH_SIDE_INSIDE));
 }
 
 TEST_BOTH(capture, erasing_makes_room_in_a_full_grid) {

@@ -80,7 +80,8 @@ TEST_BOTH(esdf, follows_specks_that_come_and_go) {
         add_speck(grid, (int32_t)at.x, (int32_t)at.y, (int32_t)at.z);
       }
       const vec at = random_point(&r, 20 * FIELD_VOXEL_M);
-      if (round % 2) OK(vh_grid_erase_ball(grid, (double[]){at.x, at.y, at.z}, 0.6, VH_INSIDE));
+      if (round % 2)
+        OK(vh_grid_erase_ball(grid, (double[]){at.x, at.y, at.z}, 0.6, VH_SIDE_INSIDE));
       OK(vh_esdf_update(f.esdf));
       check_against_brute_force(&f, 5000, &r);
     }
@@ -303,7 +304,7 @@ TEST_BOTH(esdf, work_follows_the_change_and_memory_the_surfaces) {
   size_t bytes = 0;
   for (int32_t hop = 1; hop <= 40; hop++) { /* a second part wanders, to the end of the keys */
     const int32_t x = 8 * (VH_MAX_BLOCK_KEY / 40 * hop + 15) + 3;
-    OK(vh_grid_erase_ball(grid, (double[]){0, 0, 0}, 1, VH_OUTSIDE));
+    OK(vh_grid_erase_ball(grid, (double[]){0, 0, 0}, 1, VH_SIDE_OUTSIDE));
     add_speck(grid, x, 6 - x, x);
     OK(vh_esdf_update(f.esdf));
     const vh_esdf_stats stats = field_stats(&f);

@@ -157,7 +157,7 @@ TEST_BOTH(esdf, a_failed_update_shows_the_old_field_and_the_next_makes_up_for_it
       CHECK_STATUS(status, VH_ERROR_OUT_OF_MEMORY);
       CHECK_TRUE(field_digest(&f) == before);
       if (n % 2)
-        OK(vh_grid_erase_box(f.grid, (double[]){-9, -9, 3}, (double[]){9, 9, 9}, VH_INSIDE));
+        OK(vh_grid_erase_box(f.grid, (double[]){-9, -9, 3}, (double[]){9, 9, 9}, VH_SIDE_INSIDE));
       OK(vh_esdf_update(f.esdf));
     }
     CHECK_TRUE(field_at(&f, gone, NULL) > 10 * FIELD_VOXEL_M);

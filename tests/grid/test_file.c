@@ -39,7 +39,7 @@ static void check_holds(const vh_grid *grid, const recipe *r) {
   snapshot_free(&s);
   vh_grid_options options = {.struct_size = sizeof options};
   OK(vh_grid_get_options(grid, &options));
-  CHECK_TRUE(vh_grid_voxel_size(grid) == r->voxel_size_m);
+  CHECK_TRUE(vh_grid_voxel_size_m(grid) == r->voxel_size_m);
   CHECK_TRUE(options.truncation_voxels == r->truncation_voxels);
   CHECK_EQUAL(options.depth_only, r->depth_only);
   CHECK_EQUAL(options.capacity, stats_of(grid).capacity);

@@ -288,7 +288,7 @@ TEST_BOTH(frames, new_blocks_take_the_lowest_free_indices) {
       const double centre[3] = {random_between(&r, -0.3, 0.3), random_between(&r, -0.3, 0.3), 0.1};
       const double radius_m = round == 12 ? 1e6 : 0.4;
       for (int i = 0; i < 2 && round % 3 == 0; i++)
-        OK(vh_grid_erase_ball(i ? p.grid : p.expected, centre, radius_m, VH_INSIDE));
+        OK(vh_grid_erase_ball(i ? p.grid : p.expected, centre, radius_m, VH_SIDE_INSIDE));
       if (round == 6) OK(vh_grid_reserve(p.grid, 701));
       snapshot before = snapshot_take(p.grid);
       const vh_frame *first = &frames[round % 2 ? 0 : round];
@@ -359,7 +359,7 @@ TEST_BOTH(capture, batches_and_moves_replay_around_erasures) {
     OK(vh_grid_fuse(p.expected, &moved));
     check_wait(&p, VH_OK);
     for (int i = 0; i < 2; i++)
-      OK(vh_grid_erase_ball(i ? p.grid : p.expected, (double[]){0, 0, 0}, 0.3, VH_INSIDE));
+      OK(vh_grid_erase_ball(i ? p.grid : p.expected, (double[]){0, 0, 0}, 0.3, VH_SIDE_INSIDE));
   }
   recording_free(&r);
   for (size_t i = 0; i < MANY; i++) stage_free(&stages[i]);

@@ -38,7 +38,7 @@ static void put(const void *array, vh_attribute_type type, size_t at, double val
 static vh_tsdf_blocks sampled(field *read, vh_tsdf_blocks shape) {
   const int side = shape.block_side ? shape.block_side : 16, half = REACH / side + 1;
   const size_t voxels = (size_t)side * (size_t)side * (size_t)side, along = 2 * (size_t)half;
-  const double offset = shape.lattice == VH_LATTICE_CENTRES ? 0.5 : 0;
+  const double offset = shape.lattice == VH_LATTICE_CENTERS ? 0.5 : 0;
   shape.struct_size = sizeof shape, shape.voxel_size_m = (float)SIZE_M;
   shape.count = along * along * along;
   int32_t *keys = allocate(shape.count, sizeof(int32_t[3]));
@@ -176,7 +176,7 @@ TEST_CPU(import, parts_that_are_one_voxel_thick_stay_in_the_mesh) {
 }
 
 TEST_CPU(import, our_own_lattice_is_copied_and_added_at_the_grids_truncation) {
-  vh_tsdf_blocks blocks = sampled(ragged_plane, (vh_tsdf_blocks){.lattice = VH_LATTICE_CENTRES});
+  vh_tsdf_blocks blocks = sampled(ragged_plane, (vh_tsdf_blocks){.lattice = VH_LATTICE_CENTERS});
   vh_grid *grid = empty(context, 4);
   OK(vh_grid_import(grid, &blocks));
   const void *colors = blocks.colors;
@@ -199,7 +199,7 @@ TEST_CPU(import, weights_are_rounded_into_range_and_the_farthest_blocks_fit) {
   const int32_t keys[3][3] = {{0, 0, 0}, {LIMIT - 1, 0, 0}, {0, 0, 1 - LIMIT}};
   const float tsdf[3] = {1.001f, -1.001f, 1}, weights[3] = {0.01f, 2.6f, 1e30f};
   const vh_tsdf_blocks blocks = {sizeof blocks,      3,       1,    SIZE_M, TRUNCATION,
-                                 VH_LATTICE_CENTRES, keys[0], tsdf, weights};
+                                 VH_LATTICE_CENTERS, keys[0], tsdf, weights};
   vh_grid *grid = empty(context, TRUNCATION);
   OK(vh_grid_import(grid, &blocks));
   snapshot s = snapshot_take(grid);
@@ -226,7 +226,7 @@ TEST_CPU(import, bad_blocks_are_refused_and_change_nothing) {
                                .count = 2,
                                .block_side = 1,
                                .voxel_size_m = SIZE_M,
-                               .lattice = VH_LATTICE_CENTRES,
+                               .lattice = VH_LATTICE_CENTERS,
                                .keys = (int32_t[]){0, 0, 0, 9, -1, 2},
                                .tsdf = fine,
                                .weights = fine,

@@ -29,7 +29,7 @@ static void change_at_random(vh_context *context, vh_grid *grid, const vh_grid *
     OK(vh_grid_merge(grid, patch, looking_at(at, (vec){0.1, -0.2, 0.1}).m));
   } else if (kind < 12) {
     OK(vh_grid_erase_ball(grid, (const double[]){at.x, at.y, at.z}, kind < 11 ? 0.3 : 0.7,
-                          kind < 11 ? VH_INSIDE : VH_OUTSIDE));
+                          kind < 11 ? VH_SIDE_INSIDE : VH_SIDE_OUTSIDE));
   } else if (kind < 15) {
     snapshot s = snapshot_take(grid);
     for (int i = 0; i < 5 && s.blocks; i++)
@@ -91,11 +91,12 @@ TEST_BOTH(pieces, only_what_changed_comes_again) {
   write_voxel(context, grid, 4, 0, true);
   check_counts(&v, grid, 12, 0);
   step("erasing the blocks from x = 7 on");
-  OK(vh_grid_erase_box(grid, (const double[]){0, 0, 0}, (const double[]){7, 2, 2}, VH_OUTSIDE));
+  OK(vh_grid_erase_box(grid, (const double[]){0, 0, 0}, (const double[]){7, 2, 2},
+                       VH_SIDE_OUTSIDE));
   check_counts(&v, grid, 4, 12);
   step("the same blocks at other indices");
   OK(vh_grid_clear(grid));
-  OK(vh_grid_erase_box(same, (const double[]){0, 0, 0}, (const double[]){2, 2, 2}, VH_INSIDE));
+  OK(vh_grid_erase_box(same, (const double[]){0, 0, 0}, (const double[]){2, 2, 2}, VH_SIDE_INSIDE));
   OK(vh_grid_merge(grid, same, NULL));
   check_counts(&v, grid, 32, 8);
   step("a new viewer");
@@ -137,7 +138,7 @@ TEST_BOTH(pieces, a_failed_update_loses_nothing) {
     pair_fuse(&w.p, &w.p.frames[i]);
     vh_grid *both[] = {w.p.grid, w.p.expected};
     for (int k = 0; k < 2 * i; k++)
-      OK(vh_grid_erase_ball(both[k], (const double[]){0, 0, 0}, 0.3, VH_INSIDE));
+      OK(vh_grid_erase_ball(both[k], (const double[]){0, 0, 0}, 0.3, VH_SIDE_INSIDE));
     CHECK_TRUE(squeeze(limited, try_update, check_voxels, &w) > 3);
     check_viewer_shows(&w.v, w.p.expected);
     CHECK_EQUAL(w.v.last_removed > 0, i);

@@ -28,7 +28,7 @@ TEST_BOTH(raycast, gives_back_a_fused_frame_whatever_else_came_and_went) {
   OK(vh_grid_fuse(p.grid, &in_front));
   OK(vh_grid_fuse(p.grid, frame));
   OK(vh_grid_remove_frame(p.grid, &in_front));
-  OK(vh_grid_erase_ball(p.grid, (const double[]){0, 0, 0}, 2.5, VH_OUTSIDE));
+  OK(vh_grid_erase_ball(p.grid, (const double[]){0, 0, 0}, 2.5, VH_SIDE_OUTSIDE));
   OK(vh_grid_fuse(p.expected, frame));
   CHECK_TRUE(stats_of(p.grid).blocks > stats_of(p.expected).blocks);
   check_pair_looks_alike(&p, &view);

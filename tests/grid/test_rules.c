@@ -16,7 +16,7 @@ static void check_centres(vh_context *context, const vh_grid *grid, const int32_
   snapshot s = snapshot_take(grid);
   stage on = {.context = context, .where = where};
   float *out = stage_out(&on, count * VH_BLOCK_VOXELS * sizeof(float[3]), 4);
-  OK(vh_grid_voxel_centres(grid, stage_in(&on, indices, 4 * count, 4), count, out));
+  OK(vh_grid_voxel_centers(grid, stage_in(&on, indices, 4 * count, 4), count, out));
   const float *centres = stage_read(&on, out);
   for (size_t i = 0; i < count; i++)
     for (int place = 0; place < VH_BLOCK_VOXELS; place++) {
@@ -85,7 +85,7 @@ TEST_BOTH(rules, touch_lists_the_blocks_that_fusing_would_update) {
   INVALID(vh_grid_touch(p.grid, &p.frames[0], NULL, 1, NULL));
   INVALID(vh_grid_touch(p.grid, &p.frames[0], &first, SIZE_MAX, NULL));
   INVALID(vh_grid_touch(p.grid, NULL, NULL, 0, NULL));
-  INVALID(vh_grid_voxel_centres(p.grid, &first, 1, NULL));
+  INVALID(vh_grid_voxel_centers(p.grid, &first, 1, NULL));
   INVALID(vh_grid_get_view(p.grid, NULL));
   pair_close(&p);
 }

@@ -67,8 +67,8 @@ static vh_status track(player *p) {
 
 static vh_status erase(player *p) {
   const vec point = draw_point(p);
-  const vh_side side = draw(p, 4) ? VH_INSIDE : VH_OUTSIDE;
-  const double reach_m = random_between(&p->random, 0, side == VH_INSIDE ? 3 : 12),
+  const vh_side side = draw(p, 4) ? VH_SIDE_INSIDE : VH_SIDE_OUTSIDE;
+  const double reach_m = random_between(&p->random, 0, side == VH_SIDE_INSIDE ? 3 : 12),
                centre[3] = {point.x, point.y, point.z},
                low[3] = {point.x - reach_m, point.y - reach_m, -INFINITY},
                high[3] = {point.x + reach_m, INFINITY, point.z + reach_m};

@@ -138,9 +138,9 @@ static vh_status centres(player *p) {
   for (size_t n = 0; n < COUNT_OF(indices); n++)
     indices[n] = p->sees_indices ? (int32_t)draw(p, 300) : -1;
   const int32_t *placed = stage_in(&p->arrays, indices, sizeof indices, 4);
-  float *centres_m =
+  float *centers_m =
       stage_out(&p->arrays, COUNT_OF(indices) * sizeof(float[VH_BLOCK_VOXELS][3]), 4);
-  return PLAY(p, vh_grid_voxel_centres(p->grid, placed, COUNT_OF(indices), centres_m));
+  return PLAY(p, vh_grid_voxel_centers(p->grid, placed, COUNT_OF(indices), centers_m));
 }
 
 static vh_status find(player *p) {
@@ -177,7 +177,7 @@ const turn readings[] = {{"mesh", mesh, 1},
                          {"distances", distances, 1},
                          {"list_blocks", list_blocks, 1},
                          {"get_blocks", get_blocks, 1},
-                         {"centres", centres, 1},
+                         {"centers", centres, 1},
                          {"find", find, 1},
                          {"stats", stats, 1},
                          {"save", save, 1}};

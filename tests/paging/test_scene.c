@@ -92,7 +92,7 @@ static void take_random_step(duo *d, rng *r, size_t at) {
   int32_t touched[2][4];
   switch (random_below(r, 12)) {
   case 0: BOTH(d, vh_grid_remove_frame(grid, other)); break;
-  case 1: BOTH(d, vh_grid_erase_ball(grid, centre, 1.2, VH_INSIDE)); break;
+  case 1: BOTH(d, vh_grid_erase_ball(grid, centre, 1.2, VH_SIDE_INSIDE)); break;
   case 2: check_same_update(d); break;
   case 3:
     BOTH(d, vh_grid_touch(grid, other, touched[which], 4, NULL));

@@ -61,7 +61,7 @@ TEST_BOTH(scan, removal_is_exact_allocates_no_block_and_reaches_a_viewer) {
   CHECK_EQUAL(stats_of(grid).blocks, blocks);
 
   step("in the place of erased blocks");
-  OK(vh_grid_erase_ball(grid, (double[]){0, 0, 0}, 10, VH_INSIDE));
+  OK(vh_grid_erase_ball(grid, (double[]){0, 0, 0}, 10, VH_SIDE_INSIDE));
   OK(vh_grid_fuse_scan(grid, &scans[2]));
   viewer_follow(&v, grid);
   check_holds(grid, clouds + 2, 1);

@@ -35,7 +35,7 @@ static double share_free(const vh_grid *grid, const cloud *c, double least_m, do
     memcpy(points + 3 * count++, (float[]){(float)p.x, (float)p.y, (float)p.z}, sizeof(float[3]));
   }
   uint8_t *states = states_at(grid, points, count);
-  for (size_t i = 0; i < count; i++) open += states[i] == VH_FREE;
+  for (size_t i = 0; i < count; i++) open += states[i] == VH_OCCUPANCY_FREE;
   free(points), free(states);
   CHECK_TRUE(count > 50);
   return (double)open / (double)count;
@@ -53,8 +53,9 @@ TEST_BOTH(scan_extras, free_space_lies_along_the_beams_and_nowhere_under_the_gro
   const vec eye = in_world(&clouds[0], (vec){0});
   for (int i = 0; i < 200; i++) {
     const vec around = {eye.x + 0.1 * i * cos(i), eye.y + 0.1 * i * sin(i), -1 - 0.01 * i};
-    CHECK_EQUAL(state_at(grid, around), VH_UNKNOWN);
-    CHECK_EQUAL(state_at(grid, (vec){around.x, around.y, 4}) == VH_FREE && i < 100, false);
+    CHECK_EQUAL(state_at(grid, around), VH_OCCUPANCY_UNKNOWN);
+    CHECK_EQUAL(state_at(grid, (vec){around.x, around.y, 4}) == VH_OCCUPANCY_FREE && i < 100,
+                false);
   }
   fuse_within(grid, &clouds[1], 20);
   fuse_within(want, &clouds[1], 20), fuse_within(want, &clouds[0], 20);
@@ -88,7 +89,8 @@ TEST_BOTH(scan_extras, an_obstacle_inside_the_least_range_is_unknown_and_not_fre
     scan.min_range_m = 3;
     vh_grid *grid = open_grid(context, 0.08, (vh_grid_options){.free_space = true, .capacity = 64});
     OK(vh_grid_fuse_scan(grid, &scan));
-    CHECK_EQUAL(state_at(grid, in_world(&c, ball)), is_there ? VH_UNKNOWN : VH_FREE);
+    CHECK_EQUAL(state_at(grid, in_world(&c, ball)),
+                is_there ? VH_OCCUPANCY_UNKNOWN : VH_OCCUPANCY_FREE);
     vh_grid_destroy(grid), cloud_free(&c);
   }
 }

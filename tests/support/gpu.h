@@ -76,7 +76,7 @@ VH_INLINE void rule_one(const rule_job *job, size_t i) {
   if (voxel < 0) return;
   if (job->clears) vh_voxel_clear(&job->view, voxel);
   vh_voxel_add(&job->view, voxel, job->distance_m, job->weight, job->colors ? rgb : NULL);
-  for (int a = 0; a < 3; a++) job->answers[i].centre[a] = vh_voxel_centre(&job->view, voxel, a);
+  for (int a = 0; a < 3; a++) job->answers[i].centre[a] = vh_voxel_center(&job->view, voxel, a);
   job->answers[i].means = vh_voxel_read(&job->view, voxel);
 }
 

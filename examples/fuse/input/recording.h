@@ -14,7 +14,7 @@
 #include "base/failure.h"
 
 #include <voxhash/channel.h>
-#include <voxhash/points.h>
+#include <voxhash/scan.h>
 
 typedef struct recording recording;
 

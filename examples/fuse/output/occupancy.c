@@ -8,7 +8,8 @@
 #include <string.h>
 
 /* As ROS's map server reads them. Darker is worse. */
-static const uint8_t greys[] = {[VH_OCCUPIED] = 0, [VH_UNKNOWN] = 205, [VH_FREE] = 254};
+static const uint8_t greys[] = {
+    [VH_OCCUPANCY_OCCUPIED] = 0, [VH_OCCUPANCY_UNKNOWN] = 205, [VH_OCCUPANCY_FREE] = 254};
 
 typedef struct drawing {
   const vh_slice *plane;
@@ -43,7 +44,7 @@ static vh_status draw_row(const fuse_job *job, const drawing *map, size_t v, flo
   const vh_occupancy_query query = {sizeof query, points, count, job->options->min_views, states};
   const vh_status status = vh_grid_query_occupancy(job->grid, &query);
   uint8_t *row = map->pixels + v * width;
-  memset(row, greys[VH_FREE], width);
+  memset(row, greys[VH_OCCUPANCY_FREE], width);
   for (size_t i = 0; !status && i < count; i++)
     if (greys[states[i]] < row[i % width]) row[i % width] = greys[states[i]];
   return status;

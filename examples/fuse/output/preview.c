@@ -127,7 +127,7 @@ static bool is_hit_in(const vh_block_box *region, double block_size_m, const vh_
 static void combine_ranks(picture *cast, const vh_raycast *view, const vh_grid *grid,
                           const vh_block_box *region) {
   uint64_t *own = cast->hits[0], *other = cast->hits[1];
-  const double block_size_m = VH_BLOCK_SIDE * vh_grid_voxel_size(grid);
+  const double block_size_m = VH_BLOCK_SIDE * vh_grid_voxel_size_m(grid);
   for (size_t i = 0; i < PIXELS; i++) {
     uint32_t depth_bits = 0; /* they ascend with a positive float */
     memcpy(&depth_bits, &cast->depth_m[i], sizeof depth_bits);

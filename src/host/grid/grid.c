@@ -282,7 +282,7 @@ const vh_map *vh_grid_map(const vh_grid *grid) {
   return vh_pager_settle(grid->pager, VH_WRITES) == VH_OK ? vh_pager_whole(grid->pager)->map : NULL;
 }
 
-double vh_grid_voxel_size(const vh_grid *grid) { return grid ? grid->voxel_size_m : 0; }
+double vh_grid_voxel_size_m(const vh_grid *grid) { return grid ? grid->voxel_size_m : 0; }
 
 vh_status vh_grid_get_options(const vh_grid *grid, vh_grid_options *options) {
   VH_NOT_NULL(grid);

@@ -57,18 +57,18 @@ vh_status vh_grid_touch(vh_grid *grid, const vh_frame *frame, int32_t *indices, 
   return vh_call_end(&call);
 }
 
-vh_status vh_grid_voxel_centres(const vh_grid *grid, const int32_t *indices, size_t count,
-                                float *centres_m) {
+vh_status vh_grid_voxel_centers(const vh_grid *grid, const int32_t *indices, size_t count,
+                                float *centers_m) {
   VH_NOT_NULL(grid);
   VH_TRY(check_list(indices, count));
-  VH_REQUIRE(centres_m || !count, "`centres_m` is NULL, but `count` is %zu", count);
+  VH_REQUIRE(centers_m || !count, "`centers_m` is NULL, but `count` is %zu", count);
   VH_USE_WHOLE(grid, VH_KEYS);
   const size_t coordinates = count * VH_BLOCK_VOXELS * 3;
   vh_call call;
   vh_map_begin_batch(&call, grid->map);
   vh_block_list job = {.view = view_of(grid)};
   job.indices = vh_call_input(&call, indices, count * sizeof *indices, 4, "indices");
-  job.centres_m = vh_call_output(&call, centres_m, coordinates * sizeof(float), 4, "centres_m");
-  vh_call_run(&call, VH_PASS_voxel_centres, &job, coordinates);
+  job.centers_m = vh_call_output(&call, centers_m, coordinates * sizeof(float), 4, "centers_m");
+  vh_call_run(&call, VH_PASS_voxel_centers, &job, coordinates);
   return vh_call_end(&call);
 }

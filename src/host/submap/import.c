@@ -31,8 +31,8 @@ static vh_status complete(vh_tsdf_blocks *arrays) {
              "`block_side` is %d; give 1 to %d voxels", arrays->block_side, VH_MAX_IMPORT_SIDE);
   VH_REQUIRE(arrays->count <= VH_MAP_MAX_COUNT, "`count` is %zu blocks; the most is %d",
              arrays->count, VH_MAP_MAX_COUNT);
-  VH_REQUIRE((unsigned)arrays->lattice <= VH_LATTICE_CENTRES,
-             "`lattice` is %d; give VH_LATTICE_CORNERS or VH_LATTICE_CENTRES", arrays->lattice);
+  VH_REQUIRE((unsigned)arrays->lattice <= VH_LATTICE_CENTERS,
+             "`lattice` is %d; give VH_LATTICE_CORNERS or VH_LATTICE_CENTERS", arrays->lattice);
   VH_REQUIRE((unsigned)arrays->weight_type <= VH_ATTRIBUTE_UINT16 &&
                  (unsigned)arrays->color_type <= VH_ATTRIBUTE_UINT16,
              "`weight_type` is %d and `color_type` %d; give VH_ATTRIBUTE_FLOAT32 or _UINT16",

@@ -204,7 +204,7 @@ static vh_voxel voxel_of(const vh_tsdf_blocks *arrays, const tile *t, int cube, 
 
 void vh_resample_block(const vh_foreign *source, const int32_t *key, uint64_t *shapes,
                        uint64_t *tints) {
-  const bool copying = source->arrays.lattice == VH_LATTICE_CENTRES;
+  const bool copying = source->arrays.lattice == VH_LATTICE_CENTERS;
   tile t = {0};
   gather(source, key, &t);
   if (!copying) resample(&t);

@@ -177,7 +177,7 @@ VH_INLINE uint64_t vh_pass_pack_rows(const vh_row_packing *job, size_t thread) {
 /* The part of a box that is in a ball. Either may be all of space. */
 typedef struct vh_culling {
   vh_blocks blocks;
-  double block_size_m, min_m[3], max_m[3], centre_m[3], radius_m;
+  double block_size_m, min_m[3], max_m[3], center_m[3], radius_m;
   bool outside;
   uint32_t *doomed; /* for each index: itself, or VH_NONE */
 } vh_culling;
@@ -189,7 +189,7 @@ VH_INLINE bool vh_is_culled(const vh_culling *job, const int32_t *key) {
   for (int a = 0; a < 3; a++) {
     const double at = (key[a] + 0.5) * job->block_size_m;
     inside &= at >= job->min_m[a] && at < job->max_m[a];
-    square += (at - job->centre_m[a]) * (at - job->centre_m[a]);
+    square += (at - job->center_m[a]) * (at - job->center_m[a]);
   }
   inside &= square <= job->radius_m * job->radius_m;
   return inside != job->outside;

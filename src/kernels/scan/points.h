@@ -14,7 +14,7 @@
 #ifndef VH_KERNELS_SCAN_POINTS_H
 #define VH_KERNELS_SCAN_POINTS_H
 
-#include <voxhash/points.h>
+#include <voxhash/scan.h>
 
 #include "kernels/grid/group.h"
 #include "kernels/raycast/ray.h"

@@ -75,15 +75,15 @@ VH_INLINE uint64_t vh_pass_classify(const vh_classifying *job, size_t point) {
   double position[3];
   int32_t key[3];
   uint32_t place;
-  vh_occupancy state = VH_UNKNOWN;
+  vh_occupancy state = VH_OCCUPANCY_UNKNOWN;
   VH_EACH_AXIS(a) position[a] = (job->points + 3 * point)[a] * job->voxels_per_m;
   if (vh_voxel_holding(position, key, &place)) {
     const uint64_t shape = vh_word_of(job->blocks.shapes, vh_block_index(&job->blocks, key), place);
     const uint32_t *words = shape ? NULL : vh_free_words(&job->regions, key);
     if (shape ? !vh_is_obstacle(shape, job->levels_per_voxel) : words && vh_bit_test(words, place))
-      state = VH_FREE;
+      state = VH_OCCUPANCY_FREE;
     else if (vh_weight(shape) >= job->min_views)
-      state = VH_OCCUPIED;
+      state = VH_OCCUPANCY_OCCUPIED;
   }
   job->states[point] = (uint8_t)state;
   return 0;

@@ -1,6 +1,6 @@
 /* Fusing unordered points, such as a lidar's scan, into a grid. */
-#ifndef VOXHASH_POINTS_H
-#define VOXHASH_POINTS_H
+#ifndef VOXHASH_SCAN_H
+#define VOXHASH_SCAN_H
 
 #include "grid.h"
 
