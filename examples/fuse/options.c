@@ -1,6 +1,7 @@
 #include "options.h"
 
 #include "base/system.h"
+#include "output/formats.h"
 #include "values.h"
 
 #include <string.h>
@@ -15,6 +16,10 @@ typedef struct option {
   bool is_output;      /* it names a file that the run writes */
   const char *alias;
 } option;
+
+static bool parse_mesh_path(const char *text, void *field) {
+  return mesh_format_of(text) && parse_path(text, field);
+}
 
 #define FIELD(name) offsetof(fuse_options, name)
 

@@ -3,7 +3,6 @@
 #include "base/system.h"
 #include "input/intrinsics.h"
 #include "options.h"
-#include "output/formats.h"
 #include "room/building.h"
 
 #include <ctype.h>
@@ -15,10 +14,6 @@
 bool parse_path(const char *text, void *field) {
   *(const char **)field = text;
   return *text != 0;
-}
-
-bool parse_mesh_path(const char *text, void *field) {
-  return mesh_format_of(text) && parse_path(text, field);
 }
 
 bool parse_png_path(const char *text, void *field) {

@@ -7,7 +7,7 @@
 /** Stores what `text` means in `field`, whose type is given below. False if it is no such value. */
 typedef bool value_parser(const char *text, void *field);
 
-value_parser parse_path, parse_mesh_path, parse_png_path;          /* const char * */
+value_parser parse_path, parse_png_path;                           /* const char * */
 value_parser parse_positive, parse_voxel_size;                     /* double */
 value_parser parse_sample_count;                                   /* int, from 1 to 65535 */
 value_parser parse_room_count;                                     /* int */
