@@ -91,7 +91,7 @@ int main(void) {
          " *\n"
          " * For each set of corners behind the surface: the number of triangles, then each\n"
          " * triangle as three edges of five bits. */\n"
-         "#ifndef VH_KERNELS_GRID_CUBE_CASES_H\n#define VH_KERNELS_GRID_CUBE_CASES_H\n\n"
+         "#ifndef VH_KERNELS_MESH_CUBE_CASES_H\n#define VH_KERNELS_MESH_CUBE_CASES_H\n\n"
          "#include <voxhash/detail/portable.h>\n\n/* clang-format off */\n"
          "VH_CONSTANT uint16_t vh_cube_cases[256][%d] = {\n",
          1 + MAX_TRIANGLES);

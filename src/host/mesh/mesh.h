@@ -1,6 +1,6 @@
 /* The steps that a whole mesh and an update share. */
-#ifndef VH_HOST_GRID_MESH_H
-#define VH_HOST_GRID_MESH_H
+#ifndef VH_HOST_MESH_MESH_H
+#define VH_HOST_MESH_MESH_H
 
 #include "host/grid/blocks.h"
 

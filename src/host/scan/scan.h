@@ -1,6 +1,6 @@
 /* What a grid keeps for fusing scans. */
-#ifndef VH_HOST_GRID_SCAN_H
-#define VH_HOST_GRID_SCAN_H
+#ifndef VH_HOST_SCAN_SCAN_H
+#define VH_HOST_SCAN_SCAN_H
 
 #include "host/call.h"
 

@@ -1,7 +1,7 @@
 /* What version 2 of a grid's file adds: a second header, the free space, and the channels' part of
  * each block's record. docs/formats.md defines them. */
-#ifndef VH_HOST_GRID_ANNEX_H
-#define VH_HOST_GRID_ANNEX_H
+#ifndef VH_HOST_SUBMAP_ANNEX_H
+#define VH_HOST_SUBMAP_ANNEX_H
 
 #include "host/archive.h"
 #include "host/grid/blocks.h"

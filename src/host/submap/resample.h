@@ -1,6 +1,6 @@
 /* Turning another library's running means into our voxels, a block at a time, on the host. */
-#ifndef VH_HOST_GRID_RESAMPLE_H
-#define VH_HOST_GRID_RESAMPLE_H
+#ifndef VH_HOST_SUBMAP_RESAMPLE_H
+#define VH_HOST_SUBMAP_RESAMPLE_H
 
 #include <voxhash/import.h>
 

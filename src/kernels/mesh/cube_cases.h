@@ -2,8 +2,8 @@
  *
  * For each set of corners behind the surface: the number of triangles, then each
  * triangle as three edges of five bits. */
-#ifndef VH_KERNELS_GRID_CUBE_CASES_H
-#define VH_KERNELS_GRID_CUBE_CASES_H
+#ifndef VH_KERNELS_MESH_CUBE_CASES_H
+#define VH_KERNELS_MESH_CUBE_CASES_H
 
 #include <voxhash/detail/portable.h>
 

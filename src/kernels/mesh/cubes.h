@@ -6,8 +6,8 @@
  * Vertices are numbered by block, row, axis and x, so a cube finds their numbers from masks alone.
  *
  * `pieces` is a constant wherever it is a parameter. */
-#ifndef VH_KERNELS_GRID_CUBES_H
-#define VH_KERNELS_GRID_CUBES_H
+#ifndef VH_KERNELS_MESH_CUBES_H
+#define VH_KERNELS_MESH_CUBES_H
 
 #include <voxhash/mesh.h>
 

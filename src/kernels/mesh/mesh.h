@@ -1,6 +1,6 @@
 /* Marching cubes, second half: writing the vertices and triangles that cubes.h has numbered. */
-#ifndef VH_KERNELS_GRID_MESH_H
-#define VH_KERNELS_GRID_MESH_H
+#ifndef VH_KERNELS_MESH_MESH_H
+#define VH_KERNELS_MESH_MESH_H
 
 #include <math.h>
 

@@ -2,8 +2,8 @@
  *
  * A piece reads voxels of all 27 blocks around it, for its cubes or its normals. So a change
  * selects the blocks around what its index holds now, and around what it held when last shown. */
-#ifndef VH_KERNELS_GRID_PIECES_H
-#define VH_KERNELS_GRID_PIECES_H
+#ifndef VH_KERNELS_MESH_PIECES_H
+#define VH_KERNELS_MESH_PIECES_H
 
 #include "cubes.h"
 

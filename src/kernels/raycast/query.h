@@ -1,6 +1,6 @@
 /* Interpolating the grid at points. */
-#ifndef VH_KERNELS_GRID_QUERY_H
-#define VH_KERNELS_GRID_QUERY_H
+#ifndef VH_KERNELS_RAYCAST_QUERY_H
+#define VH_KERNELS_RAYCAST_QUERY_H
 
 #include "kernels/grid/cell.h"
 

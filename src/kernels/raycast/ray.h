@@ -4,8 +4,8 @@
  * from one in front of a surface to one behind it. It then closes in on the interpolated zero. In
  * unobserved space it samples the even ranges, so leaping over what is known to be empty changes no
  * bit of the result. A `view` here is of a camera with focal lengths of 1. */
-#ifndef VH_KERNELS_GRID_RAY_H
-#define VH_KERNELS_GRID_RAY_H
+#ifndef VH_KERNELS_RAYCAST_RAY_H
+#define VH_KERNELS_RAYCAST_RAY_H
 
 #include "slices.h"
 

@@ -3,8 +3,8 @@
  *   aim    clears the slices and the directory, and reads a pose in device memory.
  *   splat  each block in view enters the directory, and marks the tiles and slices that it may
  * reach. cast   each ray marches through the marked slices to a surface. */
-#ifndef VH_KERNELS_GRID_RAYCAST_H
-#define VH_KERNELS_GRID_RAYCAST_H
+#ifndef VH_KERNELS_RAYCAST_RAYCAST_H
+#define VH_KERNELS_RAYCAST_RAYCAST_H
 
 #include "kernels/lanes.h"
 #include "kernels/map/store.h"

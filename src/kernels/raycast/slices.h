@@ -3,8 +3,8 @@
  * The plane at depth 1 is cut into tiles, and the distance from the eye into 256 slices. A tile has
  * a bit for each slice that some block reaches. Slices start 4 voxels thick and double every 32, as
  * a float's steps do, so one layout serves a desk and a street. */
-#ifndef VH_KERNELS_GRID_SLICES_H
-#define VH_KERNELS_GRID_SLICES_H
+#ifndef VH_KERNELS_RAYCAST_SLICES_H
+#define VH_KERNELS_RAYCAST_SLICES_H
 
 #include <voxhash/raycast.h>
 

@@ -4,8 +4,8 @@
  *   reach  each source block names the target blocks that it can touch
  *   probe  each of those that the target lacks finds whether it would gain anything
  *   add    once they are allocated, each adds what its voxels gain */
-#ifndef VH_KERNELS_GRID_MERGE_H
-#define VH_KERNELS_GRID_MERGE_H
+#ifndef VH_KERNELS_SUBMAP_MERGE_H
+#define VH_KERNELS_SUBMAP_MERGE_H
 
 #include <math.h>
 

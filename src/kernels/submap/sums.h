@@ -1,6 +1,6 @@
 /* Copying blocks' sums, by key, between a grid and a caller's array. */
-#ifndef VH_KERNELS_GRID_SUMS_H
-#define VH_KERNELS_GRID_SUMS_H
+#ifndef VH_KERNELS_SUBMAP_SUMS_H
+#define VH_KERNELS_SUBMAP_SUMS_H
 
 #include "kernels/grid/blocks.h"
 #include "kernels/grid/voxel.h"
