@@ -1,9 +1,5 @@
-add_executable(voxhash-bench
-  first_calls.c grid_check.c grid_job.c harness.c main.c maps.c reference.c scenes.c sequence.c
-  rows/batch_rows.c rows/channel_rows.c rows/churn_rows.c rows/device_rows.c rows/esdf_rows.c
-  rows/grid_rows.c rows/import_rows.c rows/mesh_rows.c rows/occupancy_rows.c rows/point_rows.c
-  rows/scale_rows.c rows/scan_rows.c rows/slam_rows.c rows/submap_rows.c rows/view_rows.c
-  rows/whole_map_rows.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c rows/*.c)
+add_executable(voxhash-bench ${sources})
 target_include_directories(voxhash-bench PRIVATE .)
 target_link_libraries(voxhash-bench PRIVATE voxhash_recordings voxhash::voxhash m)
 if(VOXHASH_HAS_CUDA) # to capture and launch graphs

@@ -89,9 +89,15 @@ static void fuse_block(const vh_frame *frame, const int32_t block[3], double siz
   if (any_in_band) memcpy(sums, updated, sizeof updated);
 }
 
+static void free_sample(void *sample) {
+  reference_free(&((grid_sample *)sample)->blocks);
+  free(sample);
+}
+
 /* The blocks come from pixels of every frame, not from the grid, so a missed block shows. */
 grid_sample *grid_sample_create(const scene *input, double voxel_size_m) {
   grid_sample *sample = host_allocate(1, sizeof *sample);
+  at_row_end(free_sample, sample);
   sample->voxel_size_m = voxel_size_m;
   for (size_t i = 0; i < SAMPLE_BLOCKS; i++) {
     const vh_frame *frame = &input->frames[i % input->frame_count];
@@ -111,11 +117,6 @@ grid_sample *grid_sample_create(const scene *input, double voxel_size_m) {
       fuse_block(&input->frames[frame], block, voxel_size_m, sample->voxels[i]);
   }
   return sample;
-}
-
-void grid_sample_destroy(grid_sample *sample) {
-  reference_free(&sample->blocks);
-  free(sample);
 }
 
 /* ---- Voxels ---- */

@@ -10,8 +10,8 @@
 
 typedef struct grid_sample grid_sample;
 
+/* It lasts until the row ends. */
 grid_sample *grid_sample_create(const scene *input, double voxel_size_m);
-void grid_sample_destroy(grid_sample *sample);
 
 void expect_voxels(const vh_grid *grid, const grid_sample *sample);
 void expect_mesh(const vh_mesh *mesh, const grid_sample *sample);

@@ -14,7 +14,7 @@ enum {
 typedef struct job {
   double voxel_size_m;
   scene input;
-  grid_sample *sample; /* the row's to destroy */
+  grid_sample *sample;
 } job;
 
 /* Points the frames at copies that last until the row ends. */

@@ -11,7 +11,6 @@
 #define ENOUGH_US 1e5 /* spent on a row's runs, their preparation included */
 #define STAGE_BYTES ((size_t)32 << 20)
 #define POISON_BYTES ((size_t)2 << 20)
-#define MAX_ARRAYS 32
 
 vh_context *context;
 
@@ -19,15 +18,19 @@ static int runs_wanted;
 static char *stage; /* arrays pass through in pieces, so the host needs no copy of a large one */
 static vh_buffer poison_source;
 
+typedef struct holding {
+  void (*release)(void *);
+  void *subject;
+  struct holding *earlier;
+} holding;
+
 static struct row_state {
   const char *name;
   bool is_wrong, is_last_run;
   size_t runs_begun, parts;
   double first_run_at, clock_started_at;
   double run_us[1 + MAX_RUNS];
-  vh_buffer device_arrays[MAX_ARRAYS];
-  void *host_arrays[MAX_ARRAYS];
-  size_t array_count;
+  holding *latest;
   char folder[4000];
 } current;
 
@@ -91,18 +94,31 @@ void *host_allocate(size_t count, size_t bytes) {
   return memory;
 }
 
-static size_t next_array(void) {
-  if (current.array_count == MAX_ARRAYS) die("a row may hold only %d arrays", MAX_ARRAYS);
-  return current.array_count++;
+void at_row_end(void (*release)(void *), void *subject) {
+  holding *added = host_allocate(1, sizeof *added);
+  *added = (holding){release, subject, current.latest};
+  current.latest = added;
 }
 
-static void *host_array(size_t bytes) {
-  return current.host_arrays[next_array()] = host_allocate(bytes, 1);
+static void release_holdings(void) {
+  for (holding *next; (next = current.latest); free(next)) {
+    next->release(next->subject);
+    current.latest = next->earlier;
+  }
 }
+
+void *host_array(size_t bytes) {
+  void *array = host_allocate(bytes, 1);
+  at_row_end(free, array);
+  return array;
+}
+
+static void destroy_buffer(void *buffer) { vh_buffer_destroy(context, buffer); }
 
 void *device_array(size_t bytes) {
-  vh_buffer *buffer = &current.device_arrays[next_array()];
+  vh_buffer *buffer = host_array(sizeof *buffer);
   must(vh_buffer_create(context, bytes, buffer));
+  at_row_end(destroy_buffer, buffer);
   return buffer->data;
 }
 
@@ -120,6 +136,12 @@ void *on_host(sequence elements) {
 
 void *downloaded(const void *array, size_t bytes) {
   void *copy = host_array(bytes);
+  must(vh_context_copy(context, copy, array, bytes));
+  return copy;
+}
+
+void *uploaded(const void *array, size_t bytes) {
+  void *copy = device_array(bytes);
   must(vh_context_copy(context, copy, array, bytes));
   return copy;
 }
@@ -198,10 +220,7 @@ bool measure(const row *workload, timing *result) {
   row filled = *workload;
   if (!filled.keys) filled.keys = &random_keys;
   filled.run(&filled);
-  for (size_t i = 0; i < current.array_count; i++) {
-    vh_buffer_destroy(context, &current.device_arrays[i]);
-    free(current.host_arrays[i]);
-  }
+  release_holdings();
   if (*current.folder) remove(current.folder);
   current.name = NULL;
   if (current.is_wrong) return false;
@@ -216,6 +235,12 @@ void harness_open(const vh_context_options *options, int runs) {
   memset(stage, 0xa5, POISON_BYTES);
   must(vh_buffer_create(context, POISON_BYTES, &poison_source));
   must(vh_context_copy(context, poison_source.data, stage, POISON_BYTES));
+}
+
+vh_context_info context_info(void) {
+  vh_context_info info = {.struct_size = sizeof info};
+  must(vh_context_get_info(context, &info));
+  return info;
 }
 
 void harness_close(void) {

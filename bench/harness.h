@@ -43,6 +43,7 @@ extern vh_context *context;
 
 /* With `runs` 0, a row runs 7 times, or more if it is quick. */
 void harness_open(const vh_context_options *options, int runs);
+vh_context_info context_info(void);
 void harness_close(void);
 
 /* False if a result was wrong. */
@@ -90,11 +91,16 @@ void expect(const char *what, const void *array, sequence wanted);
 /* Zeroed, and the caller's to free. */
 void *host_allocate(size_t count, size_t bytes);
 
+/* Releases go in the reverse order of these calls. */
+void at_row_end(void (*release)(void *), void *subject);
+
 /* These last until the row ends. */
+void *host_array(size_t bytes);
 void *device_array(size_t bytes);
 void *on_device(sequence elements);
 void *on_host(sequence elements);
 void *downloaded(const void *array, size_t bytes);
+void *uploaded(const void *array, size_t bytes);
 
 /* A path in a folder of the row's own. The row must remove what it puts there. */
 const char *temporary_file(void);

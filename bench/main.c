@@ -155,8 +155,7 @@ static bool run_row(const row *r, const settings *chosen) {
 }
 
 static void report_device(void) {
-  vh_context_info info = {.struct_size = sizeof info};
-  must(vh_context_get_info(context, &info));
+  const vh_context_info info = context_info();
   fprintf(stderr, "voxhash %s on %s", vh_version(), info.device_name);
   if (info.threads) fprintf(stderr, " with %d thread%s", info.threads, info.threads > 1 ? "s" : "");
   if (*info.why_cpu) fprintf(stderr, " (%s)", info.why_cpu);

@@ -77,7 +77,6 @@ static painting start_painting(const row *r) {
 
 static void end_painting(painting *p) {
   vh_grid_destroy(p->grid);
-  grid_sample_destroy(p->work.sample);
   free(p->images);
 }
 

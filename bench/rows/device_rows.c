@@ -6,12 +6,6 @@
 #include <cuda_runtime_api.h>
 #endif
 
-static vh_context_info context_info(void) {
-  vh_context_info info = {.struct_size = sizeof info};
-  must(vh_context_get_info(context, &info));
-  return info;
-}
-
 /* ---- Allocators ---- */
 
 /* The callbacks stand for a framework's pool: they borrow from the benchmark's own context. */
@@ -189,7 +183,6 @@ static void frames(const row *r) {
   }
   end_routine(&work);
   vh_grid_destroy(job.grid);
-  grid_sample_destroy(sample);
 }
 
 /* clang-format off */

@@ -88,7 +88,6 @@ static void update(const row *r) {
   fprintf(stderr, "%s: %zu tiles in %.0f MB, of which a frame updates %.0f\n", r->name, stats.tiles,
           (double)stats.bytes / 1e6, (double)updated / (double)work.input.frame_count);
   vh_esdf_destroy(field), vh_grid_destroy(grid);
-  grid_sample_destroy(work.sample);
 }
 
 static void build(const row *r) {
@@ -101,7 +100,6 @@ static void build(const row *r) {
     vh_esdf_destroy(field);
   }
   vh_grid_destroy(grid);
-  grid_sample_destroy(work.sample);
 }
 
 /* Distances and gradients at random points of the field's box. */
@@ -121,7 +119,6 @@ static void query(const row *r) {
       expect_near_mesh(grid, on_host(scattered), downloaded(distances, r->count * 4));
   }
   vh_esdf_destroy(field), vh_grid_destroy(grid);
-  grid_sample_destroy(work.sample);
 }
 
 const row esdf_rows[] = {{"esdf.update.50mm", update, KITCHEN(50)},

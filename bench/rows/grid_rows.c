@@ -40,7 +40,6 @@ static void fuse(const row *r) {
     if (run_is_checked()) expect_voxels(grid, work.sample);
   }
   vh_grid_destroy(grid);
-  grid_sample_destroy(work.sample);
 }
 
 /* Removes the wrong frames, or moves them to the right poses if there are any. */
@@ -74,7 +73,6 @@ static void correct(const row *r) {
   }
   free(poses);
   vh_grid_destroy(grid);
-  grid_sample_destroy(work.sample);
 }
 
 static void mesh(const row *r) {
@@ -94,7 +92,6 @@ static void mesh(const row *r) {
     vh_mesh_destroy(result);
   }
   vh_grid_destroy(grid);
-  grid_sample_destroy(work.sample);
 }
 
 const row grid_rows[] = {

@@ -139,13 +139,6 @@ static void update(const row *r) {
   }
   vh_map_destroy(v.digests);
   vh_grid_destroy(grid);
-  grid_sample_destroy(work.sample);
-}
-
-static vh_context_info context_info(void) {
-  vh_context_info info = {.struct_size = sizeof info};
-  must(vh_context_get_info(context, &info));
-  return info;
 }
 
 /* The last copy comes last in the mesh, with the scene's own normals, colours and triangles. */
@@ -204,7 +197,6 @@ static void mesh_ten_times(const row *r) {
   context = shared;
   vh_mesh_destroy(one);
   vh_grid_destroy(scene_grid);
-  grid_sample_destroy(work.sample);
 }
 
 const row mesh_rows[] = {

@@ -75,7 +75,6 @@ static void fuse(const row *r) {
       wrong("carving left %zu of a still scene's %zu vertices", vertex_count(grid), vertices);
   }
   vh_grid_destroy(grid);
-  grid_sample_destroy(work.sample);
 }
 
 static void classify(const row *r) {
@@ -89,7 +88,6 @@ static void classify(const row *r) {
     if (run_is_checked()) expect_free(&query);
   }
   vh_grid_destroy(grid);
-  grid_sample_destroy(work.sample);
 }
 
 /* Halving the samples of frames that were each fused twice gives those of fusing them once. */
@@ -102,7 +100,6 @@ static void decay(const row *r) {
     if (run_is_checked()) expect_voxels(grid, work.sample);
   }
   vh_grid_destroy(grid);
-  grid_sample_destroy(work.sample);
 }
 
 const row occupancy_rows[] = {

@@ -1,6 +1,6 @@
 /* Walking through buildings of 1, 10 and 100 times the kitchen's blocks, with and without a budget.
  * Each run has a new grid, so that it pays for all the memory that it touches. */
-#include "harness.h"
+#include "grid_job.h"
 #include "room/building.h"
 #include "room/room.h"
 
@@ -11,11 +11,10 @@
 
 enum {
   BUDGET = 1,
-  GROWING = 2,     /* else the capacity is reserved */
-  HOST_IMAGES = 4, /* else they are on the device */
-  ONE_WAIT = 8,    /* else it waits after each frame */
-  SMALL = 16,      /* for a test: an eighth of the resolution, in images and in voxels */
-  MESH = 32,       /* these two time another call, after the walk */
+  GROWING = 4,  /* else the capacity is reserved */
+  ONE_WAIT = 8, /* else it waits after each frame */
+  SMALL = 16,   /* for a test: an eighth of the resolution, in images and in voxels */
+  MESH = 32,    /* these two time another call, after the walk */
   RAYCAST = 64,
   CAPPED = 128 /* with a weight cap, so that blocks must be fetched back */
 };
@@ -71,11 +70,6 @@ static vh_grid *new_grid(const row *r, bool has_budget) {
   return grid;
 }
 
-static vh_status fuse_all(vh_grid *grid, const vh_frame *frames, size_t count) {
-  for (size_t i = 0; i < count; i++) must(vh_grid_fuse(grid, &frames[i]));
-  return VH_OK;
-}
-
 static vh_status cast_from(vh_grid *grid, const vh_frame *frame, float *depth_m) {
   const vh_raycast view = {sizeof view, frame->camera, frame->world_from_camera,
                            .depth_m = depth_m};
@@ -90,24 +84,18 @@ static float *cast_views(vh_grid *grid, const walk *w) {
   return depths;
 }
 
-static vh_grid_stats stats_of(const vh_grid *grid) {
-  vh_grid_stats stats = {.struct_size = sizeof stats};
-  must(vh_grid_get_stats(grid, &stats));
-  return stats;
-}
-
 /* Also says how the first and the last tenth of the walk compare. */
 static void time_walk(const row *r, const walk *w, vh_grid *grid) {
   const size_t tenth = w->count / 10, step = r->variant & ONE_WAIT ? w->count : 1;
   double first_us = 0, last_us = 0;
   for (size_t i = 0; i < w->count; i += step) {
     const double start_us = now_us();
-    TIMED(fuse_all(grid, w->frames + i, step));
+    TIMED(fuse_all(grid, &(scene){step, w->frames + i}, false));
     if (i < tenth) first_us += now_us() - start_us;
     if (i >= w->count - tenth) last_us += now_us() - start_us;
   }
   if (run_number() != 1) return;
-  const vh_grid_stats stats = stats_of(grid);
+  const vh_grid_stats stats = grid_stats(grid);
   fprintf(stderr, "%s: %zu blocks, %zuM on the device, %zuM on the host, %llu out, %llu in",
           r->name, stats.blocks, stats.bytes >> 20, stats.host_bytes >> 20,
           (unsigned long long)stats.blocks_paged_out, (unsigned long long)stats.blocks_paged_in);
@@ -118,7 +106,7 @@ static void time_walk(const row *r, const walk *w, vh_grid *grid) {
 }
 
 static void time_reading(const row *r, const walk *w, vh_grid *grid, float *depth_m) {
-  must(fuse_all(grid, w->frames, w->count));
+  must(fuse_all(grid, &(scene){w->count, w->frames}, false));
   vh_mesh *mesh = NULL;
   if (r->variant & MESH) TIMED(vh_grid_extract_mesh(grid, NULL, &mesh));
   if (r->variant & MESH && !mesh->triangle_count) wrong("the mesh is empty");
@@ -130,9 +118,9 @@ static void scale(const row *r) {
   const walk w = render_walk(r);
   float *depth_m = device_array(w.pixels * sizeof *depth_m);
   vh_grid *unlimited = new_grid(r, false);
-  must(fuse_all(unlimited, w.frames, w.count));
+  must(fuse_all(unlimited, &(scene){w.count, w.frames}, false));
   float *wanted = cast_views(unlimited, &w);
-  const size_t blocks = stats_of(unlimited).blocks;
+  const size_t blocks = grid_stats(unlimited).blocks;
   vh_grid_destroy(unlimited);
   if (!(r->variant & (MESH | RAYCAST))) report_mean_of(w.count);
   while (next_run()) {
@@ -142,7 +130,7 @@ static void scale(const row *r) {
     else
       time_walk(r, &w, grid);
     if (run_is_checked()) {
-      const vh_grid_stats stats = stats_of(grid);
+      const vh_grid_stats stats = grid_stats(grid);
       float *got = cast_views(grid, &w);
       if (stats.blocks != blocks ||
           memcmp(got, wanted, CHECKED_VIEWS * w.pixels * sizeof *got) != 0)

@@ -34,12 +34,6 @@ static void expect_surface(vh_grid *grid, const vh_scan *scan, double voxel_size
     wrong("%zu of %d points are on the surface", good, CHECKED_POINTS);
 }
 
-static const void *uploaded(const void *array, size_t bytes) {
-  void *copy = device_array(bytes);
-  must(vh_context_copy(context, copy, array, bytes));
-  return copy;
-}
-
 /* Into an empty grid that has the room or, with AGAIN, into one that has the blocks. */
 static void time_scan(const row *r, const vh_scan *scan) {
   const double voxel_size_m = r->voxel_mm / 1000.0;

@@ -41,7 +41,6 @@ static void merge_halves(const row *r) {
     if (run_is_checked()) expect_voxels(grid, work.sample);
   }
   vh_grid_destroy(grid), vh_grid_destroy(other);
-  grid_sample_destroy(work.sample);
 }
 
 /* The finished grid, turned, into an empty one. Resampling trims ragged borders and smooths noise,
@@ -59,7 +58,6 @@ static void merge_turned(const row *r) {
     if (kept < 0.7 || kept > 1.02) wrong("the surface has %.2f times its area", kept);
   }
   vh_grid_destroy(grid), vh_grid_destroy(other);
-  grid_sample_destroy(work.sample);
 }
 
 /* The blocks on one side of a plane through the middle one. */
@@ -81,7 +79,6 @@ static void erase_half(const row *r) {
     must(vh_grid_merge(grid, whole, NULL));
   }
   vh_grid_destroy(grid), vh_grid_destroy(whole);
-  grid_sample_destroy(work.sample);
 }
 
 /* All of the finished grid, through device memory, into an empty one. */
@@ -106,7 +103,6 @@ static void carry_blocks(const row *r) {
     if (run_is_checked()) expect_voxels(grid, work.sample);
   }
   vh_grid_destroy(grid), vh_grid_destroy(whole);
-  grid_sample_destroy(work.sample);
 }
 
 static void save_and_load(const row *r) {
@@ -126,7 +122,6 @@ static void save_and_load(const row *r) {
     vh_grid_destroy(copy);
   }
   vh_grid_destroy(grid);
-  grid_sample_destroy(work.sample);
 }
 
 const row submap_rows[] = {

@@ -14,8 +14,7 @@ enum { FULL = 1, LENS = 4, DEVICE_POSE = 8 };
 #define QUERY_STRIDE 27 /* pixels, which leaves a million of the kitchen's */
 
 static void *output_array(const row *r, size_t bytes) {
-  return r->variant & HOST_IMAGES ? on_host(constant(0, bytes / sizeof(int32_t) + 1))
-                                  : device_array(bytes);
+  return r->variant & HOST_IMAGES ? host_array(bytes) : device_array(bytes);
 }
 
 /* ---- Ray casts ---- */
@@ -106,7 +105,6 @@ static void raycast(const row *r) {
   }
   free(sums), free(cast.depth), free(cast.normals), free(cast.colors);
   vh_grid_destroy(grid);
-  grid_sample_destroy(work.sample);
 }
 
 /* ---- Queries ---- */
@@ -159,7 +157,6 @@ static void query(const row *r) {
   }
   free((void *)points.source);
   vh_grid_destroy(grid);
-  grid_sample_destroy(work.sample);
 }
 
 /* ---- Surface points ---- */
@@ -182,7 +179,6 @@ static void surface_points(const row *r) {
   }
   vh_mesh_destroy(mesh);
   vh_grid_destroy(grid);
-  grid_sample_destroy(work.sample);
 }
 
 const row view_rows[] = {
