@@ -167,7 +167,7 @@ template <class Form> void launch_neighbors(vh_call *call, Form, const vh_lookup
 } // namespace
 
 void vh_cuda_find(vh_call *call, const vh_lookup *job) {
-  if (job->sorting) return vh_cuda_find_sorted(call, job);
+  if (vh_cuda_find_sorted(call, job)) return;
   VH_WITH_FORM(job->source.form, launch_find, call, job);
 }
 

@@ -35,7 +35,7 @@ void vh_cuda_find_neighbors(vh_call *call, const vh_lookup *job);
 /* The sorted paths, for a job with `sorting` scratch. */
 bool vh_cuda_may_claim_by_region(const vh_context *context, const vh_activation *job);
 void vh_cuda_claim_by_region(vh_call *call, const vh_activation *job);
-void vh_cuda_find_sorted(vh_call *call, const vh_lookup *job);
+bool vh_cuda_find_sorted(vh_call *call, const vh_lookup *job); /* false if it would not pay */
 
 void vh_cuda_cast(vh_call *call, const vh_casting *job);
 void vh_cuda_mark(vh_call *call, const vh_fusion *job);

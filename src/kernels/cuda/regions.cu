@@ -1,47 +1,13 @@
-// Large batches on tables far larger than the L2 cache. Each tile of the batch is sorted by part of
-// the table, so that the table is then visited a part at a time:
-//
-//   activate  a block copies one small part, a region, to shared memory and claims there, which
-//             passes the limit on atomics in device memory. It pays only if most keys are new.
-//   find      each part is probed while it stays in L2.
+// Claiming a large batch by region. A block copies one small part of the table to shared memory and
+// claims there, which passes the limit on atomics in device memory. It pays if most keys are new.
 #include <cuda_pipeline.h>
 
 #include "finish.cuh"
+#include "tiles.cuh"
 
 namespace {
 
-constexpr uint32_t ITEMS = 16, LONG_TILE = 16384, SHORT_TILE = 8192, POSITION_BITS = 14;
 constexpr uint32_t REGION_SHIFT = 11, REGION_BUCKETS = 1 << REGION_SHIFT, REGION_THREADS = 512;
-
-// A part is 2^shift buckets, at most 2^18. Positions that take no part sort last, with tag VH_NONE.
-struct Tiles {
-  uint64_t *entries; // tag << 32 | the bucket's low bits << 14 | the position in the tile
-  uint16_t *starts;  // [count][parts + 1]
-  uint32_t size, count, parts, shift;
-
-  size_t shared_bytes() const { return 8 * size + 4 * (parts + 1); }
-  size_t bytes() const { return size_t(count) * (8 * size + 2 * (parts + 1)); }
-};
-
-Tiles lay_out_tiles(void *scratch, const vh_table *table, uint32_t count, uint32_t size,
-                    uint32_t shift) {
-  uint32_t tiles = VH_DIV_UP(count, size);
-  uint64_t *entries = static_cast<uint64_t *>(scratch);
-  return {entries,
-          scratch ? reinterpret_cast<uint16_t *>(entries + size_t(tiles) * size) : nullptr,
-          size,
-          tiles,
-          VH_DIV_UP(4 * table->lines, 1u << shift),
-          shift};
-}
-
-bool fits_shared_memory(const vh_context *context, const Tiles &tiles) {
-  return tiles.shared_bytes() + 1024 <= context->cuda.shared_bytes_per_block;
-}
-
-Tiles tiles_to_find(void *scratch, const vh_table *table, uint32_t count) {
-  return lay_out_tiles(scratch, table, count, SHORT_TILE, table->lines < 1 << 22 ? 17 : 18);
-}
 
 Tiles tiles_to_claim(const vh_context *context, void *scratch, const vh_table *table,
                      uint32_t count) {
@@ -51,65 +17,6 @@ Tiles tiles_to_claim(const vh_context *context, void *scratch, const vh_table *t
   Tiles shorter = lay_out_tiles(scratch, table, count, SHORT_TILE, REGION_SHIFT);
   return shorter.parts <= SHORT_TILE ? shorter : tiles;
 }
-
-// A counting sort of each tile. Tiles stay apart, so it needs no global atomics and no part can
-// overflow. `gate`, if given, must be nonzero for it to run.
-template <class Form, uint32_t Tile>
-__global__ RESIDENT(Tile / ITEMS,
-                    LONG_TILE / Tile) void sort_tiles(const vh_table table, const vh_source source,
-                                                      const Tiles tiles, const uint32_t *gate) {
-  constexpr uint32_t THREADS = Tile / ITEMS, GROUP = Form::tuned ? 8 : 1;
-  extern __shared__ __align__(16) uint64_t staged[];
-  await_earlier_kernels();
-  if (gate && !*gate) return;
-  const vh_form form = Form::of(source);
-  const uint32_t first = blockIdx.x * Tile, count = min(Tile, source.count - first);
-  const uint32_t end = vh_source_end(&source);
-  uint32_t *cursors = reinterpret_cast<uint32_t *>(staged + Tile);
-  for (uint32_t part = threadIdx.x; part <= tiles.parts; part += THREADS) cursors[part] = 0;
-  __syncthreads();
-
-  uint32_t buckets[ITEMS], tags[ITEMS];
-#pragma unroll
-  for (uint32_t group = 0; group < ITEMS; group += GROUP) {
-    vh_key keys[GROUP];
-    bool live[GROUP];
-#pragma unroll
-    for (uint32_t k = 0; k < GROUP; k++)
-      live[k] = vh_source_fetch(&source, form, end, first + (group + k) * THREADS + threadIdx.x,
-                                &keys[k]);
-#pragma unroll
-    for (uint32_t k = 0; k < GROUP; k++) {
-      vh_probe probe = vh_probe_start(&table, form.shape, keys[k]);
-      buckets[group + k] = live[k] ? probe.bucket : tiles.parts << tiles.shift;
-      tags[group + k] = live[k] ? probe.tag : VH_NONE;
-      if ((group + k) * THREADS + threadIdx.x < count)
-        atomicAdd(&cursors[buckets[group + k] >> tiles.shift], 1);
-    }
-  }
-  scan_in_place<THREADS>(cursors, tiles.parts + 1);
-  uint16_t *starts = tiles.starts + size_t(blockIdx.x) * (tiles.parts + 1);
-  for (uint32_t part = threadIdx.x; part <= tiles.parts; part += THREADS)
-    starts[part] = cursors[part];
-  __syncthreads();
-#pragma unroll
-  for (uint32_t k = 0; k < ITEMS; k++)
-    if (uint32_t at = k * THREADS + threadIdx.x; at < count)
-      staged[atomicAdd(&cursors[buckets[k] >> tiles.shift], 1)] =
-          vh_slot(tags[k], buckets[k] << POSITION_BITS | at);
-  __syncthreads();
-  for (uint32_t pair = threadIdx.x; 2 * pair < count; pair += THREADS)
-    vh_store_pair(tiles.entries + first + 2 * pair, staged + 2 * pair);
-}
-
-template <class Form>
-void launch_sort(vh_call *call, Form, const vh_table &table, const vh_source &source,
-                 const Tiles &tiles, const uint32_t *gate) {
-  launch(call, tiles.size == LONG_TILE ? sort_tiles<Form, LONG_TILE> : sort_tiles<Form, SHORT_TILE>,
-         {tiles.count, tiles.size / ITEMS, tiles.shared_bytes()}, table, source, tiles, gate);
-}
-
-// ---- Activating ----
 
 // A sample tells how many keys are left out, are present, or repeat a neighbour or each other.
 template <class Form> __global__ __launch_bounds__(1024) void choose_path(const vh_activation job) {
@@ -244,88 +151,31 @@ __global__ RESIDENT(REGION_THREADS, Form::tuned ? 3 : 2) void build_regions(cons
     __stcs(region + i, copy[i]);
 }
 
-template <class Form> void launch_regions(vh_call *call, Form form, const vh_activation *job) {
+template <class Form> void launch_regions(vh_call *call, Form, const vh_activation *job) {
   const Tiles tiles =
       tiles_to_claim(call->context, job->sorting, &job->map.table, job->source.count);
   launch(call, choose_path<Form>, {1, 1024}, *job);
-  launch_sort(call, form, job->map.table, job->source, tiles, &job->map.state->by_region);
+  vh_cuda_sort_tiles(call, job->map.table, job->source, tiles, &job->map.state->by_region);
   launch(call, build_regions<Form>, {tiles.parts, REGION_THREADS, 32 * REGION_BUCKETS}, *job,
          tiles);
 }
 
-// ---- Finding ----
-
-// Block (tile, part) replaces its entries' tags by their candidates, which keep the tag's
-// VH_INEXACT. Blocks start in order, so the parts take turns in the cache.
-__global__ void find_in_parts(const vh_table table, const Tiles tiles) {
-  await_earlier_kernels();
-  const uint16_t *range = tiles.starts + size_t(blockIdx.x) * (tiles.parts + 1) + blockIdx.y;
-  uint64_t *entries = tiles.entries + size_t(blockIdx.x) * SHORT_TILE;
-  for (uint32_t i = range[0] + threadIdx.x, end = range[1]; i < end; i += blockDim.x) {
-    const uint64_t entry = __ldcs(entries + i);
-    const uint32_t within = uint32_t(entry) >> POSITION_BITS & vh_below(tiles.shift);
-    vh_probe probe = {blockIdx.y << tiles.shift | within, vh_slot_tag(entry), 0};
-    const uint32_t candidate = vh_table_candidate(&table, &probe);
-    __stcs(entries + i, vh_slot(candidate | (probe.tag & VH_INEXACT), uint32_t(entry)));
-  }
-}
-
-// Puts the candidates back in the batch's order, where the keys that confirm them lie in sequence.
-template <class Form>
-__global__ RESIDENT(1024, Form::tuned ? 2 : 1) void unsort_tiles(const vh_lookup job,
-                                                                 const Tiles tiles) {
-  __shared__ uint32_t candidates[SHORT_TILE];
-  await_earlier_kernels();
-  const vh_form form = Form::of(job.source);
-  const uint32_t first = blockIdx.x * SHORT_TILE, count = min(SHORT_TILE, job.source.count - first);
-#pragma unroll 8
-  for (uint32_t i = threadIdx.x; i < count; i += 1024) {
-    uint64_t entry = __ldcs(tiles.entries + first + i);
-    candidates[entry % SHORT_TILE] = vh_slot_tag(entry);
-  }
-  __syncthreads();
-  for (uint32_t i = threadIdx.x; i < count; i += 1024) {
-    int32_t index = int32_t(candidates[i]);
-    if (index < -1) {
-      const vh_key key = vh_source_key(&job.source, form, first + i);
-      index &= ~VH_INEXACT;
-      if (!vh_table_holds(&job.table, form.shape, index, key))
-        index = vh_table_find(&job.table, form.shape, key);
-    }
-    job.indices[first + i] = index;
-  }
-}
-
-template <class Form> void launch_find(vh_call *call, Form form, const vh_lookup *job) {
-  const Tiles tiles = tiles_to_find(job->sorting, &job->table, job->source.count);
-  launch_sort(call, form, job->table, job->source, tiles, nullptr);
-  launch(call, find_in_parts, {dim3(tiles.count, tiles.parts)}, job->table, tiles);
-  launch(call, unsort_tiles<Form>, {tiles.count, 1024}, *job, tiles);
-}
-
 } // namespace
 
-// Sorting pays when the table is well beyond L2 and the batch is of its order, so that most lines
-// are visited. A tile must also hold a warp's worth of entries for each part.
-size_t vh_cuda_sorting_bytes(const vh_context *context, const vh_table *table, uint32_t count) {
+// It pays when the table is well beyond L2 and the batch is of its order.
+size_t vh_cuda_bytes_to_claim(const vh_context *context, const vh_table *table, uint32_t count) {
   if (table->lines < 400000 || count / 3 < table->lines) return 0;
-  const Tiles to_find = tiles_to_find(nullptr, table, count);
-  const Tiles to_claim = tiles_to_claim(context, nullptr, table, count);
-  if (!fits_shared_memory(context, to_find) || to_find.parts > SHORT_TILE / 32) return 0;
-  return VH_MAX(to_find.bytes(), fits_shared_memory(context, to_claim) ? to_claim.bytes() : 0);
+  const Tiles tiles = tiles_to_claim(context, nullptr, table, count);
+  return fits_shared_memory(context, tiles) ? tiles.bytes() : 0;
 }
 
 // A batch much longer than the capacity either repeats its keys or does not fit.
 bool vh_cuda_may_claim_by_region(const vh_context *context, const vh_activation *job) {
   const uint32_t count = job->source.count;
   return job->sorting && count / 2 < job->map.capacity &&
-         fits_shared_memory(context, tiles_to_claim(context, nullptr, &job->map.table, count));
+         vh_cuda_bytes_to_claim(context, &job->map.table, count);
 }
 
 void vh_cuda_claim_by_region(vh_call *call, const vh_activation *job) {
   VH_WITH_FORM(job->source.form, launch_regions, call, job);
-}
-
-void vh_cuda_find_sorted(vh_call *call, const vh_lookup *job) {
-  VH_WITH_FORM(job->source.form, launch_find, call, job);
 }
