@@ -6,8 +6,8 @@ add_library(voxhash_objects OBJECT
   host/cpu/passes.c host/cpu/raycast.c host/cpu/reduce.c
   host/device/device.c host/device/select.c
   host/esdf/esdf.c host/esdf/update.c
-  host/grid/blocks.c host/grid/camera.c host/grid/changes.c host/grid/extras.c host/grid/frame.c
-  host/grid/fuse.c host/grid/grid.c host/grid/rules.c
+  host/frame/extras.c host/frame/frame.c host/frame/fuse.c host/frame/rules.c
+  host/grid/blocks.c host/grid/camera.c host/grid/changes.c host/grid/grid.c
   host/map/activate.c host/map/batch.c host/map/erase.c host/map/file.c host/map/map.c
   host/map/reduce.c host/map/scratch.c host/map/storage.c host/map/survey.c
   host/memory/accounts.c host/memory/allocators.c host/memory/cache.c
@@ -16,9 +16,10 @@ add_library(voxhash_objects OBJECT
   host/paging/paging.c host/paging/roster.c host/paging/traffic.c
   host/raycast/raycast.c
   host/scan/scan.c
+  host/scene/scene.c
   host/space/fade.c host/space/merge.c host/space/record.c host/space/sweep.c
-  host/submap/annex.c host/submap/file.c host/submap/import.c host/submap/merge.c
-  host/submap/resample.c host/submap/sums.c
+  host/submap/annex.c host/submap/erase.c host/submap/file.c host/submap/import.c
+  host/submap/merge.c host/submap/resample.c host/submap/sums.c
   host/track/plan.c host/track/tracker.c)
 target_include_directories(voxhash_objects PRIVATE ${PROJECT_SOURCE_DIR}/include .)
 set_target_properties(voxhash_objects PROPERTIES

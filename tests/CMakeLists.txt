@@ -36,8 +36,10 @@ add_test(NAME cube-cases COMMAND ${CMAKE_COMMAND} -DPROGRAM=$<TARGET_FILE:cube-c
 add_subdirectory(device)
 add_subdirectory(programs)
 
-add_test(NAME quotes COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}
-                             -P ${CMAKE_CURRENT_SOURCE_DIR}/quotes.cmake)
+foreach(check layers quotes)
+  add_test(NAME ${check} COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}
+                                 -P ${CMAKE_CURRENT_SOURCE_DIR}/${check}.cmake)
+endforeach()
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND NOT VOXHASH_SANITIZE)
   add_test(NAME dependencies
            COMMAND ${CMAKE_COMMAND} -DLIBRARY=$<TARGET_FILE:voxhash> -DNM=${CMAKE_NM}

@@ -4,7 +4,7 @@
 
 #include <voxhash/channel.h>
 
-#include "host/map/map.h"
+#include "host/grid/blocks.h"
 
 /* ---- define.c ---- */
 

@@ -1,5 +1,5 @@
 /* Checking the definitions of channels, and laying out their cells. */
-#include "host/grid/grid.h"
+#include "channel.h"
 
 static vh_status check_channel(const vh_channel *channel, size_t number) {
   VH_REQUIRE((unsigned)channel->kind <= VH_CHANNEL_FEATURES,

@@ -1,5 +1,5 @@
 /* Checking the images and per-point values of channels, and the order of passes that fuse them. */
-#include "host/grid/blocks.h"
+#include "channel.h"
 
 #define MOST_STRIDE ((uint64_t)1 << 36)
 

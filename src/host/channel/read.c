@@ -1,5 +1,5 @@
 /* Reading a channel at points, along rays and at a mesh's vertices. */
-#include "host/grid/blocks.h"
+#include "channel.h"
 #include "host/raycast/raycast.h"
 
 static vh_status check_values(const vh_grid *grid, const vh_channel_values *given,

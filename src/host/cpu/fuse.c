@@ -183,7 +183,7 @@ VH_INLINE void project_voxel(const vh_shot *shot, bool distorts, vh_block_origin
 
 /* Returns whether any voxel is in the band. */
 VH_INLINE bool look(const vh_fusion *job, const vh_shot *shot, vh_key key, sights *s) {
-  const vh_block_origin origin = vh_origin_of_key(&shot->view, key);
+  const vh_block_origin origin = vh_origin_in_view(&shot->view, key.low);
   const vh_pixel *converted = job->pixels + shot->first_pixel;
   const float band = job->band;
   int32_t seen_at[VH_BLOCK_VOXELS];

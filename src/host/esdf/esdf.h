@@ -4,7 +4,7 @@
 
 #include <voxhash/esdf.h>
 
-#include "host/grid/blocks.h"
+#include "host/paging/paging.h"
 
 /* Each stage has a queue of tiles to compute, and the first one more, of tiles to read. */
 #define VH_UNREAD_QUEUE VH_ESDF_STAGES

@@ -1,11 +1,23 @@
-/* Steps on whole blocks, and erasing them by region. */
+/* Steps on whole blocks. */
 #include "blocks.h"
 
-#include <voxhash/submap.h>
+#include <voxhash/blocks.h>
 
 vh_blocks vh_blocks_of(const vh_grid *grid) {
   return (vh_blocks){grid->map->storage.store, vh_map_values(grid->map, 0),
                      vh_tints_in(grid, grid->map), grid->changed.data};
+}
+
+vh_visited vh_visited_of(const vh_grid *grid) {
+  vh_fusion lists;
+  vh_grid_attach(grid, &lists);
+  return (vh_visited){lists.visits, &lists.state->batch_visits, VH_WORKERS};
+}
+
+size_t vh_grid_block_bytes(const vh_grid *grid) {
+  size_t bytes = 0;
+  for (int b = 0; grid && b < VH_MAP_MAX_BUFFERS; b++) bytes += grid->map->options.value_bytes[b];
+  return bytes;
 }
 
 void vh_sort_blocks(vh_call *call, vh_ordered *entries, size_t count) {
@@ -44,53 +56,22 @@ uint32_t vh_order_blocks(vh_call *call, const vh_grid *grid, vh_packing *job) {
   return count;
 }
 
-static vh_status erase(vh_grid *grid, vh_culling *job, vh_side side) {
-  VH_REQUIRE((unsigned)side <= VH_SIDE_OUTSIDE,
-             "`side` is %d; give VH_SIDE_INSIDE or VH_SIDE_OUTSIDE", side);
-  if (grid->pager) VH_TRY(vh_pager_settle(grid->pager, VH_KEYS));
-  vh_fusion idle; /* its list of free indices is made anew below */
-  vh_grid_attach(grid, &idle);
-  job->doomed = idle.free_indices;
-  job->blocks = vh_blocks_of(grid);
-  job->block_size_m = VH_BLOCK_SIDE * grid->voxel_size_m;
-  job->outside = side == VH_SIDE_OUTSIDE;
-  const vh_source doomed = {.data = job->doomed, .count = job->blocks.map.capacity};
-  vh_call call;
-  vh_map_begin_batch(&call, grid->map);
-  vh_call_run(&call, VH_PASS_cull, job, doomed.count);
-  vh_map_remove(&call, grid->map, &doomed);
-  vh_grid_list_holes(&call, grid);
-  vh_space_erase(&call, grid, job);
-  VH_TRY(vh_call_end(&call));
-  if (!grid->pager) return VH_OK;
-  VH_USE_WHOLE(grid, VH_KEYS);
-  return erase(grid, job, side);
+void vh_add_keys(vh_call *call, vh_map *map, const int32_t *keys, const bool *mask, size_t count) {
+  const vh_source source = {
+      .data = keys, .mask = mask, .count = (uint32_t)count, .form = VH_FORM(3, VH_FROM_KEYS)};
+  if (count && vh_call_ok(call)) vh_map_add(call, map, VH_MAP_ACTIVATE, &source, &(vh_batch){0});
 }
 
-vh_status vh_grid_erase_box(vh_grid *grid, const double min_m[3], const double max_m[3],
-                            vh_side side) {
-  VH_NOT_NULL(grid);
-  VH_NOT_NULL(min_m);
-  VH_NOT_NULL(max_m);
-  vh_culling job = {.radius_m = INFINITY};
-  for (int a = 0; a < 3; a++) {
-    VH_REQUIRE(min_m[a] <= max_m[a], "the box runs from %g to %g along %c; give `min_m` <= `max_m`",
-               min_m[a], max_m[a], "xyz"[a]);
-    job.min_m[a] = min_m[a], job.max_m[a] = max_m[a];
-  }
-  return erase(grid, &job, side);
-}
-
-vh_status vh_grid_erase_ball(vh_grid *grid, const double center_m[3], double radius_m,
-                             vh_side side) {
-  VH_NOT_NULL(grid);
-  VH_NOT_NULL(center_m);
-  VH_REQUIRE(radius_m >= 0, "`radius_m` is %g; give 0 or more", radius_m);
-  vh_culling job = {.radius_m = radius_m};
-  for (int a = 0; a < 3; a++) {
-    VH_REQUIRE(isfinite(center_m[a]), "`center_m` has %c = %g; give a finite point", "xyz"[a],
-               center_m[a]);
-    job.center_m[a] = center_m[a], job.min_m[a] = -INFINITY, job.max_m[a] = INFINITY;
-  }
-  return erase(grid, &job, side);
+vh_map *vh_reached_keys(vh_call *call, vh_merging *job, size_t end) {
+  const size_t count = end * job->reach * job->reach * job->reach;
+  vh_map_options options = {.struct_size = sizeof options, .capacity = end};
+  if (count > VH_MAP_MAX_COUNT || vh_map_complete_options(&options) != VH_OK)
+    vh_call_fail(call, VH_ERROR_FULL, "%zu blocks are too many for one merge; merge them in parts",
+                 end);
+  job->keys = vh_call_temporary(call, count * 3 * sizeof *job->keys);
+  job->mask = vh_call_temporary(call, count);
+  vh_call_run(call, VH_PASS_merge_reach, job, count);
+  vh_map *set = vh_call_ok(call) ? vh_map_new(call, &options) : NULL;
+  vh_add_keys(call, set, job->keys, job->mask, count);
+  return set;
 }

@@ -4,7 +4,13 @@
 
 #include "grid.h"
 
+/* Items of a pass that share a list whose length only the device knows. */
+#define VH_WORKERS 16384
+
 vh_blocks vh_blocks_of(const vh_grid *grid);
+
+/* The blocks that the latest group or scan reached. */
+vh_visited vh_visited_of(const vh_grid *grid);
 
 /* On the device. */
 static inline uint64_t *vh_halvings_of(const vh_grid *grid) {

@@ -1,4 +1,4 @@
-/* Checking a camera, and finding where its lens model holds. */
+/* What all calls that take a view check: the camera, where its lens model holds, and the pose. */
 #include "grid.h"
 
 #define LEAST_STRETCH 0.125
@@ -74,4 +74,41 @@ vh_status vh_camera_check(const vh_camera *camera, const char *name, vh_lens *le
                     .p1 = (float)camera->p1,
                     .p2 = (float)camera->p2};
   return lens->distorts ? find_disc(camera, name, lens) : VH_OK;
+}
+
+const char *vh_why_not_rigid(vh_pose_fault fault) {
+  static const char *const why[] = {
+      [VH_POSE_NOT_FINITE] = "it holds a number that is not finite",
+      [VH_POSE_NOT_AFFINE] =
+          "its last row is not 0 0 0 1; it may be transposed, and must be row-major",
+      [VH_POSE_NOT_ROTATION] =
+          "its upper left 3 x 3 is not a rotation; it scales or shears by over 1%",
+      [VH_POSE_MIRRORED] = "its upper left 3 x 3 is a reflection; one axis is flipped",
+      [VH_POSE_TOO_FAR] = "it moves too far; give metres"};
+  return why[fault];
+}
+
+void vh_pose_explain(vh_call *call, vh_pose_fault fault, double voxel_size_m) {
+  if (fault == VH_POSE_TOO_FAR)
+    vh_call_fail(call, VH_ERROR_INVALID_ARGUMENT,
+                 "the pose is over %g m from the origin, where a float cannot tell voxels apart; "
+                 "subtract one offset from every pose",
+                 VH_MAX_CAMERA_VOXELS * voxel_size_m);
+  else if (vh_pose_is_bad(fault))
+    vh_call_fail(call, VH_ERROR_INVALID_ARGUMENT, "the pose is not rigid: %s",
+                 vh_why_not_rigid(fault));
+}
+
+const void *vh_image_bring(vh_call *call, vh_layout *layout, const void *image, size_t bytes,
+                           size_t alignment, const char *name) {
+  if (!vh_call_must_stage(call, image, alignment, name)) return image;
+  void *copy = vh_layout_take(layout, bytes, 1);
+  if (copy) vh_call_copy(call, copy, image, bytes);
+  return copy ? copy : image;
+}
+
+vh_status vh_blame_frame(vh_status status, size_t number) {
+  char cause[VH_MESSAGE_BYTES];
+  snprintf(cause, sizeof cause, "%s", vh_last_error());
+  return vh_fail(status, "frame %zu of the batch: %s", number, cause);
 }

@@ -1,12 +1,9 @@
-/* Creating a grid, and changing or reading its size. */
+/* A grid's memory: taking it, growing it, counting it and giving it back. */
 #include "grid.h"
 
 #include <stdlib.h>
-#include <voxhash/submap.h>
 
 #include "blocks.h"
-
-#define MOST_DEFAULT_BYTES ((size_t)128 << 20) /* of channels, in a grid that nobody has sized */
 
 /* At most 260 bytes for each block of capacity. */
 static void lay_out_lists(vh_layout *layout, size_t capacity, vh_fusion *job) {
@@ -56,7 +53,14 @@ size_t vh_grid_storage_bytes(const vh_grid *grid, size_t capacity) {
 }
 
 size_t vh_grid_scratch_bytes(const vh_grid *grid) {
-  return grid->pixels.bytes + grid->casting.bytes + vh_scan_scratch_bytes(&grid->scans);
+  return grid->pixels.bytes + grid->casting.bytes + grid->scans.points.buffer.bytes +
+         grid->scans.centroids.buffer.bytes;
+}
+
+void vh_scan_scratch_destroy(vh_call *call, vh_scan_scratch *scratch) {
+  vh_call_release(call, &scratch->points.buffer);
+  vh_call_release(call, &scratch->centroids.buffer);
+  scratch->points.count = scratch->centroids.count = 0;
 }
 
 void vh_grid_release_scratch(vh_call *call, vh_grid *grid) {
@@ -65,9 +69,13 @@ void vh_grid_release_scratch(vh_call *call, vh_grid *grid) {
   vh_scan_scratch_destroy(call, &grid->scans);
 }
 
+static size_t space_bytes(const vh_free_space *space) {
+  return space->map ? vh_map_bytes(space->map) + space->outlook.bytes + space->keys.bytes : 0;
+}
+
 size_t vh_grid_bytes(const vh_grid *grid) {
   return vh_map_bytes(grid->map) + grid->state.bytes + grid->lists.bytes + grid->changed.bytes +
-         grid->log.stamps.bytes + grid->pieces.buffer.bytes + vh_space_bytes(&grid->space) +
+         grid->log.stamps.bytes + grid->pieces.buffer.bytes + space_bytes(&grid->space) +
          vh_grid_scratch_bytes(grid);
 }
 
@@ -80,7 +88,6 @@ void vh_grid_attach(const vh_grid *grid, vh_fusion *job) {
   job->state = grid->state.data;
   job->changed = grid->changed.data;
   job->pixels = grid->pixels.data;
-  job->lists_absent = vh_pager_lists_absent(grid->pager);
   lay_out_lists(&(vh_layout){grid->lists.data, 0}, job->map.capacity, job);
 }
 
@@ -138,87 +145,34 @@ void vh_grid_resize(vh_call *call, vh_grid *grid, size_t capacity) {
   vh_grid_end_growth(call, grid);
 }
 
-vh_status vh_grid_complete_options(double voxel_size_m, vh_grid_options *options) {
-  const size_t most_pixels = (size_t)VH_MAX_IMAGE_SIDE * VH_MAX_IMAGE_SIDE;
-  if (options->truncation_voxels == 0) options->truncation_voxels = 4;
-  VH_TRY(vh_channels_check(options));
-  if (!options->capacity)
-    options->capacity = VH_MIN(VH_DIV_UP(MOST_DEFAULT_BYTES, vh_channels_bytes(options) + 1), 4096);
-  VH_TRY(vh_space_complete_options(options));
-  if (!options->max_pixels) options->max_pixels = (size_t)1920 * 1080;
-  VH_REQUIRE(voxel_size_m >= 1e-6 && voxel_size_m <= 1e3,
-             "`voxel_size_m` is %g; give a length from 1e-6 to 1000 metres", voxel_size_m);
-  VH_REQUIRE(options->truncation_voxels >= 1 && options->truncation_voxels <= 32,
-             "`truncation_voxels` is %g; give 1 to 32 voxels, not metres",
-             options->truncation_voxels);
-  VH_REQUIRE(options->max_pixels <= most_pixels, "`max_pixels` is %zu; the most is %zu",
-             options->max_pixels, most_pixels);
-  VH_REQUIRE(options->max_points <= VH_MAX_SCAN_POINTS, "`max_points` is %zu; the most is %d",
-             options->max_points, VH_MAX_SCAN_POINTS);
-  return VH_OK;
-}
-
 static void delete_grid(vh_call *call, vh_grid *grid) {
-  vh_pager_destroy(call, grid->pager);
   vh_call_release(call, &grid->state);
   vh_call_release(call, &grid->lists);
   vh_grid_release_scratch(call, grid);
   vh_call_release(call, &grid->changed);
   vh_call_release(call, &grid->log.stamps);
   vh_call_release(call, &grid->pieces.buffer);
-  vh_space_destroy(call, &grid->space);
+  vh_map_delete(call, grid->space.map);
+  vh_call_release(call, &grid->space.outlook);
+  vh_call_release(call, &grid->space.keys);
   vh_map_delete(call, grid->map);
   free(grid);
 }
 
-static vh_status create_with_budget(vh_context *context, double voxel_size_m,
-                                    vh_grid_options options, vh_grid **grid) {
-  const vh_grid_options given = options;
-  vh_context *host = NULL;
-  vh_grid *whole = NULL;
-  VH_TRY(vh_pager_open_host(context, &options, &host));
-  const vh_status status = vh_grid_create(host, voxel_size_m, &options, &whole);
-  vh_context_destroy(host);
-  return status == VH_OK ? vh_pager_wrap(whole, &given, grid) : status;
-}
-
-vh_status vh_grid_create(vh_context *context, double voxel_size_m, const vh_grid_options *options,
-                         vh_grid **grid) {
-  VH_NOT_NULL(grid);
-  *grid = NULL;
-  VH_NOT_NULL(context);
-  vh_grid_options given;
-  VH_TRY(VH_READ_STRUCT(vh_grid_options, &given, options));
-  if (given.memory_budget_bytes) return create_with_budget(context, voxel_size_m, given, grid);
-  VH_TRY(vh_grid_complete_options(voxel_size_m, &given));
-  const size_t block_bytes = VH_BLOCK_VOXELS * sizeof(uint64_t);
-  vh_map_options blocks = {.struct_size = sizeof blocks,
-                           .capacity = given.capacity,
-                           .value_bytes = {block_bytes, given.depth_only ? 0 : block_bytes},
-                           .fixed_capacity = given.fixed_capacity};
-  for (size_t c = 0; c < given.channel_count; c++)
-    blocks.value_bytes[vh_channel_buffer(&given, c)] = vh_cells_shape(&given.channels[c]).row_bytes;
-  VH_TRY(vh_map_complete_options(&blocks));
-
+vh_status vh_grid_open(vh_context *context, double voxel_size_m, const vh_grid_options *options,
+                       const vh_map_options *blocks, vh_grid **grid) {
   vh_grid *made = calloc(1, sizeof *made);
   if (!made) return vh_fail(VH_ERROR_OUT_OF_MEMORY, "no host memory for a grid");
   made->voxel_size_m = voxel_size_m;
-  made->options = given;
-  for (size_t c = 0; c < given.channel_count; c++)
-    made->channels[c] = vh_channel_completed(&given.channels[c]);
-  if (given.channel_count) made->options.channels = made->channels;
+  made->options = *options;
+  for (size_t c = 0; c < options->channel_count; c++) made->channels[c] = options->channels[c];
+  if (options->channel_count) made->options.channels = made->channels;
   vh_call call;
   vh_call_begin(&call, context);
-  made->map = vh_map_new(&call, &blocks);
-  made->lists = create_lists(&call, given.capacity);
-  made->changed = create_changed(&call, given.capacity, (vh_buffer){0});
-  made->state = vh_call_allocate(&call, sizeof(vh_grid_state));
-  vh_call_fill(&call, made->state.data, 0, made->state.bytes);
-  if (given.fixed_capacity)
-    made->pixels = vh_call_allocate(&call, given.max_pixels * sizeof(vh_pixel));
-  if (given.fixed_capacity) made->casting = vh_call_allocate(&call, sizeof(vh_cast_state));
-  if (given.fixed_capacity) vh_scan_scratch_create(&call, &made->scans, given.max_points);
-  vh_space_create(&call, made);
+  made->map = vh_map_new(&call, blocks);
+  made->lists = create_lists(&call, blocks->capacity);
+  made->changed = create_changed(&call, blocks->capacity, (vh_buffer){0});
+  vh_call_extend(&call, &made->state, sizeof(vh_grid_state));
   if (vh_call_ok(&call))
     *grid = made;
   else
@@ -226,7 +180,7 @@ vh_status vh_grid_create(vh_context *context, double voxel_size_m, const vh_grid
   return vh_call_end(&call);
 }
 
-void vh_grid_destroy(vh_grid *grid) {
+void vh_grid_close(vh_grid *grid) {
   if (!grid) return;
   vh_context *context = vh_context_hold(grid->map->context);
   vh_call call;
@@ -236,61 +190,12 @@ void vh_grid_destroy(vh_grid *grid) {
   vh_context_destroy(context);
 }
 
-vh_status vh_grid_clear(vh_grid *grid) {
-  VH_NOT_NULL(grid);
-  VH_TRY(vh_map_clear(grid->map));
-  if (grid->space.map) VH_TRY(vh_map_clear(grid->space.map));
+vh_status vh_grid_read_stats(const vh_grid *grid, vh_grid_stats *stats) {
+  *stats = (vh_grid_stats){.capacity = vh_map_capacity(grid->map), .bytes = vh_grid_bytes(grid)};
   vh_call call;
   vh_call_begin(&call, grid->map->context);
-  vh_call_fill(&call, grid->state.data, 0, grid->state.bytes);
-  vh_mark_all_changed(&call, grid);
-  VH_TRY(vh_call_end(&call));
-  if (!grid->pager) return VH_OK;
-  VH_USE_WHOLE(grid, VH_KEYS);
-  return vh_grid_clear(grid);
-}
-
-vh_status vh_grid_reserve(vh_grid *grid, size_t blocks) {
-  VH_NOT_NULL(grid);
-  VH_REQUIRE(blocks <= VH_MAP_MAX_COUNT, "cannot reserve %zu blocks; the most is %d", blocks,
-             VH_MAP_MAX_COUNT);
-  if (grid->pager) return vh_pager_reserve(grid->pager, blocks);
-  if (blocks <= vh_map_capacity(grid->map)) return VH_OK;
-  vh_call call;
-  vh_call_begin(&call, grid->map->context);
-  vh_space_reserve(&call, grid, blocks);
-  vh_grid_resize(&call, grid, blocks);
+  if (grid->space.map) stats->free_space_regions = vh_map_census(&call, grid->space.map).size;
+  stats->blocks = stats->resident_blocks = vh_map_census(&call, grid->map).size;
+  vh_call_copy_and_wait(&call, &stats->halvings, vh_halvings_of(grid), sizeof stats->halvings);
   return vh_call_end(&call);
-}
-
-vh_status vh_grid_get_stats(const vh_grid *grid, vh_grid_stats *stats) {
-  VH_NOT_NULL(grid);
-  const vh_grid_state *state = grid->state.data;
-  vh_grid_stats ours = {.capacity = vh_map_capacity(grid->map), .bytes = vh_grid_bytes(grid)};
-  vh_call call;
-  vh_call_begin(&call, grid->map->context);
-  if (grid->space.map) ours.free_space_regions = vh_map_census(&call, grid->space.map).size;
-  ours.blocks = ours.resident_blocks = vh_map_census(&call, grid->map).size;
-  vh_call_copy_and_wait(&call, &ours.halvings, &state->halvings, sizeof ours.halvings);
-  VH_TRY(vh_call_end(&call));
-  if (grid->pager) VH_TRY(vh_pager_complete_stats(grid->pager, &ours));
-  return VH_WRITE_STRUCT(vh_grid_stats, stats, &ours);
-}
-
-const vh_map *vh_grid_map(const vh_grid *grid) {
-  if (!grid || !grid->pager) return grid ? grid->map : NULL;
-  return vh_pager_settle(grid->pager, VH_WRITES) == VH_OK ? vh_pager_whole(grid->pager)->map : NULL;
-}
-
-double vh_grid_voxel_size_m(const vh_grid *grid) { return grid ? grid->voxel_size_m : 0; }
-
-vh_status vh_grid_get_options(const vh_grid *grid, vh_grid_options *options) {
-  VH_NOT_NULL(grid);
-  const size_t budget_bytes = grid->options.memory_budget_bytes;
-  if (grid->pager) grid = vh_pager_whole(grid->pager);
-  vh_grid_options ours = grid->options;
-  ours.memory_budget_bytes = budget_bytes;
-  ours.capacity = vh_map_capacity(grid->map);
-  ours.free_space_capacity = vh_map_capacity(grid->space.map);
-  return VH_WRITE_STRUCT(vh_grid_options, options, &ours);
 }

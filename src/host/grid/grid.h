@@ -1,14 +1,28 @@
-/* The grid on the host: a map of blocks, and the scratch for fusing a frame into it. */
+/* The grid on the host: a map of blocks, and all that its parts keep beside that. */
 #ifndef VH_HOST_GRID_H
 #define VH_HOST_GRID_H
 
-#include <voxhash/grid.h>
+#include <voxhash/channel.h>
 
-#include "host/channel/channel.h"
 #include "host/map/map.h"
-#include "host/paging/paging.h"
-#include "host/scan/scan.h"
-#include "host/space/space.h"
+
+typedef struct vh_pager vh_pager;
+
+typedef struct vh_scan_store {
+  vh_buffer buffer;
+  size_t count; /* that it is laid out for */
+} vh_scan_store;
+
+/* Reused from scan to scan. All zero before the first, unless the capacity is fixed. */
+typedef struct vh_scan_scratch {
+  vh_scan_store points, centroids;
+} vh_scan_scratch;
+
+typedef struct vh_free_space {
+  vh_map *map;       /* see kernels/space/record.h; NULL if there is none */
+  vh_buffer outlook; /* a vh_outlook_state, depths and tiles */
+  vh_buffer keys;    /* of the regions in sight */
+} vh_free_space;
 
 /* What mesh updates keep from one to the next; all zero before the first. */
 typedef struct vh_piece_record {
@@ -65,19 +79,24 @@ static inline float vh_levels_per_voxel(const vh_grid *grid) {
   return VH_DISTANCE_LEVELS / (float)grid->options.truncation_voxels;
 }
 
-/* The grid that has all the blocks. It may not be up to date; see VH_USE_WHOLE. */
-static inline vh_grid *vh_whole_of(vh_grid *grid) {
-  return grid->pager ? vh_pager_whole(grid->pager) : grid;
-}
+/* ---- grid.c ---- */
 
-/* Checks options and fills in their defaults. */
-vh_status vh_grid_complete_options(double voxel_size_m, vh_grid_options *options);
+/* An empty grid with no scratch and no record of free space. Both options are complete. */
+vh_status vh_grid_open(vh_context *context, double voxel_size_m, const vh_grid_options *options,
+                       const vh_map_options *blocks, vh_grid **grid);
+
+/* Frees all but the pager. `grid` may be NULL. */
+void vh_grid_close(vh_grid *grid);
+
+/* The figures of the grid's own map, also if that is a cache. Waits. */
+vh_status vh_grid_read_stats(const vh_grid *grid, vh_grid_stats *stats);
 
 /* All that it holds; the part of that which a capacity takes; the scratch that calls have left. */
 size_t vh_grid_bytes(const vh_grid *grid);
 size_t vh_grid_storage_bytes(const vh_grid *grid, size_t capacity);
 size_t vh_grid_scratch_bytes(const vh_grid *grid);
 void vh_grid_release_scratch(vh_call *call, vh_grid *grid);
+void vh_scan_scratch_destroy(vh_call *call, vh_scan_scratch *scratch);
 
 /* Points the job at the grid's map, state and lists. */
 void vh_grid_attach(const vh_grid *grid, vh_fusion *job);
@@ -94,53 +113,19 @@ void vh_grid_resize(vh_call *call, vh_grid *grid, size_t capacity);
 void vh_grid_grow(vh_call *call, vh_grid *grid, size_t capacity);
 void vh_grid_end_growth(vh_call *call, vh_grid *grid);
 
-/* Fills in the default stride of items that have `item_bytes`. */
-vh_status vh_stride_check(size_t *stride, size_t item_bytes, size_t alignment, const char *name);
-vh_status vh_color_type_check(vh_color_type type);
+/* ---- camera.c ---- */
 
 /* `name` is for messages: "camera", or which one. */
 vh_status vh_camera_check(const vh_camera *camera, const char *name, vh_lens *lens);
 
-/* Checks a frame, fills in its defaults, and derives what the passes need of its camera. */
-vh_status vh_frame_check(const vh_grid *grid, vh_frame *frame, vh_optics *optics,
-                         vh_images *images);
+const char *vh_why_not_rigid(vh_pose_fault fault);
 void vh_pose_explain(vh_call *call, vh_pose_fault fault, double voxel_size_m);
 
 /* Returns where the device can read an image. With no memory in `layout`, that is only sized. */
 const void *vh_image_bring(vh_call *call, vh_layout *layout, const void *image, size_t bytes,
                            size_t alignment, const char *name);
 
-/* Checks what all queries at points take. */
-vh_status vh_query_check(const float *points, size_t count, int min_views);
-
-/* Brings the host images of any number of shots to the device, in one temporary. */
-void vh_shots_bring(vh_call *call, vh_posed_shot *shots, size_t count);
-
-/* All the temporaries that applying the shots takes. */
-size_t vh_shots_staged_bytes(vh_call *call, const vh_grid *grid, const vh_posed_shot *shots,
-                             size_t count);
-
 /* Turns the latest failure's message into one about a frame of a batch. */
 vh_status vh_blame_frame(vh_status status, size_t number);
-
-/* Integrates the blocks that the job has marked. A growing grid waits for the verdict, and returns
- * false if it had to make room: then attach the job and mark again. */
-bool vh_grid_integrate(vh_call *call, vh_grid *grid, vh_fusion *job);
-
-/* Applies checked shots, in order and whole or not at all, within a call that vh_map_begin_batch
- * began. It changes the array. */
-void vh_grid_apply(vh_call *call, vh_grid *grid, vh_posed_shot *shots, size_t count);
-
-/* The same, in the grid's own map, also if that is a cache. */
-void vh_grid_apply_here(vh_call *call, vh_grid *grid, vh_posed_shot *shots, size_t count);
-
-/* Its later steps, for shots that are on the device: those for the voxels, and those with them for
- * a grid that has extras. */
-void vh_grid_apply_shots(vh_call *call, vh_grid *grid, vh_posed_shot *shots, size_t count);
-void vh_grid_apply_extras(vh_call *call, vh_grid *grid, vh_posed_shot *shots, size_t count);
-
-/* Checks a caller's frame, and makes it a shot for vh_grid_apply. */
-vh_status vh_shot_of(const vh_grid *grid, const vh_frame *frame, vh_action action,
-                     vh_posed_shot *posed);
 
 #endif

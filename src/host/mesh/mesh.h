@@ -2,7 +2,7 @@
 #ifndef VH_HOST_MESH_MESH_H
 #define VH_HOST_MESH_MESH_H
 
-#include "host/grid/blocks.h"
+#include "host/paging/paging.h"
 
 /* Where a mesh's arrays are. */
 typedef struct vh_mesh_memory {

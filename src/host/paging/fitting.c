@@ -19,11 +19,8 @@ static bool attempt(vh_call *call, vh_pager *pager, const vh_work *work) {
 
 /* Fuses the work into a new grid on the host, which shows its blocks and its scratch. */
 static void name_budget(vh_call *call, vh_pager *pager, const vh_work *work) {
-  vh_grid_options options = pager->whole->options;
-  options.struct_size = sizeof options, options.capacity = 1;
   vh_grid *probe = NULL;
-  call->status =
-      vh_grid_create(pager->whole->map->context, pager->whole->voxel_size_m, &options, &probe);
+  call->status = vh_open_like_whole(pager, pager->whole->map->context, &probe);
   vh_call host;
   if (vh_host_call_begin(&host, call, pager)) work->run(&host, probe, work->input, true);
   vh_host_call_end(&host, call);
@@ -36,7 +33,7 @@ static void name_budget(vh_call *call, vh_pager *pager, const vh_work *work) {
                  "for its %zu blocks and scratch; others may need more",
                  pager->limit, work->name, needed, VH_DIV_UP(needed, (size_t)1 << 20), blocks);
   }
-  vh_grid_destroy(probe);
+  vh_grid_close(probe);
 }
 
 static void start_afresh(vh_call *call, vh_pager *pager) {
@@ -76,14 +73,9 @@ void vh_pager_run(vh_call *call, vh_pager *pager, const vh_work *work) {
 
 /* ---- Frames ---- */
 
-typedef struct batch {
-  const vh_posed_shot *shots;
-  size_t count;
-} batch;
-
 /* Applying changes the shots, so each try has a copy. */
 static void run_batch(vh_call *call, vh_grid *grid, const void *input, bool as_new) {
-  const batch *given = input;
+  const vh_shot_batch *given = input;
   vh_posed_shot few[2];
   vh_posed_shot *shots = given->count <= 2 ? few : malloc(given->count * sizeof *shots);
   if (!shots) {
@@ -93,21 +85,20 @@ static void run_batch(vh_call *call, vh_grid *grid, const void *input, bool as_n
   memcpy(shots, given->shots, given->count * sizeof *shots);
   if (given->count == 1) shots->shot.shares_pixels = false;
   if (as_new) shots->shot.action = VH_ACTION_FUSE;
-  vh_grid_apply_here(call, grid, shots, given->count);
+  given->apply(call, grid, shots, given->count);
   if (shots != few) free(shots);
 }
 
-static vh_work work_of(vh_call *call, const vh_pager *pager, const batch *frames) {
+static vh_work work_of(vh_call *call, const vh_pager *pager, const vh_shot_batch *frames) {
   return (vh_work){run_batch, frames,
-                   vh_shots_staged_bytes(call, pager->cache, frames->shots, frames->count),
-                   "frame"};
+                   frames->staged_bytes(call, pager->cache, frames->shots, frames->count), "frame"};
 }
 
-static bool is_move(const batch *frames) {
+static bool is_move(const vh_shot_batch *frames) {
   return frames->shots[frames->count - 1].shot.shares_pixels;
 }
 
-static size_t most_pixel_bytes(const batch *frames) {
+static size_t most_pixel_bytes(const vh_shot_batch *frames) {
   size_t pixels = 0;
   for (size_t i = 0; i < frames->count; i++) {
     const vh_images *images = &frames->shots[i].shot.images;
@@ -117,7 +108,7 @@ static size_t most_pixel_bytes(const batch *frames) {
 }
 
 /* Returns false if the batch is still to do. */
-static bool apply_at_once(vh_call *call, vh_pager *pager, const batch *frames) {
+static bool apply_at_once(vh_call *call, vh_pager *pager, const vh_shot_batch *frames) {
   /* With a weight cap the frames go in one at a time anyway, so a failure could come halfway. */
   if ((vh_is_capped(&pager->whole->options) && !is_move(frames)) ||
       (pager->failed_batch && frames->count >= pager->failed_batch))
@@ -132,11 +123,12 @@ static bool apply_at_once(vh_call *call, vh_pager *pager, const batch *frames) {
 }
 
 /* Returns how many blocks rehearsals found new to the cache. */
-static size_t apply_in_turn(vh_call *call, vh_pager *pager, const batch *frames, bool rehearses) {
+static size_t apply_in_turn(vh_call *call, vh_pager *pager, const vh_shot_batch *frames,
+                            bool rehearses) {
   size_t counted = 0;
   pager->rehearses = rehearses;
   for (size_t i = 0; i < frames->count && vh_call_ok(call); i++) {
-    const batch one = {frames->shots + i, 1};
+    const vh_shot_batch one = {frames->shots + i, 1, frames->apply, frames->staged_bytes};
     const vh_work work = work_of(call, pager, &one);
     vh_pager_run(call, pager, &work);
     counted += pager->counted;
@@ -150,7 +142,7 @@ static size_t apply_in_turn(vh_call *call, vh_pager *pager, const batch *frames,
 }
 
 /* All that can fail comes first, so that the batch goes in whole or not at all. */
-static void rehearse(vh_call *call, vh_pager *pager, const batch *frames) {
+static void rehearse(vh_call *call, vh_pager *pager, const vh_shot_batch *frames) {
   vh_roster_reserve(call, pager, apply_in_turn(call, pager, frames, true));
   vh_call host;
   vh_host_call_begin(&host, call, pager);
@@ -158,16 +150,15 @@ static void rehearse(vh_call *call, vh_pager *pager, const batch *frames) {
   vh_host_call_end(&host, call);
 }
 
-void vh_pager_apply(vh_call *call, vh_pager *pager, const vh_posed_shot *shots, size_t count) {
-  const batch frames = {shots, count};
+void vh_pager_apply(vh_call *call, vh_pager *pager, vh_shot_batch frames) {
   if (!may_page(call, pager)) return;
   const bool is_on_host = vh_pager_stays_on_host(pager);
-  if (count > 1 && !is_on_host && apply_at_once(call, pager, &frames)) return;
+  if (frames.count > 1 && !is_on_host && apply_at_once(call, pager, &frames)) return;
   /* A cap applies once, after both halves of a move, so those cannot go in turn. */
   if (is_move(&frames) && (is_on_host || vh_is_capped(&pager->whole->options))) {
     run_on_host(call, pager, &(vh_work){run_batch, &frames});
     return;
   }
-  if (count > 1 && !is_on_host) rehearse(call, pager, &frames);
+  if (frames.count > 1 && !is_on_host) rehearse(call, pager, &frames);
   apply_in_turn(call, pager, &frames, false);
 }

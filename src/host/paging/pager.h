@@ -20,7 +20,7 @@
 #include <voxhash/blocks.h>
 
 #include "host/crew.h"
-#include "host/grid/blocks.h"
+#include "paging.h"
 
 /* ---- roster.c: the host's record of the cache, as of the last stocktaking ---- */
 
@@ -156,6 +156,11 @@ static inline void vh_pager_delay_weighing(vh_pager *pager) {
 static inline bool vh_pager_stays_on_host(const vh_pager *pager) {
   return pager->whole->options.free_space;
 }
+
+/* ---- paging.c ---- */
+
+/* A grid like the whole one, but with the least capacity, and no record of free space. */
+vh_status vh_open_like_whole(const vh_pager *pager, vh_context *context, vh_grid **grid);
 
 /* ---- host.c ---- */
 

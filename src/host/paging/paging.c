@@ -39,18 +39,21 @@ static void equip(vh_call *call, vh_pager *pager) {
   vh_host_call_end(&host, call);
 }
 
-/* A grid like the whole one, but with the least capacity, and no record of free space. */
+vh_status vh_open_like_whole(const vh_pager *pager, vh_context *context, vh_grid **grid) {
+  vh_grid_options options = pager->whole->options;
+  vh_map_options blocks = pager->whole->map->options;
+  options.capacity = blocks.capacity = 1;
+  options.free_space = options.carve = false;
+  return vh_grid_open(context, pager->whole->voxel_size_m, &options, &blocks, grid);
+}
+
 static vh_status create_cache(vh_pager *pager) {
-  const vh_grid *whole = pager->whole;
   const size_t least = vh_budget_needed(pager, 1, sizeof(vh_grid_state) + sizeof(vh_desk));
   VH_REQUIRE(pager->limit >= least,
              "the memory budget of %zu bytes is too small: an empty grid needs %zu, and a frame of "
              "640 x 480 pixels usually 10M or more",
              pager->limit, least);
-  vh_grid_options options = whole->options;
-  options.struct_size = sizeof options, options.capacity = 1;
-  options.free_space = options.carve = false;
-  VH_TRY(vh_grid_create(whole->map->context->served, whole->voxel_size_m, &options, &pager->cache));
+  VH_TRY(vh_open_like_whole(pager, pager->whole->map->context->served, &pager->cache));
   pager->cache->options.memory_budget_bytes = pager->limit;
   pager->cache->pager = pager;
   return VH_OK;
@@ -62,29 +65,35 @@ vh_status vh_pager_wrap(vh_grid *whole, const vh_grid_options *given, vh_grid **
   vh_status status =
       pager ? create_cache(pager) : vh_fail(VH_ERROR_OUT_OF_MEMORY, "no host memory for paging");
   if (!pager || status != VH_OK) {
-    vh_grid_destroy(whole);
+    vh_grid_close(whole);
     free(pager);
     return status;
   }
+  vh_grid *cache = pager->cache;
   vh_call call;
-  if (vh_call_begin(&call, pager->cache->map->context)) equip(&call, pager);
+  if (vh_call_begin(&call, cache->map->context)) equip(&call, pager);
   status = vh_call_end(&call);
-  if (status == VH_OK) vh_traffic_populate(pager, given->capacity);
-  if (status == VH_OK)
-    *grid = pager->cache;
-  else
-    vh_grid_destroy(pager->cache);
+  if (status == VH_OK) {
+    vh_traffic_populate(pager, given->capacity);
+    *grid = cache;
+  } else {
+    vh_pager_destroy(pager);
+    vh_grid_close(cache);
+  }
   return status;
 }
 
-void vh_pager_destroy(vh_call *call, vh_pager *pager) {
+void vh_pager_destroy(vh_pager *pager) {
   if (!pager) return;
-  call->context->backend->wait(call); /* kernels may still read what is shared */
-  vh_roster_destroy(call, pager);
-  vh_traffic_destroy(call, pager);
-  vh_pager_unshare(call, pager, pager->suspects, suspect_bytes(pager));
-  vh_call_release(call, &pager->desk);
-  vh_grid_destroy(pager->whole);
+  vh_call call;
+  vh_call_begin(&call, pager->cache->map->context);
+  call.context->backend->wait(&call); /* kernels may still read what is shared */
+  vh_roster_destroy(&call, pager);
+  vh_traffic_destroy(&call, pager);
+  vh_pager_unshare(&call, pager, pager->suspects, suspect_bytes(pager));
+  vh_call_release(&call, &pager->desk);
+  vh_call_end(&call);
+  vh_grid_close(pager->whole);
   free(pager->wishes);
   free(pager);
 }
@@ -116,21 +125,12 @@ vh_status vh_pager_settle(vh_pager *pager, vh_access access) {
   return vh_call_end(&call);
 }
 
-vh_status vh_pager_reserve(vh_pager *pager, size_t blocks) {
-  VH_TRY(vh_pager_settle(pager, VH_KEYS));
-  VH_TRY(vh_grid_reserve(pager->whole, blocks));
-  vh_traffic_populate(pager, blocks);
-  return VH_OK;
-}
+void vh_pager_populate(vh_pager *pager, size_t blocks) { vh_traffic_populate(pager, blocks); }
 
 vh_status vh_pager_complete_stats(vh_pager *pager, vh_grid_stats *stats) {
   const vh_grid_stats cached = *stats;
-  vh_call call;
-  vh_map_begin_batch(&call, pager->cache->map);
-  vh_roster_take_stock(&call, pager);
-  VH_TRY(vh_call_end(&call));
-  stats->struct_size = sizeof *stats;
-  VH_TRY(vh_grid_get_stats(pager->whole, stats));
+  VH_TRY(vh_pager_settle(pager, VH_KEYS));
+  VH_TRY(vh_grid_read_stats(pager->whole, stats));
   stats->resident_blocks = cached.blocks;
   stats->halvings += cached.halvings;
   /* Rows that no block has ever had are only addresses. */

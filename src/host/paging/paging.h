@@ -6,9 +6,7 @@
 #ifndef VH_HOST_PAGING_H
 #define VH_HOST_PAGING_H
 
-#include "host/call.h"
-
-typedef struct vh_pager vh_pager;
+#include "host/grid/blocks.h"
 
 /* ---- paging.c ---- */
 
@@ -18,8 +16,8 @@ vh_status vh_pager_open_host(vh_context *device, vh_grid_options *options, vh_co
 /* Puts a cache in front of a grid on such a context. It takes that grid over, also if it fails. */
 vh_status vh_pager_wrap(vh_grid *whole, const vh_grid_options *given, vh_grid **grid);
 
-/* `call` is on the grid's device. */
-void vh_pager_destroy(vh_call *call, vh_pager *pager);
+/* Frees all but the cache. `pager` may be NULL. */
+void vh_pager_destroy(vh_pager *pager);
 
 typedef enum vh_access {
   VH_KEYS, /* needs no voxel. Also must come before and after erasing blocks in the cache */
@@ -31,6 +29,11 @@ typedef enum vh_access {
 vh_status vh_pager_settle(vh_pager *pager, vh_access access);
 vh_grid *vh_pager_whole(const vh_pager *pager);
 
+/* The grid that has all the blocks. It may not be up to date; see VH_USE_WHOLE. */
+static inline vh_grid *vh_whole_of(vh_grid *grid) {
+  return grid->pager ? vh_pager_whole(grid->pager) : grid;
+}
+
 /* In a function that returns a status: makes `grid` the grid that holds the whole scene. That one's
  * calls stage arrays that are on the budgeted grid's device. */
 #define VH_USE_WHOLE(grid, access)                                                                 \
@@ -40,8 +43,9 @@ vh_grid *vh_pager_whole(const vh_pager *pager);
     (grid) = vh_pager_whole((grid)->pager);                                                        \
   } while (0)
 
-/* vh_grid_reserve: also takes the memory now, not when blocks first reach it. */
-vh_status vh_pager_reserve(vh_pager *pager, size_t blocks);
+/* Takes the host memory of so many reserved blocks now, not when they first reach it. The pager
+ * must be settled. */
+void vh_pager_populate(vh_pager *pager, size_t blocks);
 
 /* Adds the whole scene to the cache's own figures. */
 vh_status vh_pager_complete_stats(vh_pager *pager, vh_grid_stats *stats);
@@ -82,7 +86,16 @@ typedef struct vh_work {
 /* Runs it within the budget, or fails with the budget that it needs. */
 void vh_pager_run(vh_call *call, vh_pager *pager, const vh_work *work);
 
-/* vh_grid_apply for a grid with a budget. */
-void vh_pager_apply(vh_call *call, vh_pager *pager, const vh_posed_shot *shots, size_t count);
+/* Frames, and how any grid takes some of them. Applying changes the shots that it is given. */
+typedef struct vh_shot_batch {
+  const vh_posed_shot *shots;
+  size_t count;
+  void (*apply)(vh_call *call, vh_grid *grid, vh_posed_shot *shots, size_t count);
+  size_t (*staged_bytes)(vh_call *call, const vh_grid *grid, const vh_posed_shot *shots,
+                         size_t count);
+} vh_shot_batch;
+
+/* Applies them within the budget: at once if they fit, and else in turn. */
+void vh_pager_apply(vh_call *call, vh_pager *pager, vh_shot_batch frames);
 
 #endif

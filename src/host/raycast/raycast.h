@@ -4,7 +4,10 @@
 
 #include <voxhash/raycast.h>
 
-#include "host/grid/grid.h"
+#include "host/paging/paging.h"
+
+/* Checks what all queries at points take. */
+vh_status vh_query_check(const float *points, size_t count, int min_views);
 
 /* Checks all but the pose's numbers and the arrays' places. */
 vh_status vh_raycast_check(const vh_grid *grid, const vh_raycast *raycast);

@@ -1,7 +1,9 @@
 /* Checking a scan, and the order of the passes that fuse or remove it. */
+#include "scan.h"
+
 #include <float.h>
 
-#include "host/grid/blocks.h"
+#include "host/frame/frame.h"
 
 /* Up to this many points, room for as many centroids costs less than waiting for their count.
  * Under a memory budget it does not. */
@@ -32,18 +34,13 @@ static void lay_out_centroids(vh_layout *layout, size_t count, vh_scanning *job)
   job->filed_reach = vh_layout_take(layout, count + VH_FETCHED, sizeof(uint16_t));
 }
 
-static void drop(vh_call *call, vh_scan_store *store) {
-  vh_call_release(call, &store->buffer);
-  store->count = 0;
-}
-
 /* Points the job at room for `count`. If there is too little, it takes room for `ample`. */
 static void provide(vh_call *call, vh_scan_store *store, lay_out_function *lay_out, size_t count,
                     size_t ample, vh_scanning *job) {
   if (count > store->count && vh_call_ok(call)) {
     vh_layout sizing = {0};
     lay_out(&sizing, ample, job);
-    drop(call, store);
+    vh_call_release(call, &store->buffer);
     store->buffer = vh_call_allocate(call, sizing.bytes);
     vh_call_fill(call, store->buffer.data, 0, store->buffer.bytes);
     store->count = vh_call_ok(call) ? ample : 0;
@@ -55,11 +52,6 @@ void vh_scan_scratch_create(vh_call *call, vh_scan_scratch *scratch, size_t max_
   vh_scanning unused;
   provide(call, &scratch->points, lay_out_points, max_points, max_points, &unused);
   provide(call, &scratch->centroids, lay_out_centroids, max_points, max_points, &unused);
-}
-
-void vh_scan_scratch_destroy(vh_call *call, vh_scan_scratch *scratch) {
-  drop(call, &scratch->points);
-  drop(call, &scratch->centroids);
 }
 
 /* ---- Checks ---- */
@@ -172,6 +164,7 @@ static void make_patches(vh_call *call, vh_grid *grid, vh_scan_opening *opening,
 static bool try_splat(vh_call *call, vh_grid *grid, const vh_scanning *scan) {
   vh_splatting job = {*scan, {.round = VH_ROUND_FIRST}};
   vh_grid_attach(grid, &job.grid);
+  job.grid.lists_absent = vh_pager_lists_absent(grid->pager);
   vh_call_run(call, VH_PASS_scan_mark, &job, scan->workers);
   if (!vh_grid_integrate(call, grid, &job.grid)) return false;
   vh_call_run_lanes(call, VH_PASS_scan_splat, &job, scan->workers);

@@ -1,5 +1,7 @@
 /* Decay, pruning and the weight cap. */
-#include "host/grid/blocks.h"
+#include "host/channel/channel.h"
+#include "host/paging/paging.h"
+#include "space.h"
 
 vh_fading vh_fading_of(const vh_grid *grid) {
   vh_fusion idle; /* its list of free indices is made anew by vh_free_faded */
@@ -18,12 +20,6 @@ void vh_free_faded(vh_call *call, vh_grid *grid, const vh_fading *job) {
                              .live_count = (const int32_t *)job->doomed_count,
                              .count = job->blocks.map.capacity});
   vh_grid_list_holes(call, grid);
-}
-
-vh_visited vh_visited_of(const vh_grid *grid) {
-  vh_fusion lists;
-  vh_grid_attach(grid, &lists);
-  return (vh_visited){lists.visits, &lists.state->batch_visits, VH_WORKERS};
 }
 
 void vh_cap_weights(vh_call *call, const vh_grid *grid) {

@@ -1,5 +1,5 @@
 /* The order of passes that merge one grid's free space into another's. */
-#include "host/grid/blocks.h"
+#include "space.h"
 
 /* A region reaches the target's as a block of voxels four times as large would, but its centres lie
  * up to 3/8 of such a voxel farther out. */

@@ -1,5 +1,6 @@
 /* Keeping the record of free space, and reading it. */
-#include "host/grid/blocks.h"
+#include "host/raycast/raycast.h"
+#include "space.h"
 
 #define LEAST_REGIONS 1024
 #define CARVING_WEIGHT 32 /* about a second of a camera */
@@ -37,16 +38,6 @@ void vh_space_create(vh_call *call, vh_grid *grid) {
   if (!given->fixed_capacity) return;
   grid->space.keys = create_keys(call, options.capacity);
   grid->space.outlook = vh_call_allocate(call, vh_outlook_most_bytes(given));
-}
-
-void vh_space_destroy(vh_call *call, vh_free_space *space) {
-  vh_map_delete(call, space->map);
-  vh_call_release(call, &space->outlook);
-  vh_call_release(call, &space->keys);
-}
-
-size_t vh_space_bytes(const vh_free_space *space) {
-  return space->map ? vh_map_bytes(space->map) + space->outlook.bytes + space->keys.bytes : 0;
 }
 
 void vh_space_reserve(vh_call *call, vh_grid *grid, size_t blocks) {

@@ -1,20 +1,9 @@
-/* What a grid keeps of free space, and the steps that its calls take for it. Each does nothing on a
+/* The steps that a grid's calls take for its free space. Each does nothing on a
  * grid without `free_space`. */
 #ifndef VH_HOST_SPACE_H
 #define VH_HOST_SPACE_H
 
-#include <voxhash/grid.h>
-
-#include "host/map/map.h"
-
-/* Items of a pass that share a list whose length only the device knows. */
-#define VH_WORKERS 16384
-
-typedef struct vh_free_space {
-  vh_map *map;       /* see kernels/space/record.h; NULL if there is none */
-  vh_buffer outlook; /* a vh_outlook_state, depths and tiles */
-  vh_buffer keys;    /* of the regions in sight */
-} vh_free_space;
+#include "host/grid/blocks.h"
 
 /* ---- record.c ---- */
 
@@ -22,8 +11,6 @@ typedef struct vh_free_space {
 vh_status vh_space_complete_options(vh_grid_options *options);
 
 void vh_space_create(vh_call *call, vh_grid *grid);
-void vh_space_destroy(vh_call *call, vh_free_space *space);
-size_t vh_space_bytes(const vh_free_space *space);
 
 /* Raises a fixed capacity by the factor that the grid's is about to rise by. */
 void vh_space_reserve(vh_call *call, vh_grid *grid, size_t blocks);
@@ -73,10 +60,7 @@ vh_fading vh_fading_of(const vh_grid *grid);
 /* Erases the blocks that a pass has doomed. */
 void vh_free_faded(vh_call *call, vh_grid *grid, const vh_fading *job);
 
-/* The blocks that the latest group or scan reached. */
-vh_visited vh_visited_of(const vh_grid *grid);
-
-/* Applies `max_weight` to those. */
+/* Applies `max_weight` to the blocks of vh_visited_of. */
 void vh_cap_weights(vh_call *call, const vh_grid *grid);
 
 #endif

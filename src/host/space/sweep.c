@@ -1,7 +1,7 @@
 /* The order of passes that record free space and carve. */
 #include <float.h>
 
-#include "host/grid/blocks.h"
+#include "space.h"
 
 /* From here up an image has tiles of 4 x 4 pixels, and below of 2 x 2. */
 #define LARGE_IMAGE_PIXELS 200000

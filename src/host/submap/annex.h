@@ -4,7 +4,7 @@
 #define VH_HOST_SUBMAP_ANNEX_H
 
 #include "host/archive.h"
-#include "host/grid/blocks.h"
+#include "host/scene/scene.h"
 
 typedef struct vh_stored_channel {
   uint16_t kind, cell_voxels;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <voxhash/submap.h>
 
+#include "host/scene/scene.h"
 #include "resample.h"
 
 /* Running means in float drift a little past the range of their samples. */

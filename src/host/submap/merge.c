@@ -1,7 +1,7 @@
 /* The order of passes that merge one grid into another. */
 #include <voxhash/submap.h>
 
-#include "host/grid/blocks.h"
+#include "host/scene/scene.h"
 
 #define MOST_SIZE_RATIO 4
 
@@ -25,26 +25,6 @@ static void place_source(const vh_grid *grid, const vh_grid *other, const double
   for (int i = 0; i < 3; i++) job->backward[i][3] = -vh_transformed(job->backward[i], origin);
   job->level_scale =
       (float)(scale * other->options.truncation_voxels / grid->options.truncation_voxels);
-}
-
-void vh_add_keys(vh_call *call, vh_map *map, const int32_t *keys, const bool *mask, size_t count) {
-  const vh_source source = {
-      .data = keys, .mask = mask, .count = (uint32_t)count, .form = VH_FORM(3, VH_FROM_KEYS)};
-  if (count && vh_call_ok(call)) vh_map_add(call, map, VH_MAP_ACTIVATE, &source, &(vh_batch){0});
-}
-
-vh_map *vh_reached_keys(vh_call *call, vh_merging *job, size_t end) {
-  const size_t count = end * job->reach * job->reach * job->reach;
-  vh_map_options options = {.struct_size = sizeof options, .capacity = end};
-  if (count > VH_MAP_MAX_COUNT || vh_map_complete_options(&options) != VH_OK)
-    vh_call_fail(call, VH_ERROR_FULL, "%zu blocks are too many for one merge; merge them in parts",
-                 end);
-  job->keys = vh_call_temporary(call, count * 3 * sizeof *job->keys);
-  job->mask = vh_call_temporary(call, count);
-  vh_call_run(call, VH_PASS_merge_reach, job, count);
-  vh_map *set = vh_call_ok(call) ? vh_map_new(call, &options) : NULL;
-  vh_add_keys(call, set, job->keys, job->mask, count);
-  return set;
 }
 
 /* Finds which of the set's `count` blocks are to be allocated. Returns their number and keys. */

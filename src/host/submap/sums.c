@@ -2,7 +2,7 @@
 #include <voxhash/blocks.h>
 #include <voxhash/submap.h>
 
-#include "host/grid/blocks.h"
+#include "host/scene/scene.h"
 
 /* NOLINTNEXTLINE(misc-redundant-expression): the two are written apart */
 _Static_assert(VH_MAX_BLOCK_KEY == VH_BLOCK_KEY_LIMIT - 1, "the header states the limit");
@@ -25,12 +25,6 @@ vh_status vh_grid_list_blocks(const vh_grid *grid, vh_block_choice choice, int32
   VH_TRY(vh_call_end(&call));
   *count = found;
   return VH_OK;
-}
-
-size_t vh_grid_block_bytes(const vh_grid *grid) {
-  size_t bytes = 0;
-  for (int b = 0; grid && b < VH_MAP_MAX_BUFFERS; b++) bytes += grid->map->options.value_bytes[b];
-  return bytes;
 }
 
 static vh_status check_batch(const vh_grid *grid, const int32_t *keys, size_t count) {

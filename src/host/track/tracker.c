@@ -1,6 +1,7 @@
 /* The tracker: its memory, and the order of passes that track a frame or take a step of SLAM. */
 #include <stdlib.h>
 
+#include "host/frame/frame.h"
 #include "host/raycast/raycast.h"
 #include "plan.h"
 

@@ -9,7 +9,6 @@
 
 #include "cells.h"
 #include "kernels/scan/splat.h"
-#include "kernels/space/outlook.h"
 
 /* Where samples come from, and what becomes of them. */
 typedef struct vh_sampling {

@@ -239,7 +239,7 @@ __global__ RESIDENT(THREADS, INTEGRATING_BLOCKS) void integrate(const vh_fusion 
 // Returns whether the block changed.
 __device__ bool take_shot(const vh_fusion &job, const vh_shot &shot, vh_key key, uint32_t index,
                           Voxels &voxels) {
-  const vh_block_origin origin = vh_origin_of_key(&shot.view, key);
+  const vh_block_origin origin = vh_origin_in_view(&shot.view, key.low);
   Sights sights;
   if (shot.images.lens.distorts)
     sights.look<true>(shot.view, shot.images, job.pixels + shot.first_pixel, origin);

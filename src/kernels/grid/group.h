@@ -22,6 +22,13 @@ typedef struct vh_posed_shot {
   size_t channel_image_count;
 } vh_posed_shot;
 
+/* The view of a shot whose pose may still be on the device. Returns false if it has none. */
+VH_INLINE bool vh_view_of_shot(const vh_posed_shot *posed, vh_view *view) {
+  if (posed->pose) return !vh_read_pose(&posed->shot.optics, posed->pose, posed->gate, view);
+  *view = posed->shot.view;
+  return true;
+}
+
 typedef struct vh_staging {
   vh_grid_state *state;
   bool is_judged; /* the verdict is in */
@@ -181,9 +188,10 @@ VH_INLINE void vh_finish_errand(const vh_fusion *job, uint32_t number, vh_errand
   vh_enter_block(&job->map.table, vh_key_of_name(errand.name), index);
 }
 
-VH_INLINE vh_block_origin vh_origin_of_key(const vh_view *view, vh_key key) {
-  return vh_origin_at(view, key.low[0] - view->corner[0], key.low[1] - view->corner[1],
-                      key.low[2] - view->corner[2]);
+/* The first voxel's centre in the block with this key. */
+VH_INLINE vh_block_origin vh_origin_in_view(const vh_view *view, const int32_t *key) {
+  return vh_origin_at(view, key[0] - view->corner[0], key[1] - view->corner[1],
+                      key[2] - view->corner[2]);
 }
 
 #endif

@@ -57,13 +57,6 @@ VH_INLINE vh_tile vh_no_tile(void) {
 
 /* ---- Making one ---- */
 
-/* The view of a shot whose pose may still be on the device. Returns false if it has none. */
-VH_INLINE bool vh_view_of_shot(const vh_posed_shot *posed, vh_view *view) {
-  if (posed->pose) return !vh_read_pose(&posed->shot.optics, posed->pose, posed->gate, view);
-  *view = posed->shot.view;
-  return true;
-}
-
 typedef struct vh_opening {
   vh_outlook_state *state;
   vh_posed_shot posed;
@@ -233,12 +226,6 @@ VH_INLINE vh_tile vh_cover_depths(const vh_outlook *outlook, uint32_t face, cons
       all = vh_tile_join(
           all, tiles[VH_MIN(y, ends[1][1] + 1 - side) * across + VH_MIN(x, ends[0][1] + 1 - side)]);
   return all;
-}
-
-/* The first voxel's centre in the block with this key. */
-VH_INLINE vh_block_origin vh_origin_in_view(const vh_view *view, const int32_t *key) {
-  return vh_origin_at(view, key[0] - view->corner[0], key[1] - view->corner[1],
-                      key[2] - view->corner[2]);
 }
 
 /* Whether any voxel of the cube of `side` voxels that begins with a block may be seen as free. */

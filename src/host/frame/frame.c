@@ -1,7 +1,7 @@
 /* Checking a frame against the grid's limits. */
-#include <float.h>
+#include "frame.h"
 
-#include "grid.h"
+#include <float.h>
 
 /* Every block that the frame can mark must lie in the lattice round `middle`. */
 static vh_status check_reach(const vh_grid *grid, double max_depth_m, const vh_lens *lens,
@@ -58,18 +58,6 @@ vh_status vh_color_type_check(vh_color_type type) {
   return VH_OK;
 }
 
-static const char *why_not_rigid(vh_pose_fault fault) {
-  static const char *const why[] = {
-      [VH_POSE_NOT_FINITE] = "it holds a number that is not finite",
-      [VH_POSE_NOT_AFFINE] =
-          "its last row is not 0 0 0 1; it may be transposed, and must be row-major",
-      [VH_POSE_NOT_ROTATION] =
-          "its upper left 3 x 3 is not a rotation; it scales or shears by over 1%",
-      [VH_POSE_MIRRORED] = "its upper left 3 x 3 is a reflection; one axis is flipped",
-      [VH_POSE_TOO_FAR] = "it moves too far; give metres"};
-  return why[fault];
-}
-
 static bool is_given(const vh_camera *c) {
   return c->width || c->height || c->fx != 0 || c->fy != 0 || c->cx != 0 || c->cy != 0 ||
          c->k1 != 0 || c->k2 != 0 || c->p1 != 0 || c->p2 != 0 || c->k3 != 0;
@@ -85,7 +73,7 @@ static vh_status check_color(const vh_grid *grid, vh_frame *frame, vh_images *im
   if (has_camera || is_moved) {
     const double *pose = is_moved ? frame->color_from_depth : identity;
     const vh_pose_fault fault = vh_pose_check(pose, grid->voxel_size_m);
-    VH_REQUIRE(!fault, "`color_from_depth` is not a rigid pose: %s", why_not_rigid(fault));
+    VH_REQUIRE(!fault, "`color_from_depth` is not a rigid pose: %s", vh_why_not_rigid(fault));
     VH_TRY(vh_camera_check(camera, "colour camera", &images->color_camera.lens));
     for (int i = 0; i < 12; i++)
       images->color_camera.from_depth[i / 4][i % 4] =
@@ -99,8 +87,9 @@ static vh_status check_color(const vh_grid *grid, vh_frame *frame, vh_images *im
   return VH_OK;
 }
 
-vh_status vh_frame_check(const vh_grid *grid, vh_frame *frame, vh_optics *optics,
-                         vh_images *images) {
+/* Also fills in the defaults, and derives what the passes need of the camera. */
+static vh_status check_frame(const vh_grid *grid, vh_frame *frame, vh_optics *optics,
+                             vh_images *images) {
   vh_lens lens;
   VH_TRY(vh_camera_check(&frame->camera, "camera", &lens));
   const size_t width = (size_t)frame->camera.width, pixels = width * (size_t)frame->camera.height;
@@ -148,17 +137,6 @@ vh_status vh_frame_check(const vh_grid *grid, vh_frame *frame, vh_optics *optics
   return images->color || frame->channel_image_count ? check_color(grid, frame, images) : VH_OK;
 }
 
-void vh_pose_explain(vh_call *call, vh_pose_fault fault, double voxel_size_m) {
-  if (fault == VH_POSE_TOO_FAR)
-    vh_call_fail(call, VH_ERROR_INVALID_ARGUMENT,
-                 "the pose is over %g m from the origin, where a float cannot tell voxels apart; "
-                 "subtract one offset from every pose",
-                 VH_MAX_CAMERA_VOXELS * voxel_size_m);
-  else if (vh_pose_is_bad(fault))
-    vh_call_fail(call, VH_ERROR_INVALID_ARGUMENT, "the pose is not rigid: %s",
-                 why_not_rigid(fault));
-}
-
 vh_status vh_shot_of(const vh_grid *grid, const vh_frame *frame, vh_action action,
                      vh_posed_shot *posed) {
   vh_frame given;
@@ -168,15 +146,7 @@ vh_status vh_shot_of(const vh_grid *grid, const vh_frame *frame, vh_action actio
                            .channel_images = given.channel_images,
                            .channel_image_count = given.channel_image_count};
   VH_TRY(vh_channel_images_check(grid, given.channel_images, given.channel_image_count));
-  return vh_frame_check(grid, &given, &posed->shot.optics, &posed->shot.images);
-}
-
-const void *vh_image_bring(vh_call *call, vh_layout *layout, const void *image, size_t bytes,
-                           size_t alignment, const char *name) {
-  if (!vh_call_must_stage(call, image, alignment, name)) return image;
-  void *copy = vh_layout_take(layout, bytes, 1);
-  if (copy) vh_call_copy(call, copy, image, bytes);
-  return copy ? copy : image;
+  return check_frame(grid, &given, &posed->shot.optics, &posed->shot.images);
 }
 
 static size_t image_bytes(int width, int height, size_t step, size_t stride) {

@@ -1,5 +1,5 @@
 /* The calls that let users update voxels by rules of their own. */
-#include "blocks.h"
+#include "frame.h"
 
 static vh_grid_view view_of(const vh_grid *grid) {
   vh_grid_view view = {.voxel_size_m = grid->voxel_size_m,

@@ -1,6 +1,6 @@
 /* Applying frames to a grid that has channels, free space or a weight cap. All that can fail comes
  * before the frame's fusion, and the rest follows its verdict on the device. */
-#include "blocks.h"
+#include "frame.h"
 
 /* One frame, the two shots of a move, or a batch whose order does not matter. */
 static void apply_together(vh_call *call, vh_grid *grid, vh_posed_shot *shots, size_t count,

@@ -1,18 +1,12 @@
 /* The order of passes that fuse, remove and move frames. */
 #include <stdlib.h>
 
-#include "grid.h"
+#include "frame.h"
 
 /* A growing grid takes no more scratch than this to put frames in one group. */
 #define MOST_GROUP_PIXELS ((size_t)1 << 23)
 
 _Static_assert(sizeof(vh_staging) + sizeof(vh_launch) <= 4096, "a kernel's arguments must fit");
-
-vh_status vh_blame_frame(vh_status status, size_t number) {
-  char cause[VH_MESSAGE_BYTES];
-  snprintf(cause, sizeof cause, "%s", vh_last_error());
-  return vh_fail(status, "frame %zu of the batch: %s", number, cause);
-}
 
 /* Makes the view, unless only the device can read the pose. */
 static void take_pose(vh_call *call, vh_posed_shot *posed) {
@@ -132,6 +126,7 @@ bool vh_grid_integrate(vh_call *call, vh_grid *grid, vh_fusion *job) {
 static bool try_apply(vh_call *call, vh_grid *grid, const vh_posed_shot *shots, size_t count) {
   vh_fusion job = {.round = VH_ROUND_ALONE};
   vh_grid_attach(grid, &job);
+  job.lists_absent = vh_pager_lists_absent(grid->pager);
   size_t done = mark_first(call, grid, &job, shots, count);
   if (!vh_grid_integrate(call, grid, &job)) return false;
   while (done < count) {
@@ -147,7 +142,8 @@ void vh_grid_apply_shots(vh_call *call, vh_grid *grid, vh_posed_shot *shots, siz
   while (vh_call_ok(call) && !try_apply(call, grid, shots, count)) continue;
 }
 
-void vh_grid_apply_here(vh_call *call, vh_grid *grid, vh_posed_shot *shots, size_t count) {
+/* In the grid's own map, also if that is a cache. */
+static void apply_here(vh_call *call, vh_grid *grid, vh_posed_shot *shots, size_t count) {
   for (size_t i = 0; i < count && vh_call_ok(call); i++) {
     take_pose(call, &shots[i]);
     if (!vh_call_ok(call) && count > 1 && !shots[1].shot.shares_pixels)
@@ -160,9 +156,10 @@ void vh_grid_apply_here(vh_call *call, vh_grid *grid, vh_posed_shot *shots, size
 
 void vh_grid_apply(vh_call *call, vh_grid *grid, vh_posed_shot *shots, size_t count) {
   if (grid->pager)
-    vh_pager_apply(call, grid->pager, shots, count);
+    vh_pager_apply(call, grid->pager,
+                   (vh_shot_batch){shots, count, apply_here, vh_shots_staged_bytes});
   else
-    vh_grid_apply_here(call, grid, shots, count);
+    apply_here(call, grid, shots, count);
 }
 
 static vh_status apply(vh_grid *grid, vh_posed_shot *shots, size_t count) {

@@ -1,9 +1,9 @@
 /* The device's side of paging; see host/paging/pager.h. Arrays that are called shared are in host
  * memory that the device can reach. */
-#ifndef VH_KERNELS_GRID_PAGING_H
-#define VH_KERNELS_GRID_PAGING_H
+#ifndef VH_KERNELS_PAGING_PAGING_H
+#define VH_KERNELS_PAGING_PAGING_H
 
-#include "group.h"
+#include "kernels/grid/group.h"
 #include "kernels/map/values.h"
 
 /* ---- Screening a frame's new blocks for those that the host has ---- */
