@@ -82,7 +82,7 @@ vh_status vh_context_get_info(const vh_context *context, vh_context_info *info) 
   vh_context_info ours = {.device = context->device,
                           .ordinal = context->ordinal,
                           .allocator = context->memory.kind,
-                          .threads = context->threads,
+                          .threads = context->device == VH_DEVICE_CPU ? context->threads : 0,
                           .device_name = context->name,
                           .why_cpu = context->why_cpu,
                           .bytes_in_use = vh_atomic_load64(&context->memory.in_use),

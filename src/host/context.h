@@ -24,13 +24,13 @@ typedef struct vh_cuda_device {
   bool overlapping; /* a kernel can be launched before the one ahead of it has ended */
   vh_relay *relay;  /* for long copies of pageable memory; see cuda/transfer.c */
   uint32_t relay_lock;
-  int copying_threads;
 } vh_cuda_device;
 
 struct vh_context {
   const vh_backend *backend;
   vh_device_kind device;
-  int ordinal, threads;
+  int ordinal;
+  int threads;          /* that may work for it on the host */
   uint64_t total_bytes; /* of the device */
   vh_cuda_device cuda;
   vh_context *served; /* held. If set, this is a CPU context that keeps that one's paged blocks */
@@ -41,11 +41,6 @@ struct vh_context {
   vh_memory memory;
   char name[256], why_cpu[VH_MESSAGE_BYTES];
 };
-
-/* Those that may work for it on the host. */
-static inline int vh_context_host_threads(const vh_context *context) {
-  return context->device == VH_DEVICE_CPU ? context->threads : context->cuda.copying_threads;
-}
 
 /* Whether its passes can read the other's objects. */
 static inline bool vh_context_reaches(const vh_context *context, const vh_context *other) {

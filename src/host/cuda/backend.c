@@ -58,11 +58,7 @@ static void set_stream(vh_call *call, void *stream) {
 }
 
 static vh_place locate(const vh_call *call, const void *pointer) {
-  struct cudaPointerAttributes attributes;
-  if (cudaPointerGetAttributes(&attributes, pointer) != cudaSuccess) {
-    cudaGetLastError();
-    return VH_ON_HOST; /* the copy that follows reports the cause */
-  }
+  const struct cudaPointerAttributes attributes = vh_cuda_query_pointer(pointer);
   if (attributes.type == cudaMemoryTypeManaged) return VH_ON_DEVICE;
   if (attributes.type != cudaMemoryTypeDevice) return VH_ON_HOST;
   return attributes.device == call->context->ordinal ? VH_ON_DEVICE : VH_ON_OTHER_DEVICE;

@@ -40,6 +40,9 @@ void vh_cuda_close_relay(vh_cuda_device *device);
 
 /* ---- queries.c ---- */
 
+/* If CUDA cannot tell, the type is the host's, and the copy that follows reports the cause. */
+struct cudaPointerAttributes vh_cuda_query_pointer(const void *pointer);
+
 /* Makes `device` current again. One that is busy or prohibited cannot be, and that is no failure:
  * a thread starts out on cuda:0 whatever its state, and must be able to use the others. */
 cudaError_t vh_cuda_restore_device(int device);

@@ -79,7 +79,7 @@ vh_status vh_open_cuda(vh_context *context, const vh_context_options *options) {
   context->ordinal = options->ordinal;
   context->total_bytes = info.total_bytes;
   context->cuda.stream = options->stream;
-  context->cuda.copying_threads = vh_host_threads(options);
+  context->threads = vh_host_threads(options);
   snprintf(context->name, sizeof context->name, "%s", info.name);
 
   /* Not vh_call_begin, which would keep only the words of an error that is needed here by code. */

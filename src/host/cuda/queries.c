@@ -87,6 +87,12 @@ vh_status vh_query_device(int ordinal, vh_device_info *info) {
   return VH_OK;
 }
 
+struct cudaPointerAttributes vh_cuda_query_pointer(const void *pointer) {
+  struct cudaPointerAttributes attributes;
+  if (handled(cudaPointerGetAttributes(&attributes, pointer))) attributes.type = cudaMemoryTypeHost;
+  return attributes;
+}
+
 cudaError_t vh_cuda_restore_device(int device) {
   const cudaError_t error = handled(cudaSetDevice(device));
   const bool unusable = error == cudaErrorDevicesUnavailable || error == cudaErrorMemoryAllocation;

@@ -31,12 +31,12 @@ void vh_cuda_close_relay(vh_cuda_device *device) {
 }
 
 /* Not before the first long copy, since pinning takes milliseconds. */
-static bool open_relay(vh_cuda_device *device) {
+static bool open_relay(vh_cuda_device *device, int threads) {
   vh_relay *relay = device->relay = calloc(1, sizeof *relay);
   bool made = relay && cudaHostAlloc((void **)&relay->slabs, SLABS * SLAB_BYTES, 0) == cudaSuccess;
   for (int i = 0; made && i < SLABS; i++)
     made = cudaEventCreateWithFlags(&relay->moved[i], cudaEventDisableTiming) == cudaSuccess;
-  if (made) relay->crew = vh_crew_create(VH_MIN(device->copying_threads, MOST_THREADS) - 1);
+  if (made) relay->crew = vh_crew_create(VH_MIN(threads, MOST_THREADS) - 1);
   if (made && relay->crew) return true;
   cudaGetLastError();
   vh_cuda_close_relay(device);
@@ -114,24 +114,18 @@ static void download(vh_call *call, vh_relay *relay, char *to, const char *from,
   }
 }
 
-static enum cudaMemoryType type_of(const void *pointer) {
-  struct cudaPointerAttributes attributes;
-  if (cudaPointerGetAttributes(&attributes, pointer) == cudaSuccess) return attributes.type;
-  cudaGetLastError();
-  return cudaMemoryTypeHost; /* the direct copy reports the cause */
-}
-
 /* Returns false if the copy is left to CUDA, which is also so while another thread has the relay.
  */
 static bool relay_copy(vh_call *call, void *to, const void *from, size_t bytes) {
   vh_cuda_device *device = &call->context->cuda;
-  if (bytes < LEAST_BYTES || device->copying_threads < LEAST_THREADS || call->capturing)
+  if (bytes < LEAST_BYTES || call->context->threads < LEAST_THREADS || call->capturing)
     return false;
-  const enum cudaMemoryType source = type_of(from), target = type_of(to);
+  const enum cudaMemoryType source = vh_cuda_query_pointer(from).type,
+                            target = vh_cuda_query_pointer(to).type;
   const bool up = source == cudaMemoryTypeUnregistered && target == cudaMemoryTypeDevice;
   const bool down = source == cudaMemoryTypeDevice && target == cudaMemoryTypeUnregistered;
   if (!(up || down) || vh_atomic_cas(&device->relay_lock, 0, 1)) return false;
-  const bool is_open = device->relay || open_relay(device);
+  const bool is_open = device->relay || open_relay(device, call->context->threads);
   if (is_open) (up ? upload : download)(call, device->relay, to, from, bytes);
   vh_unlock(&device->relay_lock);
   return is_open;

@@ -73,7 +73,7 @@ static uint64_t idle(const void *job, size_t begin, size_t end) {
 vh_status vh_host_context_create(vh_context *device, vh_context **host) {
   host_context *made = calloc(1, sizeof *made);
   if (!made) return vh_fail(VH_ERROR_OUT_OF_MEMORY, "no host memory for a context");
-  const vh_context_options options = {.threads = vh_context_host_threads(device)};
+  const vh_context_options options = {.threads = device->threads};
   const vh_status status = vh_open_cpu(&made->context, &options);
   if (status != VH_OK) {
     free(made);

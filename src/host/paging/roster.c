@@ -16,7 +16,7 @@ void vh_roster_create(vh_call *call, vh_pager *pager) {
   roster->changed = vh_pager_share(call, pager, changed_bytes(pager));
   roster->names = vh_pager_share(call, pager, head * sizeof *roster->names);
   roster->seats = malloc((head + (size_t)1) * sizeof *roster->seats);
-  roster->clerk = vh_crew_create(vh_context_host_threads(call->context) > 1);
+  roster->clerk = vh_crew_create(call->context->threads > 1);
   if (!roster->seats || !roster->clerk) {
     vh_call_fail(call, VH_ERROR_OUT_OF_MEMORY, "no host memory for a record of %u blocks", head);
     return;

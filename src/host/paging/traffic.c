@@ -20,7 +20,7 @@ void vh_traffic_create(vh_call *call, vh_pager *pager) {
     tray->rows = vh_pager_share(call, pager, tray_bytes(pager));
     tray->homes = malloc(4 * room * sizeof *tray->homes); /* and then as many keys or indices */
   }
-  traffic->crew = vh_crew_create(vh_context_host_threads(call->context) * 3 / 4);
+  traffic->crew = vh_crew_create(call->context->threads * 3 / 4);
   if (!traffic->crew || !traffic->trays[0].homes || !traffic->trays[1].homes)
     vh_call_fail(call, VH_ERROR_OUT_OF_MEMORY, "no host memory for paging");
   VH_STEP(call, open_side, &traffic->side);

@@ -192,7 +192,7 @@ vh_status vh_grid_import(vh_grid *grid, const vh_tsdf_blocks *blocks) {
   const vh_context_options cpu = {.struct_size = sizeof cpu,
                                   .device = VH_DEVICE_CPU,
                                   .allocator = VH_ALLOCATOR_PLAIN,
-                                  .threads = vh_context_host_threads(context)};
+                                  .threads = context->threads};
   vh_status status = bring(context, arrays, job.copies);
   if (status == VH_OK) status = vh_context_create(&cpu, &job.cpu);
   if (status == VH_OK) status = convert(&job);
