@@ -34,7 +34,7 @@ TEST_CPU(context, bad_arguments) {
 
 TEST_CPU(context, names_and_version) {
   CHECK_TRUE(!strcmp(vh_version(), VH_VERSION));
-  for (vh_status a = VH_OK; a <= VH_ERROR_PINNED; a++)
+  for (vh_status a = VH_OK; a <= VH_ERROR_BUDGET; a++)
     for (vh_status b = VH_OK; b < a; b++)
       CHECK(strcmp(vh_status_name(a), vh_status_name(b)) != 0, "%d and %d share a name", a, b);
   CHECK_TRUE(*vh_status_name((vh_status)99));

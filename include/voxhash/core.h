@@ -36,13 +36,14 @@ typedef enum vh_status {
   VH_OK = 0,
   VH_ERROR_INVALID_ARGUMENT, /**< a bad or missing argument, or one past a stated limit */
   VH_ERROR_OUT_OF_MEMORY,    /**< an allocation failed, or would pass the context's limit */
-  VH_ERROR_FULL,             /**< a batch, frame or scan did not fit a capacity or budget */
+  VH_ERROR_FULL,             /**< a batch, frame or scan did not fit a capacity */
   VH_ERROR_NO_DEVICE,        /**< the device asked for is absent or cannot run this build */
   VH_ERROR_CAPTURE,          /**< the call cannot be captured in a CUDA graph */
   VH_ERROR_CUDA,             /**< the CUDA runtime reported a failure */
   VH_ERROR_IO,               /**< a file could not be read or written */
   VH_ERROR_FORMAT,           /**< a file is cut, damaged, of another kind or of a later version */
-  VH_ERROR_PINNED            /**< the call would move or renumber storage that is pinned */
+  VH_ERROR_PINNED,           /**< the call would move or renumber storage that is pinned */
+  VH_ERROR_BUDGET /**< a grid's memory budget is too small; the message says what will do */
 } vh_status;
 
 /** A few words for the status, such as "out of memory". */

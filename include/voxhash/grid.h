@@ -48,7 +48,7 @@ typedef struct vh_grid_options {
   size_t channel_count;
   /** The most that the grid holds on its device, scratch included; default: no limit. Blocks out of
    *  view then move to host memory, and every call gives the bytes that it would without a budget.
-   *  A frame that does not fit alone is VH_ERROR_FULL. `capacity` is then of the host memory, and
+   *  A frame that does not fit alone is VH_ERROR_BUDGET. `capacity` is then of the host memory, and
    *  `fixed_capacity` is refused. See docs/scale.md. */
   size_t memory_budget_bytes;
 } vh_grid_options;

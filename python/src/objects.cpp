@@ -46,6 +46,7 @@ static nb::object exception_for(vh_status status) {
   case VH_ERROR_OUT_OF_MEMORY: return nb::borrow(PyExc_MemoryError);
   case VH_ERROR_IO: return nb::borrow(PyExc_OSError);
   case VH_ERROR_PINNED: return nb::borrow(PyExc_BufferError);
+  case VH_ERROR_BUDGET:
   case VH_ERROR_FULL: return ours("FullError");
   case VH_ERROR_NO_DEVICE: return ours("NoDeviceError");
   case VH_ERROR_FORMAT: return ours("FormatError");

@@ -21,6 +21,7 @@ const char *vh_status_name(vh_status status) {
   case VH_ERROR_IO: return "input or output error";
   case VH_ERROR_FORMAT: return "bad file";
   case VH_ERROR_PINNED: return "pinned";
+  case VH_ERROR_BUDGET: return "budget too small";
   }
   return "unknown status";
 }

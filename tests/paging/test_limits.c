@@ -16,7 +16,7 @@ TEST_BOTH(paging, a_budget_too_small_for_a_frame_names_the_least_that_will_do) {
   /* The first cannot hold even the frame's pixels. */
   for (size_t budget = 100 << 10; budget < 1 << 20; budget *= 8) {
     duo d = duo_open(context, (vh_grid_options){.memory_budget_bytes = budget});
-    CHECK_STATUS(vh_grid_fuse(d.paged, frame), VH_ERROR_FULL);
+    CHECK_STATUS(vh_grid_fuse(d.paged, frame), VH_ERROR_BUDGET);
     CHECK_TRUE(!needed || needed == named_budget());
     needed = named_budget();
     duo_check(&d);
@@ -28,10 +28,10 @@ TEST_BOTH(paging, a_budget_too_small_for_a_frame_names_the_least_that_will_do) {
     near.max_depth_m = 1.8;
     BOTH(&d, vh_grid_fuse(grid, &near));
     const vh_frame batch[2] = {near, *frame};
-    CHECK_STATUS(vh_grid_fuse_batch(d.paged, batch, 2), budget < needed ? VH_ERROR_FULL : VH_OK);
+    CHECK_STATUS(vh_grid_fuse_batch(d.paged, batch, 2), budget < needed ? VH_ERROR_BUDGET : VH_OK);
     if (budget < needed) CHECK_MESSAGE("frame 1 of the batch");
     if (budget == needed) OK(vh_grid_fuse_batch(d.unlimited, batch, 2));
-    CHECK_STATUS(vh_grid_remove_frame(d.paged, frame), budget < needed ? VH_ERROR_FULL : VH_OK);
+    CHECK_STATUS(vh_grid_remove_frame(d.paged, frame), budget < needed ? VH_ERROR_BUDGET : VH_OK);
     if (budget == needed) OK(vh_grid_remove_frame(d.unlimited, frame));
     duo_check(&d);
     duo_close(&d);
@@ -41,7 +41,7 @@ TEST_BOTH(paging, a_budget_too_small_for_a_frame_names_the_least_that_will_do) {
 TEST_BOTH(paging, bad_options_and_poses_are_refused_and_change_nothing) {
   vh_grid *none = NULL;
   vh_grid_options options = {sizeof options, .memory_budget_bytes = 1000};
-  INVALID(vh_grid_create(context, 0.01, &options, &none));
+  CHECK_STATUS(vh_grid_create(context, 0.01, &options, &none), VH_ERROR_BUDGET);
   CHECK_TRUE(named_budget() > 1000);
   options.memory_budget_bytes = WALK_BUDGET, options.fixed_capacity = true;
   INVALID(vh_grid_create(context, 0.01, &options, &none));

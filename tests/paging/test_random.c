@@ -95,7 +95,7 @@ static void play_turn(game *g, const turn *t) {
   if (hardship < 2) first->refused_request = request;
   first->host_is_full = hardship == 2 && g->starves_host;
   const vh_status status = take_turn(g, first, t, seed);
-  if (status == VH_ERROR_FULL)
+  if (status == VH_ERROR_BUDGET)
     CHECK_TRUE(named_budget() > first->options.memory_budget_bytes);
   else if (status != VH_ERROR_OUT_OF_MEMORY || hardship > 2)
     OK(status);

@@ -204,7 +204,7 @@ TEST_BOTH(paging, scans_go_in_and_out_and_name_the_budget_that_they_need) {
   vh_scan scans[20];
   for (size_t n = 0; n < COUNT_OF(scans); n++) scans[n] = walk_scan(n);
   duo d = duo_open(context, (vh_grid_options){.memory_budget_bytes = 200 << 10});
-  CHECK_STATUS(vh_grid_fuse_scan(d.paged, &scans[9]), VH_ERROR_FULL);
+  CHECK_STATUS(vh_grid_fuse_scan(d.paged, &scans[9]), VH_ERROR_BUDGET);
   const size_t needed = named_budget();
   duo_close(&d);
   d = duo_open(context, (vh_grid_options){.memory_budget_bytes = needed});

@@ -42,10 +42,8 @@ size_t vh_budget_other_bytes(const vh_pager *pager) {
 }
 
 void vh_budget_exceed(vh_call *call, vh_pager *pager, size_t more_bytes) {
-  if (!vh_call_ok(call)) return;
-  pager->is_too_small = true;
   vh_call_fail(
-      call, VH_ERROR_FULL,
+      call, VH_ERROR_BUDGET,
       "the memory budget of %zu bytes is too small for this call, which needs %zu and room "
       "for its blocks",
       pager->limit, vh_budget_needed(pager, 0, vh_budget_other_bytes(pager) + more_bytes));

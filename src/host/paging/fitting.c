@@ -10,11 +10,11 @@
 static bool attempt(vh_call *call, vh_pager *pager, const vh_work *work) {
   if (!vh_call_ok(call)) return true;
   const int earlier = call->temporary_count;
-  pager->is_too_small = false, pager->counted = VH_NONE;
+  pager->counted = VH_NONE;
   work->run(call, pager->cache, work->input, false);
   vh_call_drop_inputs(call, earlier);
-  if (pager->is_too_small || pager->counted != VH_NONE) vh_call_forgive(call, VH_ERROR_FULL);
-  return !pager->is_too_small;
+  if (pager->counted != VH_NONE) vh_call_forgive(call, VH_ERROR_FULL);
+  return !vh_call_forgive(call, VH_ERROR_BUDGET);
 }
 
 /* Fuses the work into a new grid on the host, which shows its blocks and its scratch. */
@@ -28,7 +28,7 @@ static void name_budget(vh_call *call, vh_pager *pager, const vh_work *work) {
     const size_t blocks = probe->map->storage.store.state->size;
     const size_t scratch = vh_grid_scratch_bytes(probe) + work->staged_bytes;
     const size_t needed = vh_budget_needed(pager, blocks, vh_budget_other_bytes(pager) + scratch);
-    vh_call_fail(call, VH_ERROR_FULL,
+    vh_call_fail(call, VH_ERROR_BUDGET,
                  "the memory budget of %zu bytes is too small for this %s, which needs %zu (%zuM) "
                  "for its %zu blocks and scratch; others may need more",
                  pager->limit, work->name, needed, VH_DIV_UP(needed, (size_t)1 << 20), blocks);

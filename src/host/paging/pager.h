@@ -108,7 +108,7 @@ struct vh_pager {
   /* The frame at hand */
   vh_phase phase, opening; /* it goes back to the second when blocks are evicted */
   uint32_t overflows;
-  bool rehearses, is_too_small;
+  bool rehearses;
   uint32_t counted;    /* a rehearsal's blocks that are not in the cache */
   size_t failed_batch; /* the shortest that did not fit at once; 0 for none */
 };
@@ -261,7 +261,7 @@ void vh_cache_size_up(vh_call *call, vh_pager *pager);
 /* Empties the cache and gives its room back. */
 void vh_cache_size_down(vh_call *call, vh_pager *pager);
 
-/* Fails the call with VH_ERROR_FULL, and notes why. */
+/* Fails the call with VH_ERROR_BUDGET. */
 void vh_budget_exceed(vh_call *call, vh_pager *pager, size_t more_bytes);
 
 #endif

@@ -49,10 +49,12 @@ vh_status vh_open_like_whole(const vh_pager *pager, vh_context *context, vh_grid
 
 static vh_status create_cache(vh_pager *pager) {
   const size_t least = vh_budget_needed(pager, 1, sizeof(vh_grid_state) + sizeof(vh_desk));
-  VH_REQUIRE(pager->limit >= least,
-             "the memory budget of %zu bytes is too small: an empty grid needs %zu, and a frame of "
-             "640 x 480 pixels usually 10M or more",
-             pager->limit, least);
+  if (pager->limit < least)
+    return vh_fail(
+        VH_ERROR_BUDGET,
+        "the memory budget of %zu bytes is too small: an empty grid needs %zu, and a frame of "
+        "640 x 480 pixels usually 10M or more",
+        pager->limit, least);
   VH_TRY(vh_open_like_whole(pager, pager->whole->map->context->served, &pager->cache));
   pager->cache->options.memory_budget_bytes = pager->limit;
   pager->cache->pager = pager;
