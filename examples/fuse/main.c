@@ -114,7 +114,8 @@ static bool start_device(fuse_job *job, failure *why) {
   /* A GPU refuses memory that it lacks. A host grants it, and kills the program that uses it. */
   vh_context_destroy(job->context);
   job->context = NULL;
-  wanted.memory_limit_bytes = usable_memory_bytes() / (size_t)own_share().sharers;
+  wanted.memory_limit_bytes =
+      (size_t)job->summary.context.total_bytes / (size_t)own_share().sharers;
   return create_context(job, &wanted, why);
 }
 

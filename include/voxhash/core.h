@@ -123,6 +123,7 @@ typedef struct vh_context_info {
   const char *why_cpu;         /**< why AUTO chose no GPU, else ""; the context's own */
   size_t bytes_in_use, peak_bytes;
   size_t cached_bytes, cache_limit_bytes; /**< a pool's; 0 with other allocators */
+  uint64_t total_bytes; /**< the GPU's memory; on the CPU, the machine's or container's */
 } vh_context_info;
 
 /** Runs the health check of device.h on a GPU, and waits for that alone. */

@@ -88,7 +88,8 @@ vh_status vh_context_get_info(const vh_context *context, vh_context_info *info) 
                           .bytes_in_use = vh_atomic_load64(&context->memory.in_use),
                           .peak_bytes = ~vh_atomic_load64(&context->memory.peak_inverted),
                           .cached_bytes = vh_memory_cached_bytes(context),
-                          .cache_limit_bytes = context->memory.cache_limit};
+                          .cache_limit_bytes = context->memory.cache_limit,
+                          .total_bytes = context->total_bytes};
   return VH_WRITE_STRUCT(vh_context_info, info, &ours);
 }
 

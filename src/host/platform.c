@@ -50,9 +50,22 @@ void *vh_host_allocate(size_t bytes) {
 
 void vh_host_release(void *memory) { free(memory); }
 
+/* A control group's file is absent, or says "max", if there is no limit. */
+static uint64_t limit_in(const char *path) {
+  char line[32];
+  FILE *file = fopen(path, "r");
+  const uint64_t limit = file && fgets(line, sizeof line, file) ? strtoull(line, NULL, 10) : 0;
+  if (file) fclose(file);
+  return limit ? limit : UINT64_MAX;
+}
+
 uint64_t vh_host_memory_bytes(void) {
   const long pages = sysconf(_SC_PHYS_PAGES);
-  return pages > 0 ? (uint64_t)pages * (uint64_t)sysconf(_SC_PAGESIZE) : UINT64_MAX;
+  const uint64_t machine =
+      pages > 0 ? (uint64_t)pages * (uint64_t)sysconf(_SC_PAGESIZE) : UINT64_MAX;
+  const uint64_t version_2 = limit_in("/sys/fs/cgroup/memory.max");
+  const uint64_t version_1 = limit_in("/sys/fs/cgroup/memory/memory.limit_in_bytes");
+  return VH_MIN(machine, VH_MIN(version_2, version_1));
 }
 
 static void yield(void) { sched_yield(); }

@@ -71,6 +71,7 @@ void vh_unlock(uint32_t *lock);
 void *vh_host_allocate(size_t bytes);
 void vh_host_release(void *memory);
 
+/* The machine's, or its container's limit. */
 uint64_t vh_host_memory_bytes(void);
 
 /* Makes memory of `bytes`, which may be none, larger, and adds zeros. On Linux that moves pages and

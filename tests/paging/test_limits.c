@@ -4,7 +4,9 @@
 #include "duo.h"
 
 TEST_BOTH(paging, a_budget_above_the_memory_of_the_device_is_refused) {
-  const vh_grid_options options = {sizeof options, .memory_budget_bytes = SIZE_MAX / 2};
+  const size_t total = (size_t)info_of(context).total_bytes;
+  CHECK_TRUE(total > WALK_BUDGET && total < SIZE_MAX / 2);
+  const vh_grid_options options = {sizeof options, .memory_budget_bytes = total + 1};
   vh_grid *grid = NULL;
   INVALID(vh_grid_create(context, 0.01, &options, &grid));
   CHECK_MESSAGE("more than all that the device has");

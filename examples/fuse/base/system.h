@@ -18,9 +18,6 @@ bool list_folder(const char *folder, string_list *names, failure *why);
 /** The width of the terminal behind a file descriptor, or 0 if that is a pipe or a file. */
 int terminal_columns(int descriptor);
 
-/** The machine's memory, or its container's limit. */
-size_t usable_memory_bytes(void);
-
 /* ---- Interrupts ---- */
 
 /** From now on SIGINT and SIGTERM are only noted. One that comes over a second after the first ends

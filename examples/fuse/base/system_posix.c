@@ -53,21 +53,6 @@ int terminal_columns(int descriptor) {
   return ioctl(descriptor, TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col : 80;
 }
 
-size_t usable_memory_bytes(void) {
-  static const char *const container_limits[] = {"/sys/fs/cgroup/memory.max",
-                                                 "/sys/fs/cgroup/memory/memory.limit_in_bytes"};
-  const long pages = sysconf(_SC_PHYS_PAGES);
-  size_t bytes = pages > 0 ? (size_t)pages * (size_t)sysconf(_SC_PAGESIZE) : SIZE_MAX;
-  for (size_t i = 0; i < sizeof container_limits / sizeof *container_limits; i++) {
-    char line[32];
-    FILE *file = fopen(container_limits[i], "r");
-    const size_t limit = file && fgets(line, sizeof line, file) ? strtoull(line, NULL, 10) : 0;
-    if (limit && limit < bytes) bytes = limit;
-    if (file) fclose(file);
-  }
-  return bytes;
-}
-
 /* ---- Interrupts ---- */
 
 static atomic_int first_signal;
