@@ -1,7 +1,7 @@
 #include "scenes.h"
 
 #include "harness.h"
-#include "input/recording.h"
+#include "recording/recording.h"
 
 #include <math.h>
 #include <stdio.h>

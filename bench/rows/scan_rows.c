@@ -1,6 +1,7 @@
 /* Fusing scans of points: a lidar's, recorded and synthetic, and a depth camera's with colour. */
 #include "grid_job.h"
 #include "input/cloud.h"
+#include "recording/recording.h"
 #include "room/street.h"
 
 #include <math.h>

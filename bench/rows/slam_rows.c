@@ -1,6 +1,6 @@
 /* Tracking, fusing and ray casting each frame of a walk. */
 #include "grid_job.h"
-#include "output/trajectory.h"
+#include "recording/trajectory.h"
 
 #include <stdio.h>
 #include <stdlib.h>

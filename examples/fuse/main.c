@@ -2,13 +2,13 @@
 #include "base/console.h"
 #include "base/system.h"
 #include "cluster/ranks.h"
-#include "cluster/spread.h"
-#include "input/diagnosis.h"
-#include "job.h"
+#include "job/job.h"
+#include "job/spread.h"
 #include "output/grid_file.h"
 #include "output/preview.h"
 #include "output/slice.h"
 #include "output/vertex_values.h"
+#include "recording/diagnosis.h"
 
 #include <errno.h>
 #include <math.h>

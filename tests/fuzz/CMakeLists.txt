@@ -12,7 +12,7 @@ target_link_options(voxhash-fuzz-load PRIVATE -fsanitize=fuzzer)
 
 if(TARGET voxhash_recordings)
   target_compile_options(voxhash_recordings PRIVATE -fsanitize=fuzzer-no-link)
-  add_executable(voxhash-fuzz-text text.c ${PROJECT_SOURCE_DIR}/examples/fuse/values.c)
+  add_executable(voxhash-fuzz-text text.c ${PROJECT_SOURCE_DIR}/examples/fuse/job/values.c)
   target_compile_options(voxhash-fuzz-text PRIVATE -fsanitize=fuzzer)
   target_link_libraries(voxhash-fuzz-text PRIVATE voxhash_recordings)
   target_link_options(voxhash-fuzz-text PRIVATE -fsanitize=fuzzer)

@@ -10,7 +10,7 @@
 #include "input/folder.h"
 #include "input/intrinsics.h"
 #include "input/poses.h"
-#include "values.h"
+#include "job/values.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -2,6 +2,7 @@
 #include "drives.h"
 #include "input/cloud.h"
 #include "program.h"
+#include "recording/recording.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -71,6 +72,7 @@ Test(clouds, kitti_is_the_same_by_any_of_its_folders_and_as_people_save_it) {
 Test(clouds, what_kitti_lacks_is_named) {
   write_kitti(sparse);
   expect_failure("in --track", "000000.bin", "cannot be tracked");
+  expect_failure("in --opengl-poses", "--opengl-poses", "no camera axes");
   expect_failure("in --depth-scale 1000", "point clouds", "no meaning");
   expect_failure("in --max-depth 3.1", "beyond the range", "--max-depth");
   expect_failure("in --max-depth 1000", "--max-depth 1000", "4000 voxels");
@@ -123,6 +125,8 @@ Test(clouds, the_points_of_real_kitti_scans_lie_on_their_mesh) {
     cr_expect_gt(close, 0.8 * SAMPLES, "%d points are within half a voxel", close);
   }
   expect_failure(format("'%s' --invert-poses", require_data("kitti")), "00.txt", "other direction");
+  expect_failure(format("'%s' --pose-scale 0.001", require_data("kitti")), "00.txt",
+                 "leave out --pose-scale");
   decoded_frame_free(&decoded), recording_close(source), free(mesh.vertices);
 }
 

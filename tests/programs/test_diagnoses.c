@@ -1,4 +1,5 @@
 /* What would give an empty or smeared mesh stops the run, and the option that it names cures it. */
+#include "input/poses.h"
 #include "program.h"
 #include "recordings.h"
 #include "samples.h"
@@ -108,10 +109,42 @@ Test(diagnoses, poses_in_the_other_direction) {
   expect_stop("--invert-poses", "no poses were found", "--poses");
 }
 
-/* From one frame to the next it moves too little to tell. */
+/* Frames 0 to FRAMES - 1, in units of which a metre has `scale`. */
+static void write_poses_as(double scale, bool has_opengl_axes, bool is_inverted) {
+  remove_file("in/trajectory.log");
+  for (int i = 0; i < FRAMES; i++) {
+    double pose[16];
+    frame_pose(i, pose);
+    for (int k = 0; k < 12; k++) pose[k] *= k % 4 == 3 ? scale : k % 4 && has_opengl_axes ? -1 : 1;
+    if (is_inverted) pose_invert(pose);
+    append_pose("in/trajectory.log", REDWOOD_LOG, i, pose);
+  }
+}
+
+Test(diagnoses, poses_in_other_units_or_with_other_axes) {
+  write_redwood();
+  const uint64_t right = fuse_hash(SAMPLE);
+  expect_stop("--opengl-poses", "lack OpenGL's camera axes", "leave out --opengl-poses");
+  expect_stop("--pose-scale 1000", "are in metres", "leave out --pose-scale");
+  write_poses_as(1, true, false);
+  expect_stop("", "trajectory.log: the poses have OpenGL's camera axes:", "; add --opengl-poses");
+  cr_expect_eq(fuse_hash(SAMPLE "--opengl-poses"), right);
+  write_poses_as(100, false, false);
+  expect_stop("", "the poses are in centimetres:", "; give --pose-scale 100\n");
+  write_poses_as(1000, false, false);
+  expect_stop("", "the poses are in millimetres:", "; give --pose-scale 1000");
+  write_poses_as(1000, true, true);
+  expect_stop("", "direction and have OpenGL's camera axes and are in millimetres",
+              "add --invert-poses and add --opengl-poses and give --pose-scale 1000");
+  fuse(SAMPLE "-o out.ply --invert-poses --opengl-poses --pose-scale 1000");
+  expect_room();
+}
+
+/* From one frame to the next it moves too little to tell, and along a line OpenGL's axes fit too.
+ */
 Test(diagnoses, a_slow_camera_is_judged_over_wider_gaps) {
   write_approach(1510, 1, -0.001);
-  expect_stop("", "differ by 8 mm", "add --invert-poses");
+  expect_stop("", "differ by 32 mm", "; add --invert-poses\n");
   fuse(SAMPLE "-o out.ply --invert-poses");
 }
 

@@ -2,7 +2,7 @@
  * zero. A rank that has failed sends parcels of no words. */
 #include "exchange.h"
 
-#include "job.h"
+#include "base/status.h"
 #include "ranks.h"
 
 #include <stdlib.h>

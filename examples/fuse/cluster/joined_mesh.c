@@ -1,6 +1,6 @@
 #include "joined_mesh.h"
 
-#include "job.h"
+#include "base/status.h"
 #include "ranks.h"
 
 #include <math.h>

@@ -5,6 +5,8 @@
 #include "funnel.h"
 #include "keys.h"
 
+#include <voxhash/mesh.h>
+
 typedef struct joined_mesh {
   const vh_mesh *own; /**< this rank's; its triangles have the whole mesh's vertex numbers */
   record_runs vertices, triangles;     /**< of `own` */

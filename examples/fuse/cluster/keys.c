@@ -1,6 +1,6 @@
 #include "keys.h"
 
-#include "job.h"
+#include "base/status.h"
 #include "ranks.h"
 
 #include <stdlib.h>

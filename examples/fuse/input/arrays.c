@@ -1,7 +1,6 @@
 #include "arrays.h"
 
 #include "base/text.h"
-#include "cloud.h"
 #include "images.h"
 
 #include <ctype.h>

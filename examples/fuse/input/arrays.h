@@ -2,7 +2,7 @@
 #ifndef FUSE_ARRAYS_H
 #define FUSE_ARRAYS_H
 
-#include "recording.h"
+#include "frame.h"
 
 /** By the extension: NumPy's .npy, SemanticKITTI's .label, or a PNG of grey levels or palette
  *  indices. */

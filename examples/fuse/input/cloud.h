@@ -2,15 +2,9 @@
 #ifndef FUSE_CLOUD_H
 #define FUSE_CLOUD_H
 
-#include "recording.h"
+#include "frame.h"
 
 enum { MAX_CLOUD_POINTS = 1 << 28 };
-
-/** Sets the size and leaves the bytes undefined. `path` is for messages. */
-bool bytes_resize(byte_array *array, size_t size, const char *path, failure *why);
-
-/** Reads a file, with a zero after it. One of over `most` bytes is refused unread. */
-bool read_bytes(const char *path, size_t most, byte_array *array, failure *why);
 
 /** KITTI's float32 x, y, z and reflectance. */
 frame_reader read_kitti_scan;

@@ -2,7 +2,7 @@
 #ifndef FUSE_IMAGES_H
 #define FUSE_IMAGES_H
 
-#include "recording.h"
+#include "frame.h"
 
 /** Sets the size and leaves the pixels undefined. Refuses a size that the library would. */
 bool image_resize(image *picture, int width, int height, size_t pixel_bytes, failure *why);

@@ -2,7 +2,7 @@
 #ifndef FUSE_INTRINSICS_H
 #define FUSE_INTRINSICS_H
 
-#include "recording.h"
+#include "frame.h"
 
 /** Whether `text` is "fx,fy,cx,cy". If so, it replaces `camera`. */
 bool parse_intrinsics(const char *text, vh_camera *camera);

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+const double identity_pose[16] = {1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1};
 static const double last_row[4] = {0, 0, 0, 1};
 
 /* ---- Matrices ---- */
@@ -52,6 +53,34 @@ static void compose(const double position[3], const double quaternion[4], double
       {s * (x * z - y * w), s * (y * z + x * w), 1 - s * (x * x + y * y), position[2]}};
   memcpy(pose, rows, sizeof rows);
   memcpy(pose + 12, last_row, sizeof last_row);
+}
+
+/* ---- Conventions ---- */
+
+const char *convention_option(pose_convention convention) {
+  if (convention.is_inverted) return "--invert-poses";
+  if (convention.has_opengl_axes) return "--opengl-poses";
+  return convention.units_per_m != 0 ? "--pose-scale" : NULL;
+}
+
+void place_frame(const listed_frame *frame, pose_convention convention, double pose[16]) {
+  const double *mount = frame->sensor->posed_from_sensor;
+  memcpy(pose, frame->recorded_pose, sizeof frame->recorded_pose);
+  if (convention.is_inverted) pose_invert(pose);
+  for (double *row = pose; row < pose + 12; row += 4) {
+    if (convention.has_opengl_axes) row[1] = -row[1], row[2] = -row[2];
+    if (convention.units_per_m != 0) row[3] /= convention.units_per_m;
+  }
+  if (mount[15] != 0) pose_multiply(pose, mount, pose);
+}
+
+void motion_between(const listed_frame *from, const listed_frame *to, pose_convention convention,
+                    double motion[16]) {
+  double out[16];
+  place_frame(from, convention, out);
+  place_frame(to, convention, motion);
+  pose_invert(motion);
+  pose_multiply(motion, out, motion);
 }
 
 /* ---- Files ---- */

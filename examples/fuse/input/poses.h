@@ -2,9 +2,9 @@
 #ifndef FUSE_POSES_H
 #define FUSE_POSES_H
 
-#include "base/failure.h"
+#include "frame.h"
 
-#include <stddef.h>
+extern const double identity_pose[16];
 
 bool pose_is_finite(const double pose[16]);
 
@@ -13,6 +13,23 @@ void pose_multiply(const double left[16], const double right[16], double product
 
 /** The true inverse, not the transpose: recorded rotations are not quite orthonormal. */
 void pose_invert(double pose[16]);
+
+/** How a file's poses are meant. Zeros: camera to world, in metres, with y down and z forward. */
+typedef struct pose_convention {
+  bool is_inverted;     /**< world to camera */
+  bool has_opengl_axes; /**< the camera has y up and z backward */
+  double units_per_m;
+} pose_convention;
+
+/** The first option that a convention needs, or NULL for the usual one. */
+const char *convention_option(pose_convention convention);
+
+/** From the sensor to the world, if the frame's recorded pose is meant that way. */
+void place_frame(const listed_frame *frame, pose_convention convention, double pose[16]);
+
+/** From the sensor of one frame to that of the other. */
+void motion_between(const listed_frame *from, const listed_frame *to, pose_convention convention,
+                    double motion[16]);
 
 /** Reads a file of one 4 x 4 or 3 x 4 matrix. It may not be finite; an empty file gives NaN. */
 bool read_pose(const char *path, double pose[16], failure *why);

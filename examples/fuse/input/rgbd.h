@@ -2,7 +2,7 @@
 #ifndef FUSE_RGBD_H
 #define FUSE_RGBD_H
 
-#include "recording.h"
+#include "frame.h"
 
 frame_reader read_images;
 

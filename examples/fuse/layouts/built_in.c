@@ -49,7 +49,7 @@ static bool list_room(const folder *top, frame_list *list, failure *why) {
     listed_frame *frame = &list->frames[i];
     frame->path = frame->pose_origin = name;
     frame->pose = POSE_KNOWN;
-    true_pose(rooms, i, frame->world_from_camera);
+    true_pose(rooms, i, frame->recorded_pose);
   }
   return true;
 }

@@ -11,13 +11,13 @@
 static void settle_pose(listed_frame *frame, const char *origin, int line, bool is_found) {
   frame->pose_origin = origin;
   frame->pose_line = line;
-  frame->pose = is_found && pose_is_finite(frame->world_from_camera) ? POSE_KNOWN : POSE_MISSING;
+  frame->pose = is_found && pose_is_finite(frame->recorded_pose) ? POSE_KNOWN : POSE_MISSING;
 }
 
 static bool read_own_pose(frame_list *list, listed_frame *frame, const char *path, failure *why) {
   failure damage;
   if (!keep_string(list, &path, why)) return false;
-  const bool is_read = read_pose(path, frame->world_from_camera, &damage);
+  const bool is_read = read_pose(path, frame->recorded_pose, &damage);
   settle_pose(frame, path, 0, is_read);
   if (is_read) return true;
   frame->pose = POSE_DAMAGED;
@@ -53,7 +53,7 @@ static bool pair_by_position(frame_list *list, const char *path, const pose_list
   for (size_t i = 0; i < list->count; i++) {
     listed_frame *frame = &list->frames[i];
     if (frame->absent && poses->count == present) continue;
-    memcpy(frame->world_from_camera, next->matrix, sizeof frame->world_from_camera);
+    memcpy(frame->recorded_pose, next->matrix, sizeof frame->recorded_pose);
     settle_pose(frame, path, next++->line, true);
   }
   return true;
@@ -63,7 +63,7 @@ static void pair_by_time(frame_list *list, const char *path, pose_list *poses) {
   const double longest_step = pose_list_sort(poses);
   for (size_t i = 0; i < list->count; i++) {
     listed_frame *frame = &list->frames[i];
-    const int line = pose_list_at(poses, longest_step, frame->time, frame->world_from_camera);
+    const int line = pose_list_at(poses, longest_step, frame->time, frame->recorded_pose);
     settle_pose(frame, path, line, line != 0);
   }
 }

@@ -4,7 +4,7 @@
 #define FUSE_LAYOUT_H
 
 #include "input/folder.h"
-#include "input/recording.h"
+#include "request.h"
 
 /** The frames so far. Readers add to it through the functions below. */
 typedef struct frame_list {

@@ -17,8 +17,7 @@ static bool has_folder(const folder *top, const char *patterns) {
 
 /* Each takes its camera's coordinates to common ones. Without a file it is the identity. */
 static bool read_extrinsics(frame_list *list, const char *path, double matrix[16], failure *why) {
-  static const double identity[16] = {1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1};
-  memcpy(matrix, identity, sizeof identity);
+  memcpy(matrix, identity_pose, sizeof identity_pose);
   return !path || (note_file(list, path, why) && read_pose(path, matrix, why) &&
                    (pose_is_finite(matrix) || FAIL(why, "%s: is empty or not finite", path)));
 }

@@ -3,7 +3,7 @@
 #define FUSE_PREVIEW_H
 
 #include "cluster/joined_mesh.h"
-#include "trajectory.h"
+#include "recording/trajectory.h"
 
 /** Ray casts the grid into a PNG file, from the side that most of its surface faces.
  *

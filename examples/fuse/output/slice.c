@@ -69,7 +69,7 @@ static picture plan(const fuse_job *job) {
                .plane = options->plane.axis ? options->plane : level_plane(job),
                .voxel_m = job->summary.voxel_size_m,
                .range_m = range_of(job),
-               .slab = box_grown((vh_block_box){{0}, {0}}, KEY_LIMIT, KEY_LIMIT)};
+               .slab = all_of_space()};
   p.across = p.plane.axis - 'x', p.right = p.across == 0, p.up = p.across == 2 ? 1 : 2;
   /* Interpolation looks a little past the range, and a surface voxel depends on its neighbours. */
   p.reach = (int)ceil((p.range_m / p.voxel_m + 5) / SIDE);

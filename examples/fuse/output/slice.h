@@ -2,7 +2,7 @@
 #ifndef FUSE_SLICE_H
 #define FUSE_SLICE_H
 
-#include "job.h"
+#include "job/job.h"
 
 /** Finds out, before any frame is fused, whether the range suits the grid's voxels. */
 bool check_slice(const fuse_job *job, failure *why);

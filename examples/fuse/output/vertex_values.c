@@ -2,9 +2,9 @@
 
 #include "base/console.h"
 #include "base/system.h"
-#include "channels.h"
 #include "cluster/ranks.h"
-#include "formats.h"
+#include "formats/formats.h"
+#include "job/channels.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
 #ifndef FUSE_VERTEX_VALUES_H
 #define FUSE_VERTEX_VALUES_H
 
-#include "job.h"
+#include "job/job.h"
 
 /** Together: writes --output. A PLY holds its own labels. Other labels, and features, go in NumPy
  *  files beside it, which the summary names. */

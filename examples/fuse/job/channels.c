@@ -11,9 +11,9 @@ static size_t vector_size(const value_array *array, bool of_points) {
 }
 
 /* The first file tells how long a vector is. */
-static bool define_features(const fuse_job *job, vh_channel *channel, failure *why) {
-  for (size_t i = 0; i < recording_frame_count(job->source); i++) {
-    const listed_frame *listed = recording_frame(job->source, i);
+static bool define_features(const recording *source, vh_channel *channel, failure *why) {
+  for (size_t i = 0; i < recording_frame_count(source); i++) {
+    const listed_frame *listed = recording_frame(source, i);
     const char *path = listed->value_paths[VH_CHANNEL_FEATURES];
     if (!path) continue;
     decoded_frame first = {0};
@@ -28,19 +28,17 @@ static bool define_features(const fuse_job *job, vh_channel *channel, failure *w
   return FAIL(why, "--features: none of the files belongs to a frame that is fused");
 }
 
-bool define_channels(const fuse_job *job, vh_channel channels[CHANNEL_KINDS], size_t *count,
-                     failure *why) {
-  const channel_options *given = &job->options->channels;
-  const char *const *folders = job->options->input.value_folders;
+bool define_channels(const fuse_options *options, const recording *source,
+                     vh_channel channels[CHANNEL_KINDS], size_t *count, failure *why) {
+  const channel_options *given = &options->channels;
+  const char *const *folders = options->input.value_folders;
   *count = 0;
-  if (folders[VH_CHANNEL_LABELS]) {
-    if (!given->classes) return FAIL(why, "--labels needs --classes N, the highest label plus one");
+  if (folders[VH_CHANNEL_LABELS] && given->classes)
     channels[(*count)++] = (vh_channel){VH_CHANNEL_LABELS, given->classes, given->cell_voxels};
-  }
   if (!folders[VH_CHANNEL_FEATURES]) return true;
   channels[*count] = (vh_channel){VH_CHANNEL_FEATURES, 0, given->cell_voxels,
                                   given->feature_range != 0 ? given->feature_range : 1};
-  return define_features(job, &channels[(*count)++], why);
+  return define_features(source, &channels[(*count)++], why);
 }
 
 int find_channel(const vh_grid *grid, vh_channel_kind kind, vh_channel *channel) {
@@ -53,13 +51,15 @@ int find_channel(const vh_grid *grid, vh_channel_kind kind, vh_channel *channel)
   return -1;
 }
 
-bool check_channels(const fuse_job *job, const vh_grid *grid, failure *why) {
-  const channel_options *given = &job->options->channels;
+bool check_channels(const fuse_options *options, const vh_grid *grid, failure *why) {
+  const channel_options *given = &options->channels;
   for (vh_channel_kind kind = 0; kind < CHANNEL_KINDS; kind++) {
     vh_channel channel;
-    if (!job->options->input.value_folders[kind]) continue;
+    if (!options->input.value_folders[kind]) continue;
     if (find_channel(grid, kind, &channel) < 0)
-      return FAIL(why, "%s: has channels, but none for %s", job->options->load, flags[kind]);
+      return FAIL(why, "%s: has no channel for %s, and can gain one only if it has none at all%s",
+                  options->load, flags[kind],
+                  kind == VH_CHANNEL_LABELS ? " and --classes N is given" : "");
     const bool differs =
         kind == VH_CHANNEL_LABELS
             ? given->classes && given->classes != channel.size
@@ -67,7 +67,7 @@ bool check_channels(const fuse_job *job, const vh_grid *grid, failure *why) {
     if (differs || (given->cell_voxels && given->cell_voxels != channel.cell_voxels))
       return FAIL(
           why, "%s: was saved with another --classes, --feature-range or --cell; leave those out",
-          job->options->load);
+          options->load);
   }
   return true;
 }
@@ -98,7 +98,7 @@ static bool check_image(const char *path, const value_array *array, const vh_fra
               path, shape[1], shape[0], camera->width, camera->height);
 }
 
-static bool check_values(const fuse_job *job, const char *path, const value_array *array,
+static bool check_values(const fuse_options *options, const char *path, const value_array *array,
                          const vh_channel *channel, bool of_points, failure *why) {
   const bool is_labels = channel->kind == VH_CHANNEL_LABELS;
   const size_t size = vector_size(array, of_points), wanted = is_labels ? 1 : (size_t)channel->size;
@@ -109,16 +109,15 @@ static bool check_values(const fuse_job *job, const char *path, const value_arra
     return FAIL(why, "%s: %s must be %s", path, flags[channel->kind],
                 is_labels ? "integers" : "float16 or float32");
   /* Normalised halves can be a little over 1. */
-  return array->largest <= 1.002 * channel->max_value ||
-         job->options->channels.feature_range != 0 ||
+  return array->largest <= 1.002 * channel->max_value || options->channels.feature_range != 0 ||
          FAIL(why,
               "%s: has a component of size %g, and those over %g would be clamped; give "
               "--feature-range",
               path, array->largest, channel->max_value);
 }
 
-bool take_values(const fuse_job *job, const listed_frame *listed, const decoded_frame *decoded,
-                 frame_values *values, failure *why) {
+bool take_values(const fuse_options *options, const vh_grid *grid, const listed_frame *listed,
+                 const decoded_frame *decoded, frame_values *values, failure *why) {
   const bool of_points = listed->sensor->gives_points;
   *values = (frame_values){0};
   for (vh_channel_kind kind = 0; kind < CHANNEL_KINDS; kind++) {
@@ -126,12 +125,12 @@ bool take_values(const fuse_job *job, const listed_frame *listed, const decoded_
     const value_array *array = &decoded->values[kind];
     if (!path) continue;
     vh_channel channel = {0};
-    const int place = find_channel(job->grid, kind, &channel);
+    const int place = find_channel(grid, kind, &channel);
     if (of_points && (array->dims > 2 || array->shape[0] != decoded->scan.count))
       return FAIL(why, "%s: does not have a row for each of the %zu points of %s", path,
                   decoded->scan.count, listed->path);
     if ((!of_points && !check_image(path, array, &decoded->frame, why)) ||
-        !check_values(job, path, array, &channel, of_points, why))
+        !check_values(options, path, array, &channel, of_points, why))
       return false;
     const size_t stride = array->element_bytes * vector_size(array, of_points);
     values->points[place] = (vh_point_values){array->data, array->type, stride};

@@ -3,6 +3,7 @@
 #define FUSE_SUMMARY_H
 
 #include "options.h"
+#include "recording/recording.h"
 
 #include <stdio.h>
 

@@ -1,11 +1,15 @@
 /* The diagnoses that have a meaning for point clouds. */
-#include "cloud.h"
-#include "diagnosis.h"
-#include "poses.h"
+#include "evidence.h"
+#include "input/cloud.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+/* fmin and fmax are calls, for the sake of NaN, and would take most of the time here. */
+static double smaller(double a, double b) { return a < b ? a : b; }
+static double larger(double a, double b) { return a > b ? a : b; }
 
 /* ---- The range ---- */
 
@@ -20,9 +24,9 @@ static void widen_span(cloud_span *span, const vh_scan *scan) {
     double ray[3];
     const double range = ray_of(scan, i, ray);
     if (range == 0) continue;
-    span->nearest_m = fmin(span->nearest_m, range),
-    span->farthest_m = fmax(span->farthest_m, range);
-    for (int a = 0; a < 3; a++) low[a] = fmin(low[a], ray[a]), high[a] = fmax(high[a], ray[a]);
+    span->nearest_m = smaller(span->nearest_m, range);
+    span->farthest_m = larger(span->farthest_m, range);
+    for (int a = 0; a < 3; a++) low[a] = smaller(low[a], ray[a]), high[a] = larger(high[a], ray[a]);
   }
   for (int a = 0; a < 3; a++) span->width_m = fmax(span->width_m, high[a] - low[a]);
 }
@@ -72,7 +76,8 @@ typedef struct range_map {
   double nearest[BINS], in_bin[BINS];
 } range_map;
 
-enum { AS_GIVEN, INVERTED, UNMOVED, READINGS };
+/* UNMOVED takes the clouds to be in the world's frame. The others are conventions for the poses. */
+enum { AS_GIVEN, INVERTED, ONLY_TURNED, IN_MILLIMETRES, UNMOVED, READINGS };
 
 /* A place on the faces of a cube around the sensor, never on a face's border. */
 static size_t bin_of(const range_map *map, const double ray[3]) {
@@ -97,27 +102,16 @@ static void map_ranges(const vh_scan *scan, range_map *map) {
     if (least && (*least == 0 || range < *least)) *least = range;
   }
   for (size_t bin = side + 1; bin < 6 * side * side - side - 1; bin++) {
-    map->nearest[bin] = INFINITY;
+    double least = INFINITY;
     for (size_t k = 0; k < 9; k++)
-      map->nearest[bin] =
-          fmin(map->nearest[bin], map->in_bin[bin + k / 3 * side + k % 3 - side - 1]);
+      least = smaller(least, map->in_bin[bin + k / 3 * side + k % 3 - side - 1]);
+    map->nearest[bin] = least;
   }
 }
 
 typedef struct tally {
   double compared, seen_through;
 } tally;
-
-/* `mount` is undone first, since the poses that may be inverted are those in the file. */
-static void pose_in(const listed_frame *frame, int direction, double pose[16]) {
-  memcpy(pose, frame->world_from_camera, sizeof frame->world_from_camera);
-  if (direction == AS_GIVEN) return;
-  const double *mount = frame->sensor->posed_from_sensor;
-  pose_invert(pose);
-  if (mount[15] == 0) return;
-  pose_multiply(mount, pose, pose);
-  pose_multiply(pose, mount, pose);
-}
 
 static void compare(const vh_scan *from, const double motion[16], const vh_scan *to,
                     const range_map *map, tally *sum) {
@@ -140,6 +134,7 @@ typedef struct outlook {
 
 typedef struct pose_check {
   const recording *source;
+  pose_convention conventions[UNMOVED];
   decoded_frame clouds[2];
   range_map map;
   outlook from_origin, from_poses;
@@ -185,8 +180,7 @@ static bool refuse_world_clouds(const pose_check *check, failure *why) {
 static bool check_viewpoints(pose_check *check, failure *why) {
   const size_t count = recording_frame_count(check->source), clouds = count < PAIRS ? count : PAIRS;
   for (size_t i = 0; i < clouds; i++) {
-    if (!recording_decode_depth(check->source, (2 * i + 1) * count / (2 * clouds), check->clouds,
-                                why))
+    if (!recording_decode_depth(check->source, spread(i, clouds, count), check->clouds, why))
       return false;
     look_out(&check->clouds->scan, &check->map, &check->from_origin);
     leave_in_world(&check->clouds->scan);
@@ -211,40 +205,59 @@ static bool measure_pair(pose_check *check, const size_t index[2], tally sums[RE
     const vh_scan *from = &check->clouds[!to].scan;
     vh_scan view = check->clouds[to].scan;
     map_ranges(&view, &check->map);
-    for (int direction = AS_GIVEN; direction <= INVERTED; direction++) {
-      double motion[16], out[16];
-      pose_in(recording_frame(check->source, index[to]), direction, motion);
-      pose_in(recording_frame(check->source, index[!to]), direction, out);
-      pose_invert(motion);
-      pose_multiply(motion, out, motion);
-      compare(from, motion, &view, &check->map, &sums[direction]);
+    for (int reading = AS_GIVEN; reading < UNMOVED; reading++) {
+      double motion[16];
+      motion_between(recording_frame(check->source, index[!to]),
+                     recording_frame(check->source, index[to]), check->conventions[reading],
+                     motion);
+      compare(from, motion, &view, &check->map, &sums[reading]);
+      /* Only a step that is far longer than the sensor's range raises the question of units. */
+      if (reading == INVERTED &&
+          hypot(hypot(motion[3], motion[7]), motion[11]) < 4 * usual_range_m(check->from_origin))
+        break;
     }
     if (!poses_see_more(check, poses_are_nearer(check) ? 1 : 5)) continue;
     leave_in_world(&view);
     map_ranges(&view, &check->map);
-    compare(from, (double[16]){[0] = 1, [5] = 1, [10] = 1}, &view, &check->map, &sums[UNMOVED]);
+    compare(from, identity_pose, &view, &check->map, &sums[UNMOVED]);
   }
   return true;
 }
 
 static double percent(tally sum) { return 100 * sum.seen_through / sum.compared; }
 
-/* Things that move are seen through as well, so a few percent show nothing. */
-static bool is_plainly_better(tally one, tally other) {
+static bool is_better(tally one, tally other, double margin_percent) {
   return one.compared > LEAST_COMPARED && one.compared > other.compared / 2 &&
          other.compared > LEAST_COMPARED && percent(one) < 2 &&
-         percent(other) > 2 + 4 * percent(one);
+         percent(other) > margin_percent + 4 * percent(one);
 }
 
-static bool check_direction(pose_check *check, bool were_inverted, failure *why) {
+/* Things that move are seen through as well, so a few percent show nothing. */
+static bool is_plainly_better(tally one, tally other) { return is_better(one, other, 2); }
+
+static bool refuse_poses(const pose_check *check, const tally sums[READINGS], int better,
+                         failure *why) {
+  char evidence[160];
+  snprintf(evidence, sizeof evidence,
+           "%s %.1f%% of the points lie in space that another cloud saw through, and read that way "
+           "%.1f%%",
+           better == INVERTED ? "as given," : "with their turns alone,",
+           percent(sums[better == INVERTED ? AS_GIVEN : ONLY_TURNED]), percent(sums[better]));
+  return refuse_convention(check->source, check->conventions[AS_GIVEN], check->conventions[better],
+                           evidence, why);
+}
+
+static bool check_convention(pose_check *check, failure *why) {
   const size_t count = recording_frame_count(check->source);
   for (size_t gap = 1; gap <= WIDEST_GAP && gap < count; gap = gap ? 4 * gap : 1) {
     const size_t starts = count - gap, pairs = starts < PAIRS ? starts : PAIRS;
     tally sums[READINGS] = {{0}};
     for (size_t pair = 0; pair < pairs; pair++) {
-      const size_t first = (2 * pair + 1) * starts / (2 * pairs);
+      const size_t first = spread(pair, pairs, starts);
       if (!measure_pair(check, (size_t[]){first, first + gap}, sums)) return true;
     }
+    if (is_better(sums[IN_MILLIMETRES], sums[ONLY_TURNED], 0.5))
+      return refuse_poses(check, sums, IN_MILLIMETRES, why);
     if (check->map.side == FINE_SIDE &&
         sums[AS_GIVEN].compared + sums[INVERTED].compared < SAMPLES / 4.0) {
       check->map.side = COARSE_SIDE; /* for a lidar of few beams, from the first gap again */
@@ -254,26 +267,25 @@ static bool check_direction(pose_check *check, bool were_inverted, failure *why)
     if (is_plainly_better(sums[UNMOVED], sums[AS_GIVEN])) return refuse_world_clouds(check, why);
     if (is_plainly_better(sums[AS_GIVEN], sums[INVERTED])) return true;
     if (is_plainly_better(sums[INVERTED], sums[AS_GIVEN]))
-      return FAIL(why,
-                  "%s: the poses run in the other direction: with them %.1f%% of the points lie in "
-                  "space that another cloud saw through, and with their inverses %.1f%%; %s "
-                  "--invert-poses",
-                  recording_frame(check->source, 0)->pose_origin, percent(sums[AS_GIVEN]),
-                  percent(sums[INVERTED]), were_inverted ? "leave out" : "add");
+      return refuse_poses(check, sums, INVERTED, why);
   }
   return true;
 }
 
-bool diagnose_clouds(const recording *source, const recording_options *options, double voxel_size_m,
-                     double range_m, failure *why) {
+bool check_clouds(const recording *source, const recording_options *options, double voxel_size_m,
+                  double range_m, failure *why) {
   pose_check *check = calloc(1, sizeof *check);
   if (!check) return FAIL(why, "out of memory");
   check->source = source;
   check->map.side = FINE_SIDE;
-  const bool ok =
-      check_range(source, voxel_size_m, range_m, check->clouds, why) &&
-      (!recording_frame(source, 0)->pose_origin || options->world_clouds ||
-       (check_viewpoints(check, why) && check_direction(check, options->invert_poses, why)));
+  for (int reading = AS_GIVEN; reading < UNMOVED; reading++)
+    check->conventions[reading] = options->convention;
+  check->conventions[INVERTED].is_inverted = !options->convention.is_inverted;
+  check->conventions[ONLY_TURNED].units_per_m = INFINITY;
+  check->conventions[IN_MILLIMETRES].units_per_m = 1000 * pose_units_per_m(options->convention);
+  const bool ok = check_range(source, voxel_size_m, range_m, check->clouds, why) &&
+                  (!recording_frame(source, 0)->pose_origin || options->world_clouds ||
+                   (check_viewpoints(check, why) && check_convention(check, why)));
   decoded_frame_free(&check->clouds[0]), decoded_frame_free(&check->clouds[1]);
   free(check);
   return ok;

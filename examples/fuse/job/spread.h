@@ -1,7 +1,7 @@
 /* The steps that a job of several ranks has beyond those of one process. See docs/cluster.md.
  * All but the first four are taken together. They change nothing in a lone process. */
-#ifndef FUSE_CLUSTER_SPREAD_H
-#define FUSE_CLUSTER_SPREAD_H
+#ifndef FUSE_SPREAD_H
+#define FUSE_SPREAD_H
 
 #include "job.h"
 

@@ -2,7 +2,27 @@
 #ifndef FUSE_VALUES_H
 #define FUSE_VALUES_H
 
-#include <stdbool.h>
+#include "layouts/request.h"
+
+#include <stdio.h>
+
+typedef struct device_choice {
+  const char *argument; /**< as typed, for messages */
+  vh_device_kind kind;
+  int ordinal;
+} device_choice;
+
+typedef struct slice_plane {
+  char axis; /**< 'x', 'y' or 'z'; 0 if none was chosen */
+  double from_m, to_m;
+} slice_plane;
+
+typedef struct slice_options {
+  const char *file; /**< NULL if not asked for; first, where the table looks for an output */
+  char placement[FILENAME_MAX]; /**< the file beside it */
+  slice_plane plane;
+  double range_m; /**< 0 if not given */
+} slice_options;
 
 /** Stores what `text` means in `field`, whose type is given below. False if it is no such value. */
 typedef bool value_parser(const char *text, void *field);

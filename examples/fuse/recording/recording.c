@@ -2,11 +2,11 @@
 
 #include "base/system.h"
 
-#include "arrays.h"
-#include "cloud.h"
+#include "input/arrays.h"
+#include "input/cloud.h"
+#include "input/poses.h"
+#include "input/rgbd.h"
 #include "layouts/layout.h"
-#include "poses.h"
-#include "rgbd.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -28,18 +28,13 @@ static bool has_pose_files(const frame_list *list) {
   return false;
 }
 
-static void finish_pose(listed_frame *frame, bool invert) {
-  const double *mount = frame->sensor->posed_from_sensor;
-  if (invert) pose_invert(frame->world_from_camera);
-  if (mount[15] != 0) pose_multiply(frame->world_from_camera, mount, frame->world_from_camera);
-}
-
 static bool consider(recording *source, listed_frame *frame, failure *why) {
   skipped_frames *skipped = &source->skipped;
   if (frame->absent) {
     if (!skipped->without_file++) skipped->first_absent_file = frame->absent;
   } else if (frame->pose == POSE_KNOWN || source->is_tracked) {
-    if (frame->pose == POSE_KNOWN) finish_pose(frame, source->list.options->invert_poses);
+    if (frame->pose == POSE_KNOWN)
+      place_frame(frame, source->list.options->convention, frame->world_from_camera);
     source->list.has_color |= frame->color_path != NULL;
     source->used[source->count++] = frame;
   } else if (frame->pose == POSE_DAMAGED) {
@@ -65,7 +60,6 @@ static bool explain_no_frames(const recording *source, failure *why) {
 
 /* Clouds are not tracked. Without poses they are taken as they are, as from a sensor at rest. */
 static bool place_clouds(recording *source, failure *why) {
-  static const double identity[16] = {1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1};
   const listed_frame *first = source->used[0];
   if (source->list.options->track)
     return FAIL(why, "%s: point clouds cannot be tracked; leave out --track, and give --poses",
@@ -77,10 +71,19 @@ static bool place_clouds(recording *source, failure *why) {
                 first->path);
   source->is_tracked = false;
   for (size_t i = 0; i < source->count; i++) {
-    memcpy(source->used[i]->world_from_camera, identity, sizeof identity);
+    memcpy(source->used[i]->world_from_camera, identity_pose, sizeof identity_pose);
     source->used[i]->pose = POSE_KNOWN;
   }
   return true;
+}
+
+static bool check_convention(const frame_list *list, failure *why) {
+  const pose_convention given = list->options->convention;
+  if (given.has_opengl_axes && list->frames[0].sensor->gives_points)
+    return FAIL(why, "--opengl-poses: point clouds have no camera axes; leave it out");
+  return !convention_option(given) || has_pose_files(list) ||
+         FAIL(why, "%s: no poses were found; name them with --poses FILE",
+              convention_option(given));
 }
 
 static bool choose_frames(recording *source, failure *why) {
@@ -88,8 +91,7 @@ static bool choose_frames(recording *source, failure *why) {
   frame_range range = list->options->frames;
   if (!range.step) range = (frame_range){0, list->count, 1};
   source->is_tracked = list->options->track || !has_pose_files(list);
-  if (list->options->invert_poses && !has_pose_files(list))
-    return FAIL(why, "--invert-poses: no poses were found; name them with --poses FILE");
+  if (!check_convention(list, why)) return false;
   source->has_world_clouds = list->options->world_clouds;
   if (source->has_world_clouds && !(list->frames[0].sensor->gives_points && has_pose_files(list)))
     return FAIL(why,
@@ -215,22 +217,4 @@ bool recording_decode_depth(const recording *source, size_t index, decoded_frame
   listed_frame listed = *source->used[index];
   listed.color_path = listed.value_paths[0] = listed.value_paths[1] = NULL;
   return decode(source, &listed, decoded, why);
-}
-
-size_t decoded_frame_bytes(const decoded_frame *decoded) {
-  size_t bytes = 0;
-  for (int k = 0; k < CHANNEL_KINDS; k++)
-    bytes += decoded->values[k].file.capacity + decoded->values[k].picture.capacity_bytes;
-  return bytes + decoded->depth.capacity_bytes + decoded->color.capacity_bytes +
-         decoded->points.capacity + decoded->file.capacity;
-}
-
-void decoded_frame_free(decoded_frame *decoded) {
-  free(decoded->depth.pixels);
-  free(decoded->color.pixels);
-  free(decoded->points.bytes);
-  free(decoded->file.bytes);
-  for (int k = 0; k < CHANNEL_KINDS; k++)
-    free(decoded->values[k].file.bytes), free(decoded->values[k].picture.pixels);
-  *decoded = (decoded_frame){0};
 }

@@ -1,8 +1,7 @@
 #include "options.h"
 
 #include "base/system.h"
-#include "output/formats.h"
-#include "values.h"
+#include "formats/formats.h"
 
 #include <string.h>
 
@@ -40,7 +39,12 @@ static const option table[] = {
      "only these, counted from 0; LAST is included, and\nany part may be left out",
      FIELD(input.frames), parse_frame_range,
      "FIRST:LAST:STEP with FIRST up to LAST, such as 0:99:2"},
-    {"--invert-poses", NULL, "the poses are world to camera", FIELD(input.invert_poses)},
+    {"--invert-poses", NULL, "the poses are world to camera", FIELD(input.convention.is_inverted)},
+    {"--opengl-poses", NULL, "their camera has y up and z backward",
+     FIELD(input.convention.has_opengl_axes)},
+    {"--pose-scale", "N", "their units in a metre, such as 1000 (default 1)",
+     FIELD(input.convention.units_per_m), parse_positive,
+     "the poses' units in a metre, such as 1000"},
     {"--world-clouds", NULL,
      "point clouds are in the world's frame already, and\nposes only tell where the sensor was",
      FIELD(input.world_clouds)},
@@ -236,13 +240,14 @@ static bool check_files(const fuse_options *options, failure *why) {
 /* Options that are sound each by itself, but not together. */
 static bool check_combination(const fuse_options *options, failure *why) {
   const recording_options *input = &options->input;
-  if (!input_name(options) &&
-      (input->color_folder || input->poses || input->intrinsics || input->depth_units_per_m != 0 ||
-       input->invert_poses || input->world_clouds))
-    return FAIL(
-        why,
-        "--color, --poses, --invert-poses, --world-clouds, --intrinsics and --depth-scale need "
-        "frames; name a folder, or give --depth DIR");
+  const char *needs_files = input->color_folder             ? "--color"
+                            : input->poses                  ? "--poses"
+                            : input->intrinsics             ? "--intrinsics"
+                            : input->depth_units_per_m != 0 ? "--depth-scale"
+                            : input->world_clouds           ? "--world-clouds"
+                                                            : convention_option(input->convention);
+  if (needs_files && !input_name(options))
+    return FAIL(why, "%s needs frames; name a folder, or give --depth DIR", needs_files);
   if (options->input.rooms && input_name(options))
     return FAIL(why, "--rooms makes its own frames; leave out either it or the folder");
   if (options->points && !options->output)

@@ -5,13 +5,9 @@
 #include "recording.h"
 
 /** Fails, naming the cause and the option that cures it, if the first image is damaged or does not
- *  fit its camera, if every reading is out of range, or if the poses are plainly inverted or of
- *  another scale than the depth. Warns if most readings are out of range. */
+ *  fit its camera, if every reading is out of range, or if the frames plainly fit another
+ *  convention for the poses or another depth scale. Warns if most readings are out of range. */
 bool diagnose(const recording *source, const recording_options *options, double voxel_size_m,
               double max_depth_m, failure *why);
-
-/** What `diagnose` does for point clouds. */
-bool diagnose_clouds(const recording *source, const recording_options *options, double voxel_size_m,
-                     double range_m, failure *why);
 
 #endif

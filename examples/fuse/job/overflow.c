@@ -1,8 +1,8 @@
 #include "overflow.h"
 
 #include "base/console.h"
-#include "exchange.h"
-#include "ranks.h"
+#include "cluster/exchange.h"
+#include "cluster/ranks.h"
 
 #include <stdlib.h>
 

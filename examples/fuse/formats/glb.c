@@ -17,11 +17,7 @@ typedef struct description {
   size_t length;
 } description;
 
-#if defined(__GNUC__)
-__attribute__((format(printf, 2, 3)))
-#endif
-static void
-add(description *json, const char *format, ...) {
+PRINTF_LIKE(2, 3) static void add(description *json, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
   json->length +=

@@ -2,10 +2,10 @@
 
 #include "base/console.h"
 #include "base/text.h"
-#include "exchange.h"
+#include "cluster/exchange.h"
+#include "cluster/ranks.h"
+#include "cluster/regions.h"
 #include "overflow.h"
-#include "ranks.h"
-#include "regions.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -4,11 +4,11 @@
  * and adding the ranks' sums gives slightly different ones. Those blocks are therefore fused again,
  * by one rank after another. That takes as long as one process would for the ranks that saw them.
  */
-#ifndef FUSE_CLUSTER_OVERFLOW_H
-#define FUSE_CLUSTER_OVERFLOW_H
+#ifndef FUSE_OVERFLOW_H
+#define FUSE_OVERFLOW_H
 
+#include "cluster/keys.h"
 #include "job.h"
-#include "keys.h"
 
 /** Together, once blocks are with their owners. Also sets the job's count of halvings.
  *

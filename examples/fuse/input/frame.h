@@ -1,46 +1,14 @@
-/* A source of frames: a folder in a known layout, loose files, or the built-in room.
- *
- *   failure why;
- *   recording *source = recording_open(&(recording_options){.folder = folder}, &why);
- *   decoded_frame decoded = {0};
- *   for (size_t i = 0; i < recording_frame_count(source); i++)
- *     if (recording_decode(source, i, &decoded, &why)) vh_grid_fuse(grid, &decoded.frame);
- *   decoded_frame_free(&decoded);
- *   recording_close(source);
- */
-#ifndef FUSE_RECORDING_H
-#define FUSE_RECORDING_H
+/* A frame as a layout lists it, and as the readers of its files fill it in. */
+#ifndef FUSE_FRAME_H
+#define FUSE_FRAME_H
 
-#include "base/failure.h"
+#include "bytes.h"
 
 #include <voxhash/channel.h>
 #include <voxhash/scan.h>
 
-typedef struct recording recording;
-
 /** Arrays of this length go by vh_channel_kind. */
 #define CHANNEL_KINDS 2
-
-/** Positions among the frames that are listed, from 0. A `step` of 0 means all of them. */
-typedef struct frame_range {
-  size_t first, last, step;
-} frame_range;
-
-/** What is not zero overrides what the layout says. With no folder at all, the room is read. */
-typedef struct recording_options {
-  const char *folder, *depth_folder, *color_folder;
-  const char *value_folders[CHANNEL_KINDS];
-  const char *poses;      /**< a file, or a folder with a file for each frame */
-  const char *intrinsics; /**< "fx,fy,cx,cy" or a file */
-  double depth_units_per_m;
-  bool invert_poses;
-  bool world_clouds; /**< points are in the world's frame, and poses only tell where the sensor was
-                      */
-  frame_range frames;
-  int rooms;        /**< in place of a folder, the walk through a building of so many rooms */
-  bool skip_checks; /**< take the calibration and the poses on trust */
-  bool track;       /**< frames need no pose */
-} recording_options;
 
 /* ---- Decoded frames ---- */
 
@@ -50,11 +18,6 @@ typedef struct image {
   void *pixels;
   size_t capacity_bytes;
 } image;
-
-typedef struct byte_array {
-  uint8_t *bytes;
-  size_t size, capacity;
-} byte_array;
 
 /** A label or a vector for each pixel or point. */
 typedef struct value_array {
@@ -123,46 +86,11 @@ struct listed_frame {
   const char *absent; /**< a file that it is listed with but lacks, so that it is skipped */
   double time;        /**< in seconds, or the number in the file's name */
   pose_state pose;
-  int pose_line;           /**< in its file, if that has many poses; else 0 */
-  const char *pose_origin; /**< the file that was to give the pose; NULL if there is none */
-  const char *pose_damage; /**< the message for POSE_DAMAGED */
-  double world_from_camera[16];
+  int pose_line;                /**< in its file, if that has many poses; else 0 */
+  const char *pose_origin;      /**< the file that was to give the pose; NULL if there is none */
+  const char *pose_damage;      /**< the message for POSE_DAMAGED */
+  double recorded_pose[16];     /**< as its file has it */
+  double world_from_camera[16]; /**< what that means, once the frame is chosen */
 };
-
-/** What became of the frames in the range that was asked for, but for those that are left. */
-typedef struct skipped_frames {
-  size_t without_pose, without_file;
-  const char *first_without_pose, *first_absent_file;
-} skipped_frames;
-
-/* ---- Recordings ---- */
-
-/** Lists the frames that can be fused, in order. Returns NULL on failure. */
-recording *recording_open(const recording_options *options, failure *why);
-void recording_close(recording *source);
-
-/** At least 1. */
-size_t recording_frame_count(const recording *source);
-const listed_frame *recording_frame(const recording *source, size_t index);
-const skipped_frames *recording_skipped(const recording *source);
-
-/** Such as "TUM RGB-D". */
-const char *recording_layout(const recording *source);
-
-/** Whether any frame has colour. */
-bool recording_has_color(const recording *source);
-
-/** Whether the options asked for tracking, or images have no file of poses. */
-bool recording_is_tracked(const recording *source);
-
-/** Whether `path` is one of the files that the frames are read from. */
-bool recording_reads(const recording *source, const char *path);
-
-/** Reads one frame. Any number of threads may call it at once, each with its own `decoded`. */
-bool recording_decode(const recording *source, size_t index, decoded_frame *decoded, failure *why);
-
-/** The same without its colour image, which takes longer. */
-bool recording_decode_depth(const recording *source, size_t index, decoded_frame *decoded,
-                            failure *why);
 
 #endif

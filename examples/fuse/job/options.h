@@ -2,27 +2,7 @@
 #ifndef FUSE_OPTIONS_H
 #define FUSE_OPTIONS_H
 
-#include "input/recording.h"
-
-#include <stdio.h>
-
-typedef struct device_choice {
-  const char *argument; /**< as typed, for messages */
-  vh_device_kind kind;
-  int ordinal;
-} device_choice;
-
-typedef struct slice_plane {
-  char axis; /**< 'x', 'y' or 'z'; 0 if none was chosen */
-  double from_m, to_m;
-} slice_plane;
-
-typedef struct slice_options {
-  const char *file; /**< NULL if not asked for; first, where the table looks for an output */
-  char placement[FILENAME_MAX]; /**< the file beside it */
-  slice_plane plane;
-  double range_m; /**< 0 if not given */
-} slice_options;
+#include "values.h"
 
 /** Each is 0 if not given. */
 typedef struct channel_options {

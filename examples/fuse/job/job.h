@@ -2,10 +2,11 @@
 #ifndef FUSE_JOB_H
 #define FUSE_JOB_H
 
+#include "base/status.h"
 #include "cluster/joined_mesh.h"
-#include "input/prefetch.h"
-#include "output/summary.h"
-#include "output/trajectory.h"
+#include "recording/prefetch.h"
+#include "recording/trajectory.h"
+#include "summary.h"
 
 #include <voxhash/voxhash.h>
 
@@ -30,9 +31,6 @@ typedef struct fuse_job {
 
 /** Books the time since the last call to `stage`. */
 void lap(fuse_job *job, run_stage stage);
-
-/** `task` completes "cannot". */
-bool succeeded(vh_status status, const char *task, failure *why);
 
 /** The context's accounts as they are now. */
 vh_context_info memory_of(const fuse_job *job);

@@ -2,7 +2,6 @@
 
 #include "base/system.h"
 #include "input/intrinsics.h"
-#include "options.h"
 #include "room/building.h"
 
 #include <ctype.h>

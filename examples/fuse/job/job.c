@@ -8,22 +8,11 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 void lap(fuse_job *job, run_stage stage) {
   const double now = seconds_now();
   job->summary.seconds[stage] += now - job->lap_start;
   job->lap_start = now;
-}
-
-bool succeeded(vh_status status, const char *task, failure *why) {
-  const bool too_large = status == VH_ERROR_OUT_OF_MEMORY || status == VH_ERROR_FULL;
-  if (status == VH_OK) return true;
-  const char *cure =
-      status == VH_ERROR_BUDGET ? " (raise --memory or --voxel)"
-      : too_large ? " (a larger --voxel needs less memory, and --memory moves blocks to the host)"
-                  : "";
-  return FAIL(why, "cannot %s: %s%s", task, vh_last_error(), cure);
 }
 
 vh_context_info memory_of(const fuse_job *job) {
@@ -32,18 +21,21 @@ vh_context_info memory_of(const fuse_job *job) {
   return info;
 }
 
-static bool load_part(const fuse_job *job, const vh_grid_options *wanted, vh_grid **grid,
-                      failure *why) {
+static vh_status load_part(const fuse_job *job, const vh_grid_options *wanted, vh_grid **grid) {
   return vh_grid_load_part(job->context, job->options->load, own_rank(), rank_count(), wanted,
-                           grid) == VH_OK ||
-         FAIL(why, "--load: %s", vh_last_error());
+                           grid);
 }
 
-/* A file without channels takes those of the options. */
+/* A file without channels takes those of the options. One with others is refused unread, and may
+ * still serve with its own. */
 static bool load_grid(const fuse_job *job, vh_grid_options wanted, vh_grid **grid, failure *why) {
   const fuse_options *options = job->options;
-  vh_channel channels[CHANNEL_KINDS];
-  if (!load_part(job, &wanted, grid, why)) return false;
+  vh_status status = load_part(job, &wanted, grid);
+  if (status == VH_ERROR_INVALID_ARGUMENT && wanted.channels) {
+    wanted.channels = NULL, wanted.channel_count = 0;
+    status = load_part(job, &wanted, grid);
+  }
+  if (status != VH_OK) return FAIL(why, "--load: %s", vh_last_error());
   const double voxel_size_m = vh_grid_voxel_size_m(*grid);
   if (options->voxel_size_m != 0 && options->voxel_size_m != voxel_size_m)
     return FAIL(why, "%s: has voxels of %g m, but --voxel is %g; leave --voxel out", options->load,
@@ -53,32 +45,24 @@ static bool load_grid(const fuse_job *job, vh_grid_options wanted, vh_grid **gri
   if (options->occupancy && !stored.free_space)
     return FAIL(why, "%s: has no free space for --occupancy; save it with --free-space",
                 options->load);
-  if (stored.channel_count) return check_channels(job, *grid, why);
-  if (!define_channels(job, channels, &wanted.channel_count, why)) return false;
-  if (!wanted.channel_count) return true;
-  vh_grid_destroy(*grid);
-  wanted.channels = channels;
-  return load_part(job, &wanted, grid, why);
-}
-
-static bool create_grid(const fuse_job *job, vh_grid_options wanted, vh_grid **grid, failure *why) {
-  vh_channel channels[CHANNEL_KINDS];
-  if (!define_channels(job, channels, &wanted.channel_count, why)) return false;
-  wanted.channels = wanted.channel_count ? channels : NULL;
-  wanted.depth_only = !recording_has_color(job->source);
-  return succeeded(vh_grid_create(job->context, job->summary.voxel_size_m, &wanted, grid),
-                   "create the grid", why);
+  return check_channels(options, *grid, why);
 }
 
 bool open_grid(const fuse_job *job, vh_grid **grid, failure *why) {
   const fuse_options *options = job->options;
-  const vh_grid_options wanted = {.struct_size = sizeof wanted,
-                                  .free_space =
-                                      options->free_space || (options->occupancy && job->source),
-                                  .carve = options->carve,
-                                  .max_weight = options->max_weight,
-                                  .memory_budget_bytes = options->memory_bytes};
-  return (options->load ? load_grid : create_grid)(job, wanted, grid, why);
+  vh_channel channels[CHANNEL_KINDS];
+  vh_grid_options wanted = {.struct_size = sizeof wanted,
+                            .free_space =
+                                options->free_space || (options->occupancy && job->source),
+                            .carve = options->carve,
+                            .max_weight = options->max_weight,
+                            .memory_budget_bytes = options->memory_bytes};
+  if (!define_channels(options, job->source, channels, &wanted.channel_count, why)) return false;
+  wanted.channels = wanted.channel_count ? channels : NULL;
+  if (options->load) return load_grid(job, wanted, grid, why);
+  wanted.depth_only = !recording_has_color(job->source);
+  return succeeded(vh_grid_create(job->context, job->summary.voxel_size_m, &wanted, grid),
+                   "create the grid", why);
 }
 
 /* The library knows what is wrong with a frame, but not which file or option it came from. */
@@ -195,7 +179,9 @@ static bool fuse_next(fuse_job *job, const listed_frame *listed, vh_tracking_sta
   lap(job, STAGE_DECODE_WAIT);
 
   frame_values values;
-  if (!take_values(job, listed, decoded, &values, why) || !decay_if_due(job, why)) return false;
+  if (!take_values(job->options, job->grid, listed, decoded, &values, why) ||
+      !decay_if_due(job, why))
+    return false;
   vh_frame frame = decoded->frame;
   frame.channel_images = values.count ? values.images : NULL;
   frame.channel_image_count = values.count;
