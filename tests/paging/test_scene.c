@@ -269,6 +269,29 @@ TEST_BOTH(paging, channels_a_weight_cap_carving_and_decay_give_the_same_voxels) 
   }
 }
 
+static const void *no_block(void *user, int32_t key[3]) {
+  (void)user, (void)key;
+  return NULL;
+}
+
+TEST_BOTH(paging, a_series_is_saved_with_the_settings_and_free_space_of_a_budgeted_grid) {
+  duo d = duo_open(context, (vh_grid_options){.carve = true});
+  duo_walk(&d, 0, 1);
+  const vh_block_series none = {sizeof none, .next = no_block};
+  const path file = temporary_path("series.vhg");
+  uint8_t *saved[2];
+  size_t bytes[2];
+  for (int which = 0; which < 2; which++) {
+    OK(vh_grid_save_blocks(which ? d.unlimited : d.paged, &none, file.text));
+    saved[which] = read_file(file.text, &bytes[which]);
+  }
+  CHECK_TRUE(bytes[1] > 4096);
+  CHECK_EQUAL(bytes[0], bytes[1]);
+  CHECK_ROWS("the file", saved[0], saved[1], bytes[1], 1);
+  CHECK_EQUAL(remove(file.text), 0);
+  free(saved[0]), free(saved[1]), duo_close(&d);
+}
+
 /* ---- With other objects ---- */
 
 TEST_BOTH(paging, tracking_finds_the_same_poses) {

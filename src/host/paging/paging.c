@@ -43,7 +43,6 @@ vh_status vh_open_like_whole(const vh_pager *pager, vh_context *context, vh_grid
   vh_grid_options options = pager->whole->options;
   vh_map_options blocks = pager->whole->map->options;
   options.capacity = blocks.capacity = 1;
-  options.free_space = options.carve = false;
   return vh_grid_open(context, pager->whole->voxel_size_m, &options, &blocks, grid);
 }
 

@@ -175,6 +175,7 @@ vh_status vh_grid_save_blocks(const vh_grid *like, const vh_block_series *series
   VH_REQUIRE(given.next, "the series has no `next`");
   VH_REQUIRE(given.count <= VH_MAP_MAX_COUNT, "%zu blocks are too many for a file; the most is %d",
              given.count, VH_MAP_MAX_COUNT);
+  VH_USE_WHOLE(like, VH_KEYS);
   header head = header_of(like, given.count);
   head.halvings = given.halvings;
   vh_call call;
