@@ -1,6 +1,7 @@
 /* Blank frames, clearing, fixed capacity, capture and the limit of the sums. */
 #include "pair.h"
 #include "support/device.h"
+#include "support/squeeze.h"
 
 static void check_mesh_is_empty(const pair *p, int min_views) {
   check_mesh_equals(p->context, p->grid, min_views, &(vh_mesh){0});
@@ -259,4 +260,33 @@ TEST_BOTH(large_grid, a_hundred_thousand_frames_of_one_view_leave_the_surface_wh
   vh_mesh_destroy(first), vh_mesh_destroy(last);
   stage_free(&s);
   vh_grid_destroy(grid);
+}
+
+static vh_status reserve_twice_as_many(void *grid) { return vh_grid_reserve(grid, 200); }
+
+static void check_capacities(const vh_grid *grid, size_t blocks, size_t regions) {
+  vh_grid_options options = {.struct_size = sizeof options};
+  OK(vh_grid_get_options(grid, &options));
+  CHECK_EQUAL(options.capacity, blocks);
+  CHECK_EQUAL(options.free_space_capacity, regions);
+}
+
+static void check_unreserved(void *grid) { check_capacities(grid, 100, 30); }
+
+/* A graph that was captured before holds the addresses of both. */
+TEST_BOTH(lifecycle, a_failed_reserve_moves_neither_blocks_nor_free_space) {
+  vh_context *limited = open_limited(context);
+  vh_grid *grid = open_grid(limited, VOXEL_M,
+                            (vh_grid_options){.capacity = 100,
+                                              .fixed_capacity = true,
+                                              .max_pixels = 1,
+                                              .free_space = true,
+                                              .free_space_capacity = 30});
+  OK(vh_map_pin(vh_grid_map(grid)));
+  CHECK_STATUS(reserve_twice_as_many(grid), VH_ERROR_PINNED);
+  check_unreserved(grid);
+  OK(vh_map_unpin(vh_grid_map(grid)));
+  CHECK_TRUE(squeeze(limited, reserve_twice_as_many, check_unreserved, grid) > 5);
+  check_capacities(grid, 200, 60);
+  vh_grid_destroy(grid), vh_context_destroy(limited);
 }

@@ -2,6 +2,7 @@
 #include "crafted.h"
 #include "pair.h"
 #include "support/device.h"
+#include "support/ledger.h"
 #include "support/squeeze.h"
 #include "viewer.h"
 
@@ -146,6 +147,27 @@ TEST_BOTH(pieces, a_failed_update_loses_nothing) {
   viewer_clear(&w.v);
   pair_close(&w.p);
   vh_context_destroy(limited);
+}
+
+/* A distance field makes an update take memory for the record of changes that they share. */
+TEST_BOTH(pieces, a_failed_update_for_another_min_views_loses_nothing) {
+  ledger *l = ledger_open(info_of(context).device);
+  vh_context *counted = open_context(ledger_options(l));
+  for (size_t refused = 1; refused <= 2; refused++) {
+    watched w = {pair_open(counted, (vh_grid_options){.capacity = 500}), {counted}};
+    vh_esdf *esdf = NULL;
+    for (int i = 0; i < 2; i++) pair_fuse(&w.p, &w.p.frames[i]);
+    OK(vh_esdf_create(w.p.grid, VOXEL_M, NULL, &esdf));
+    OK(vh_esdf_update(esdf));
+    OK(try_update(&w));
+    OK(vh_grid_reserve(w.p.grid, 1000));
+    w.v.min_views = 2;
+    l->first_refused = l->last_refused = l->requests + refused;
+    CHECK_STATUS(try_update(&w), VH_ERROR_OUT_OF_MEMORY);
+    viewer_follow(&w.v, w.p.grid);
+    vh_esdf_destroy(esdf), viewer_clear(&w.v), pair_close(&w.p);
+  }
+  vh_context_destroy(counted), ledger_close(l);
 }
 
 static void fuse_captured(void *argument) {

@@ -140,7 +140,7 @@ static void update_mesh(vh_call *call, vh_grid *grid, const vh_mesh_options *opt
   if (!vh_call_ok(call)) return;
   vh_grid_recall_changes(call, grid);
   if (grid->pieces.min_views != mesher->min_views) vh_mark_all_changed(call, grid);
-  grid->pieces.min_views = mesher->min_views;
+  if (vh_call_ok(call)) grid->pieces.min_views = mesher->min_views;
   select_blocks(call, grid->map, job);
   if (mesher->count) make_pieces(call, options, job, owned);
   vh_call_run(call, VH_PASS_settle_pieces, job,

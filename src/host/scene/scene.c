@@ -107,9 +107,11 @@ vh_status vh_grid_reserve(vh_grid *grid, size_t blocks) {
   VH_USE_WHOLE(grid, VH_KEYS);
   vh_call call;
   vh_call_begin(&call, grid->map->context);
-  if (blocks > vh_map_capacity(grid->map)) {
-    vh_space_reserve(&call, grid, blocks);
-    vh_grid_resize(&call, grid, blocks);
+  const size_t capacity = vh_map_capacity(grid->map);
+  if (blocks > capacity) { /* the growth of the blocks comes first, since it can be undone */
+    vh_grid_grow(&call, grid, blocks);
+    vh_space_reserve(&call, grid, capacity);
+    vh_grid_end_growth(&call, grid);
   }
   if (pager && vh_call_ok(&call)) vh_pager_populate(pager, blocks);
   return vh_call_end(&call);

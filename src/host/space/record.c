@@ -40,12 +40,13 @@ void vh_space_create(vh_call *call, vh_grid *grid) {
   grid->space.outlook = vh_call_allocate(call, vh_outlook_most_bytes(given));
 }
 
-void vh_space_reserve(vh_call *call, vh_grid *grid, size_t blocks) {
+void vh_space_reserve(vh_call *call, vh_grid *grid, size_t former_blocks) {
   vh_map *map = grid->space.map;
   if (!map || !map->options.fixed_capacity) return;
   const vh_map_options was = map->options;
-  const size_t capacity = VH_MIN(
-      VH_DIV_UP(was.capacity * (uint64_t)blocks, vh_map_capacity(grid->map)), VH_MAP_MAX_COUNT - 1);
+  const size_t capacity =
+      VH_MIN(VH_DIV_UP(was.capacity * (uint64_t)vh_map_capacity(grid->map), former_blocks),
+             VH_MAP_MAX_COUNT - 1);
   vh_buffer keys = create_keys(call, capacity);
   map->options.max_batch = capacity + 1;
   vh_map_resize(call, map, capacity);

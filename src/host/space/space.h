@@ -12,8 +12,8 @@ vh_status vh_space_complete_options(vh_grid_options *options);
 
 void vh_space_create(vh_call *call, vh_grid *grid);
 
-/* Raises a fixed capacity by the factor that the grid's is about to rise by. */
-void vh_space_reserve(vh_call *call, vh_grid *grid, size_t blocks);
+/* Raises a fixed capacity by the factor that the grid's has just risen by. */
+void vh_space_reserve(vh_call *call, vh_grid *grid, size_t former_blocks);
 
 /* `map` may be NULL. */
 vh_regions vh_regions_of(const vh_map *map);
