@@ -49,12 +49,22 @@ void vh_call_provide(vh_call *call, vh_buffer *buffer, size_t bytes) {
   *buffer = vh_call_allocate(call, bytes);
 }
 
+vh_buffer vh_call_zeros(vh_call *call, size_t bytes) {
+  const vh_buffer zeros = vh_call_allocate(call, bytes);
+  if (!call->context->memory.allocator->gives_zeros) vh_call_fill(call, zeros.data, 0, zeros.bytes);
+  return zeros;
+}
+
+vh_buffer vh_call_copy_of(vh_call *call, vh_buffer buffer, size_t bytes) {
+  const vh_buffer copy = vh_call_zeros(call, bytes);
+  vh_call_copy(call, copy.data, buffer.data, VH_MIN(buffer.bytes, copy.bytes));
+  return copy;
+}
+
 void vh_call_extend(vh_call *call, vh_buffer *buffer, size_t bytes) {
   if (bytes <= buffer->bytes) return;
-  vh_buffer larger = vh_call_allocate(call, bytes);
+  const vh_buffer larger = vh_call_copy_of(call, *buffer, bytes);
   if (!larger.data) return;
-  vh_call_fill(call, larger.data, 0, bytes);
-  vh_call_copy(call, larger.data, buffer->data, buffer->bytes);
   vh_call_release(call, buffer);
   *buffer = larger;
 }

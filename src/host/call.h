@@ -48,6 +48,13 @@ vh_buffer vh_call_allocate(vh_call *call, size_t bytes);
 void vh_call_release(vh_call *call, vh_buffer *buffer); /* also after a failure */
 /* With an allocator that can `extend`: enlarges a buffer without a copy. It may move. */
 void vh_call_stretch(vh_call *call, vh_buffer *buffer, size_t bytes);
+
+vh_buffer vh_call_zeros(vh_call *call, size_t bytes);
+
+/* As much of the buffer as fits in `bytes`, and then zeros. */
+vh_buffer vh_call_copy_of(vh_call *call, vh_buffer buffer, size_t bytes);
+
+/* Memory that lasts until the call ends. */
 void *vh_call_temporary(vh_call *call, size_t bytes);
 
 /* Frees all but the first `kept` temporaries. Outputs among them are not copied back. */

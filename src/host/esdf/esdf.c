@@ -7,14 +7,6 @@
 _Static_assert(MOST_RADIUS <= 8 * VH_MOST_REACH + 1, "a line of tiles spans the radius");
 _Static_assert(VH_BIAS + 1 + MOST_RADIUS * MOST_RADIUS <= 0xffff, "a biased nearness fits 16 bits");
 
-static void delete_field(vh_call *call, vh_esdf *esdf) {
-  for (int s = 0; s < VH_ESDF_STAGES; s++) vh_map_delete(call, esdf->stages[s]);
-  for (int q = 0; q < VH_QUEUES; q++) vh_call_release(call, &esdf->queues[q]);
-  vh_call_release(call, &esdf->counts);
-  vh_call_release(call, &esdf->wishes);
-  free(esdf);
-}
-
 static vh_map *new_stage(vh_call *call, int stage) {
   vh_map_options options = {.struct_size = sizeof options,
                             .capacity = 256,
@@ -40,7 +32,7 @@ vh_status vh_esdf_create(vh_grid *grid, double range_m, const vh_esdf_options *o
 
   vh_esdf *made = malloc(sizeof *made);
   if (!made) return vh_fail(VH_ERROR_OUT_OF_MEMORY, "no host memory for a distance field");
-  *made = (vh_esdf){.context = vh_whole_of(grid)->map->context,
+  *made = (vh_esdf){.context = vh_context_hold(vh_whole_of(grid)->context),
                     .grid = grid,
                     .voxel_size_m = size,
                     .range_m = range_m,
@@ -49,22 +41,26 @@ vh_status vh_esdf_create(vh_grid *grid, double range_m, const vh_esdf_options *o
   vh_call call;
   vh_call_begin(&call, made->context);
   for (int s = 0; s < VH_ESDF_STAGES; s++) made->stages[s] = new_stage(&call, s);
-  vh_call_extend(&call, &made->counts, sizeof(vh_esdf_counts));
-  if (vh_call_ok(&call))
+  made->counts = vh_call_zeros(&call, sizeof(vh_esdf_counts));
+  const vh_status status = vh_call_end(&call);
+  if (status == VH_OK)
     *esdf = made;
   else
-    delete_field(&call, made);
-  return vh_call_end(&call);
+    vh_esdf_destroy(made);
+  return status;
 }
 
 void vh_esdf_destroy(vh_esdf *esdf) {
   if (!esdf) return;
-  vh_context *context = vh_context_hold(esdf->context);
   vh_call call;
-  vh_call_begin(&call, context);
-  delete_field(&call, esdf);
+  vh_call_begin(&call, esdf->context);
+  for (int s = 0; s < VH_ESDF_STAGES; s++) vh_map_delete(&call, esdf->stages[s]);
+  for (int q = 0; q < VH_QUEUES; q++) vh_call_release(&call, &esdf->queues[q]);
+  vh_call_release(&call, &esdf->counts);
+  vh_call_release(&call, &esdf->wishes);
   vh_call_end(&call);
-  vh_context_destroy(context);
+  vh_context_destroy(esdf->context);
+  free(esdf);
 }
 
 /* ---- Reading ---- */

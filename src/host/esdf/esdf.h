@@ -16,7 +16,7 @@ typedef struct vh_esdf_counts {
 } vh_esdf_counts;
 
 struct vh_esdf {
-  vh_context *context;
+  vh_context *context; /* held */
   vh_grid *grid;
   double voxel_size_m, range_m;
   uint32_t min_views;

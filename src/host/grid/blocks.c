@@ -39,8 +39,7 @@ uint32_t vh_index_bound(vh_call *call, const vh_map *map) {
 
 uint32_t vh_count_by_pass(vh_call *call, vh_pass pass, const void *job, size_t count) {
   uint32_t sum = 0;
-  vh_buffer tally = vh_call_allocate(call, sizeof sum);
-  vh_call_fill(call, tally.data, 0, sizeof sum);
+  vh_buffer tally = vh_call_zeros(call, sizeof sum);
   vh_call_launch(call, pass, job, (vh_launch){.count = count, .tally = tally.data});
   vh_call_copy_and_wait(call, &sum, tally.data, sizeof sum);
   vh_call_release(call, &tally);

@@ -32,20 +32,6 @@ static size_t changed_bytes(size_t capacity) {
   return vh_word_count((uint32_t)capacity) * sizeof(uint32_t);
 }
 
-static vh_buffer create_lists(vh_call *call, size_t capacity) {
-  vh_buffer lists = vh_call_allocate(call, list_bytes(capacity));
-  if (!call->context->memory.allocator->extend) vh_call_fill(call, lists.data, 0, lists.bytes);
-  return lists;
-}
-
-/* A record of changed blocks that starts as `old` does. */
-static vh_buffer create_changed(vh_call *call, size_t capacity, vh_buffer old) {
-  vh_buffer changed = vh_call_allocate(call, changed_bytes(capacity));
-  vh_call_fill(call, changed.data, 0, changed.bytes);
-  vh_call_copy(call, changed.data, old.data, VH_MIN(old.bytes, changed.bytes));
-  return changed;
-}
-
 size_t vh_grid_storage_bytes(const vh_grid *grid, size_t capacity) {
   vh_map_options options = grid->map->options;
   options.capacity = capacity;
@@ -116,8 +102,8 @@ static void swap_lists(vh_grid *grid, vh_former_storage *other) {
 }
 
 void vh_grid_grow(vh_call *call, vh_grid *grid, size_t capacity) {
-  vh_former_storage other = {.lists = create_lists(call, capacity)};
-  other.changed = create_changed(call, capacity, grid->changed);
+  vh_former_storage other = {.lists = vh_call_zeros(call, list_bytes(capacity))};
+  other.changed = vh_call_copy_of(call, grid->changed, changed_bytes(capacity));
   other.map = vh_map_move(call, grid->map, capacity);
   if (other.map) swap_lists(grid, &other);
   if (other.map && grid->map->may_have_holes) vh_grid_list_holes(call, grid);
@@ -145,55 +131,51 @@ void vh_grid_resize(vh_call *call, vh_grid *grid, size_t capacity) {
   vh_grid_end_growth(call, grid);
 }
 
-static void delete_grid(vh_call *call, vh_grid *grid) {
-  vh_call_release(call, &grid->state);
-  vh_call_release(call, &grid->lists);
-  vh_grid_release_scratch(call, grid);
-  vh_call_release(call, &grid->changed);
-  vh_call_release(call, &grid->log.stamps);
-  vh_call_release(call, &grid->pieces.buffer);
-  vh_map_delete(call, grid->space.map);
-  vh_call_release(call, &grid->space.outlook);
-  vh_call_release(call, &grid->space.keys);
-  vh_map_delete(call, grid->map);
-  free(grid);
-}
-
 vh_status vh_grid_open(vh_context *context, double voxel_size_m, const vh_grid_options *options,
                        const vh_map_options *blocks, vh_grid **grid) {
-  vh_grid *made = calloc(1, sizeof *made);
+  vh_grid *made = malloc(sizeof *made);
   if (!made) return vh_fail(VH_ERROR_OUT_OF_MEMORY, "no host memory for a grid");
-  made->voxel_size_m = voxel_size_m;
-  made->options = *options;
+  *made = (vh_grid){
+      .context = vh_context_hold(context), .voxel_size_m = voxel_size_m, .options = *options};
   for (size_t c = 0; c < options->channel_count; c++) made->channels[c] = options->channels[c];
   if (options->channel_count) made->options.channels = made->channels;
   vh_call call;
   vh_call_begin(&call, context);
   made->map = vh_map_new(&call, blocks);
-  made->lists = create_lists(&call, blocks->capacity);
-  made->changed = create_changed(&call, blocks->capacity, (vh_buffer){0});
-  vh_call_extend(&call, &made->state, sizeof(vh_grid_state));
-  if (vh_call_ok(&call))
+  made->lists = vh_call_zeros(&call, list_bytes(blocks->capacity));
+  made->changed = vh_call_zeros(&call, changed_bytes(blocks->capacity));
+  made->state = vh_call_zeros(&call, sizeof(vh_grid_state));
+  const vh_status status = vh_call_end(&call);
+  if (status == VH_OK)
     *grid = made;
   else
-    delete_grid(&call, made);
-  return vh_call_end(&call);
+    vh_grid_close(made);
+  return status;
 }
 
 void vh_grid_close(vh_grid *grid) {
   if (!grid) return;
-  vh_context *context = vh_context_hold(grid->map->context);
   vh_call call;
-  vh_call_begin(&call, context);
-  delete_grid(&call, grid);
+  vh_call_begin(&call, grid->context);
+  vh_call_release(&call, &grid->state);
+  vh_call_release(&call, &grid->lists);
+  vh_grid_release_scratch(&call, grid);
+  vh_call_release(&call, &grid->changed);
+  vh_call_release(&call, &grid->log.stamps);
+  vh_call_release(&call, &grid->pieces.buffer);
+  vh_map_delete(&call, grid->space.map);
+  vh_call_release(&call, &grid->space.outlook);
+  vh_call_release(&call, &grid->space.keys);
+  vh_map_delete(&call, grid->map);
   vh_call_end(&call);
-  vh_context_destroy(context);
+  vh_context_destroy(grid->context);
+  free(grid);
 }
 
 vh_status vh_grid_read_stats(const vh_grid *grid, vh_grid_stats *stats) {
   *stats = (vh_grid_stats){.capacity = vh_map_capacity(grid->map), .bytes = vh_grid_bytes(grid)};
   vh_call call;
-  vh_call_begin(&call, grid->map->context);
+  vh_call_begin(&call, grid->context);
   if (grid->space.map) stats->free_space_regions = vh_map_census(&call, grid->space.map).size;
   stats->blocks = stats->resident_blocks = vh_map_census(&call, grid->map).size;
   vh_call_copy_and_wait(&call, &stats->halvings, vh_halvings_of(grid), sizeof stats->halvings);

@@ -44,6 +44,7 @@ typedef struct vh_change_log {
 } vh_change_log;
 
 struct vh_grid {
+  vh_context *context; /* held */
   vh_map *map;
   double voxel_size_m;
   vh_grid_options options; /* complete; the map has the current capacity */

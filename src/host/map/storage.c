@@ -81,13 +81,10 @@ void vh_map_swap_storage(vh_map *map, vh_map *other) {
   *map = *other;
   *other = was;
   map->budget = was.budget, other->budget = NULL;
-  if (map->column_count != was.column_count) { /* the values were stretched, and stay */
-    for (int c = 1; c < was.column_count; c++) {
+  for (int c = 1; c < map->column_count;
+       c++) /* storage that has no values takes over the other's */
+    if (!map->storage.columns[c].data)
       map->storage.columns[c] = was.storage.columns[c], other->storage.columns[c] = (vh_buffer){0};
-      map->options.value_bytes[c - 1] = was.options.value_bytes[c - 1];
-    }
-    map->column_count = was.column_count, other->column_count = 1;
-  }
   if (was.options.fixed_capacity) return;
   other->scratch = map->scratch; /* a growing map's does not depend on its capacity */
   map->scratch = was.scratch;
@@ -150,6 +147,8 @@ vh_map *vh_map_move(vh_call *call, vh_map *map, size_t capacity) {
     vh_map_delete(call, other);
     return NULL;
   }
+  memcpy(other->options.value_bytes, map->options.value_bytes, sizeof options.value_bytes);
+  other->column_count = map->column_count;
   vh_map_swap_storage(map, other);
   return other;
 }

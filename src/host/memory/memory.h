@@ -8,8 +8,8 @@
 struct vh_allocator {
   void *(*allocate)(vh_call *call, size_t bytes); /* NULL if there is too little */
   void (*release)(vh_call *call, void *memory, size_t bytes);
-  /* These may be NULL. */
-  /* An allocator that has this gives zeros, which cost nothing until they are touched. */
+  bool gives_zeros; /* which cost nothing until they are touched */
+  /* These may be NULL. The first enlarges memory without a copy, and adds zeros. */
   void *(*extend)(vh_call *call, void *memory, size_t bytes, size_t new_bytes);
   void (*open)(vh_call *call);
   void (*close)(vh_call *call);

@@ -118,6 +118,5 @@ void vh_budget_open(vh_call *call, vh_pager *pager) {
   pager->budget = (vh_budget){vh_grid_bytes(pager->cache), make_room};
   pager->cache_bytes = vh_grid_storage_bytes(pager->whole, LEAST_BLOCKS);
   call->budget = pager->cache->map->budget = &pager->budget;
-  pager->desk = vh_call_allocate(call, sizeof(vh_desk));
-  vh_call_fill(call, pager->desk.data, 0, pager->desk.bytes);
+  pager->desk = vh_call_zeros(call, sizeof(vh_desk));
 }

@@ -20,7 +20,7 @@ static bool attempt(vh_call *call, vh_pager *pager, const vh_work *work) {
 /* Fuses the work into a new grid on the host, which shows its blocks and its scratch. */
 static void name_budget(vh_call *call, vh_pager *pager, const vh_work *work) {
   vh_grid *probe = NULL;
-  call->status = vh_open_like_whole(pager, pager->whole->map->context, &probe);
+  call->status = vh_open_like_whole(pager, pager->whole->context, &probe);
   vh_call host;
   if (vh_host_call_begin(&host, call, pager)) work->run(&host, probe, work->input, true);
   vh_host_call_end(&host, call);

@@ -27,7 +27,8 @@ static void release(vh_call *call, void *memory, size_t bytes) {
   vh_pages_release(memory, bytes);
 }
 
-static const vh_allocator pages = {.allocate = allocate, .release = release, .extend = extend};
+static const vh_allocator pages = {
+    .allocate = allocate, .release = release, .gives_zeros = true, .extend = extend};
 
 /* ---- The back end ---- */
 
@@ -97,7 +98,7 @@ vh_status vh_host_context_create(vh_context *device, vh_context **host) {
 /* ---- For the pager's other parts ---- */
 
 bool vh_host_call_begin(vh_call *host, const vh_call *call, const vh_pager *pager) {
-  vh_call_begin(host, pager->whole->map->context);
+  vh_call_begin(host, pager->whole->context);
   host->status = call->status;
   return vh_call_ok(host);
 }

@@ -54,7 +54,7 @@ static vh_status create_cache(vh_pager *pager) {
         "the memory budget of %zu bytes is too small: an empty grid needs %zu, and a frame of "
         "640 x 480 pixels usually 10M or more",
         pager->limit, least);
-  VH_TRY(vh_open_like_whole(pager, pager->whole->map->context->served, &pager->cache));
+  VH_TRY(vh_open_like_whole(pager, pager->whole->context->served, &pager->cache));
   pager->cache->options.memory_budget_bytes = pager->limit;
   pager->cache->pager = pager;
   return VH_OK;
@@ -72,7 +72,7 @@ vh_status vh_pager_wrap(vh_grid *whole, const vh_grid_options *given, vh_grid **
   }
   vh_grid *cache = pager->cache;
   vh_call call;
-  if (vh_call_begin(&call, cache->map->context)) equip(&call, pager);
+  if (vh_call_begin(&call, cache->context)) equip(&call, pager);
   status = vh_call_end(&call);
   if (status == VH_OK) {
     vh_traffic_populate(pager, given->capacity);
@@ -87,7 +87,7 @@ vh_status vh_pager_wrap(vh_grid *whole, const vh_grid_options *given, vh_grid **
 void vh_pager_destroy(vh_pager *pager) {
   if (!pager) return;
   vh_call call;
-  vh_call_begin(&call, pager->cache->map->context);
+  vh_call_begin(&call, pager->cache->context);
   call.context->backend->wait(&call); /* kernels may still read what is shared */
   vh_roster_destroy(&call, pager);
   vh_traffic_destroy(&call, pager);

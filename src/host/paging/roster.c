@@ -36,7 +36,7 @@ void vh_roster_destroy(vh_call *call, vh_pager *pager) {
   vh_pager_unshare(call, pager, roster->changed, changed_bytes(pager));
   vh_pager_unshare(call, pager, roster->names, roster->head * sizeof *roster->names);
   vh_pager_unshare(call, pager, roster->filter.words, roster->filter.count * sizeof(uint64_t));
-  vh_buffer_destroy(pager->whole->map->context, &roster->is_seated);
+  vh_buffer_destroy(pager->whole->context, &roster->is_seated);
   free(roster->seats);
 }
 
@@ -205,7 +205,7 @@ static void review(const void *job, size_t only) {
   vh_roster *roster = &pager->roster;
   uint32_t indices[VH_PAGER_CHUNK], count = 0;
   vh_call host;
-  vh_call_begin(&host, pager->whole->map->context);
+  vh_call_begin(&host, pager->whole->context);
   host.is_serial = true; /* a team of the clerk's own would take memory */
   EACH_CHANGED(index) {
     if (roster->seats[index].home != VH_NONE) {

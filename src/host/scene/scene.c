@@ -31,7 +31,7 @@ static vh_status equip(vh_grid *grid) {
   for (size_t c = 0; c < options->channel_count; c++)
     grid->channels[c] = vh_channel_completed(&grid->channels[c]);
   vh_call call;
-  vh_call_begin(&call, grid->map->context);
+  vh_call_begin(&call, grid->context);
   if (options->fixed_capacity) {
     grid->pixels = vh_call_allocate(&call, options->max_pixels * sizeof(vh_pixel));
     grid->casting = vh_call_allocate(&call, sizeof(vh_cast_state));
@@ -90,7 +90,7 @@ vh_status vh_grid_clear(vh_grid *grid) {
   VH_TRY(vh_map_clear(grid->map));
   if (grid->space.map) VH_TRY(vh_map_clear(grid->space.map));
   vh_call call;
-  vh_call_begin(&call, grid->map->context);
+  vh_call_begin(&call, grid->context);
   vh_call_fill(&call, grid->state.data, 0, grid->state.bytes);
   vh_mark_all_changed(&call, grid);
   VH_TRY(vh_call_end(&call));
@@ -106,7 +106,7 @@ vh_status vh_grid_reserve(vh_grid *grid, size_t blocks) {
   vh_pager *pager = grid->pager;
   VH_USE_WHOLE(grid, VH_KEYS);
   vh_call call;
-  vh_call_begin(&call, grid->map->context);
+  vh_call_begin(&call, grid->context);
   const size_t capacity = vh_map_capacity(grid->map);
   if (blocks > capacity) { /* the growth of the blocks comes first, since it can be undone */
     vh_grid_grow(&call, grid, blocks);

@@ -134,7 +134,7 @@ vh_status vh_grid_merge(vh_grid *grid, const vh_grid *other, const double *grid_
   VH_USE_WHOLE(other, VH_READS);
   VH_USE_WHOLE(grid, VH_WRITES);
   const double *pose = grid_from_other ? grid_from_other : identity;
-  vh_context *context = grid->map->context;
+  vh_context *context = grid->context;
   vh_grid_stats stats = {.struct_size = sizeof stats};
   vh_map *copy = NULL;
   vh_call call;
@@ -145,7 +145,7 @@ vh_status vh_grid_merge(vh_grid *grid, const vh_grid *other, const double *grid_
   if (vh_call_ok(&call))
     vh_pose_explain(&call, vh_pose_check(pose, grid->voxel_size_m), grid->voxel_size_m);
   if (vh_call_ok(&call)) call.status = vh_grid_get_stats(other, &stats);
-  if (vh_call_ok(&call) && (other == grid || !vh_context_reaches(context, other->map->context)))
+  if (vh_call_ok(&call) && (other == grid || !vh_context_reaches(context, other->context)))
     call.status = vh_map_copy(other->map, context, true, &copy);
   if (!vh_call_ok(&call)) return vh_call_end(&call);
 

@@ -15,7 +15,7 @@ vh_status vh_grid_list_blocks(const vh_grid *grid, vh_block_choice choice, int32
   VH_REQUIRE((unsigned)choice <= VH_BLOCKS_OBSERVED, "%d is no vh_block_choice", choice);
   VH_USE_WHOLE(grid, VH_READS);
   vh_call call;
-  vh_call_begin(&call, grid->map->context);
+  vh_call_begin(&call, grid->context);
   vh_call_refuse_capture(&call, "listing blocks");
   vh_packing job = {.blocks = vh_blocks_of(grid), .keeps_empty = choice == VH_BLOCKS_ALLOCATED};
   const size_t found = vh_order_blocks(&call, grid, &job), listed = VH_MIN(found, max_count);
@@ -37,7 +37,7 @@ static vh_status check_batch(const vh_grid *grid, const int32_t *keys, size_t co
 
 static vh_carrying begin_batch(vh_call *call, const vh_grid *grid, const int32_t *keys,
                                size_t count) {
-  vh_call_begin(call, grid->map->context);
+  vh_call_begin(call, grid->context);
   vh_call_refuse_capture(call, "a call on blocks by key");
   return (vh_carrying){.blocks = vh_blocks_of(grid),
                        .keys = vh_call_input(call, keys, count * sizeof(int32_t[3]), 4, "keys"),
@@ -101,7 +101,7 @@ vh_status vh_grid_add_blocks(vh_grid *grid, const int32_t *keys, size_t count, c
   options.capacity = count;
   options.fixed_capacity = options.free_space = options.carve = false;
   vh_grid *added = NULL;
-  VH_TRY(vh_grid_create(grid->map->context, grid->voxel_size_m, &options, &added));
+  VH_TRY(vh_grid_create(grid->context, grid->voxel_size_m, &options, &added));
   vh_status status = fill_grid(added, keys, count, sums);
   if (status == VH_OK) status = vh_grid_merge(grid, added, NULL);
   vh_grid_destroy(added);

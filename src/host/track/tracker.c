@@ -64,7 +64,7 @@ vh_status vh_tracker_create(vh_grid *grid, const vh_tracker_options *options,
   VH_TRY(take_share(given.min_constraint, 0.025, "min_constraint", &job.min_constraint));
   vh_tracker *made = malloc(sizeof *made);
   if (!made) return vh_fail(VH_ERROR_OUT_OF_MEMORY, "no host memory for a tracker");
-  *made = (vh_tracker){.context = vh_context_hold(grid->map->context),
+  *made = (vh_tracker){.context = vh_context_hold(grid->context),
                        .grid = grid,
                        .uses_color = !given.ignore_color && !grid->options.depth_only,
                        .alignment = job};
