@@ -145,3 +145,20 @@ TEST_BOTH(grid, out_of_memory_changes_nothing_and_leaks_nothing) {
   }
   vh_context_destroy(limited);
 }
+
+TEST_CUDA(grid, a_pose_that_the_host_must_read_is_refused_on_the_device) {
+  const double identity[16] = {1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1};
+  stage s = {.context = context, .where = ON_DEVICE};
+  const double *placed = stage_in(&s, identity, sizeof identity, 8);
+  for (size_t budget = 0; budget <= 1 << 20; budget += 1 << 20) {
+    vh_grid *grid = open_grid(context, VOXEL_M, (vh_grid_options){.memory_budget_bytes = budget});
+    vh_tracker *tracker = NULL;
+    INVALID(vh_grid_check_pose(grid, placed));
+    CHECK_MESSAGE("host memory");
+    INVALID(vh_grid_merge(grid, grid, placed));
+    INVALID(vh_tracker_create(grid, &(vh_tracker_options){sizeof(vh_tracker_options), placed},
+                              &tracker));
+    vh_grid_destroy(grid);
+  }
+  stage_free(&s);
+}

@@ -274,7 +274,7 @@ static void check_capacities(const vh_grid *grid, size_t blocks, size_t regions)
 static void check_unreserved(void *grid) { check_capacities(grid, 100, 30); }
 
 /* A graph that was captured before holds the addresses of both. */
-TEST_BOTH(lifecycle, a_failed_reserve_moves_neither_blocks_nor_free_space) {
+TEST_BOTH(grid, a_failed_reserve_moves_neither_blocks_nor_free_space) {
   vh_context *limited = open_limited(context);
   vh_grid *grid = open_grid(limited, VOXEL_M,
                             (vh_grid_options){.capacity = 100,

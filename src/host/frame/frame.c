@@ -64,14 +64,13 @@ static bool is_given(const vh_camera *c) {
 }
 
 static vh_status check_color(const vh_grid *grid, vh_frame *frame, vh_images *images) {
-  static const double identity[16] = {1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1};
   bool is_moved = false;
   for (int i = 0; i < 16; i++) is_moved |= frame->color_from_depth[i] != 0;
   const bool has_camera = is_given(&frame->color_camera);
   const vh_camera *camera = has_camera ? &frame->color_camera : &frame->camera;
   images->color_camera = (vh_color_camera){.width = camera->width, .height = camera->height};
   if (has_camera || is_moved) {
-    const double *pose = is_moved ? frame->color_from_depth : identity;
+    const double *pose = is_moved ? frame->color_from_depth : vh_identity_pose;
     const vh_pose_fault fault = vh_pose_check(pose, grid->voxel_size_m);
     VH_REQUIRE(!fault, "`color_from_depth` is not a rigid pose: %s", vh_why_not_rigid(fault));
     VH_TRY(vh_camera_check(camera, "colour camera", &images->color_camera.lens));

@@ -181,15 +181,6 @@ vh_status vh_grid_fuse(vh_grid *grid, const vh_frame *frame) {
   return apply_frame(grid, frame, VH_ACTION_FUSE);
 }
 
-vh_status vh_grid_check_pose(const vh_grid *grid, const double *world_from_camera) {
-  VH_NOT_NULL(grid);
-  VH_NOT_NULL(world_from_camera);
-  vh_call call;
-  vh_call_begin(&call, grid->map->context);
-  vh_pose_explain(&call, vh_pose_check(world_from_camera, grid->voxel_size_m), grid->voxel_size_m);
-  return vh_call_end(&call);
-}
-
 vh_status vh_grid_remove_frame(vh_grid *grid, const vh_frame *frame) {
   VH_NOT_NULL(grid);
   VH_NOT_NULL(frame);

@@ -5,6 +5,8 @@
 #define STEPS_TO_CORNER 128
 #define MARGIN 0.95 /* for a stretch that dips between the steps */
 
+const double vh_identity_pose[16] = {1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1};
+
 static double diagonal(double x, double y) { return sqrt(x * x + y * y); }
 
 static double distance_to_corner(const vh_camera *camera) {
@@ -97,6 +99,22 @@ void vh_pose_explain(vh_call *call, vh_pose_fault fault, double voxel_size_m) {
   else if (vh_pose_is_bad(fault))
     vh_call_fail(call, VH_ERROR_INVALID_ARGUMENT, "the pose is not rigid: %s",
                  vh_why_not_rigid(fault));
+}
+
+bool vh_host_pose_check(vh_call *call, const double *pose, double voxel_size_m, const char *name) {
+  if (vh_call_is_remote(call, pose))
+    vh_call_fail(call, VH_ERROR_INVALID_ARGUMENT, "`%s` must be in host memory", name);
+  if (vh_call_ok(call)) vh_pose_explain(call, vh_pose_check(pose, voxel_size_m), voxel_size_m);
+  return vh_call_ok(call);
+}
+
+vh_status vh_grid_check_pose(const vh_grid *grid, const double *world_from_camera) {
+  VH_NOT_NULL(grid);
+  VH_NOT_NULL(world_from_camera);
+  vh_call call;
+  vh_call_begin(&call, grid->context);
+  vh_host_pose_check(&call, world_from_camera, grid->voxel_size_m, "world_from_camera");
+  return vh_call_end(&call);
 }
 
 const void *vh_image_bring(vh_call *call, vh_layout *layout, const void *image, size_t bytes,

@@ -116,11 +116,16 @@ void vh_grid_end_growth(vh_call *call, vh_grid *grid);
 
 /* ---- camera.c ---- */
 
+extern const double vh_identity_pose[16];
+
 /* `name` is for messages: "camera", or which one. */
 vh_status vh_camera_check(const vh_camera *camera, const char *name, vh_lens *lens);
 
 const char *vh_why_not_rigid(vh_pose_fault fault);
 void vh_pose_explain(vh_call *call, vh_pose_fault fault, double voxel_size_m);
+
+/* Fails the call unless the pose is in host memory and good. */
+bool vh_host_pose_check(vh_call *call, const double *pose, double voxel_size_m, const char *name);
 
 /* Returns where the device can read an image. With no memory in `layout`, that is only sized. */
 const void *vh_image_bring(vh_call *call, vh_layout *layout, const void *image, size_t bytes,

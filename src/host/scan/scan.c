@@ -99,14 +99,13 @@ static vh_status check_scan(const vh_grid *grid, vh_scan *scan) {
 /* ---- The passes ---- */
 
 static vh_scan_opening take_pose(vh_call *call, const vh_grid *grid, const vh_scan *scan) {
-  static const double identity[16] = {1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1};
   const double *pose = scan->world_from_scan;
   vh_scan_opening job = {.voxel_size_m = grid->voxel_size_m};
   memcpy(job.origin_m, scan->origin_m, sizeof job.origin_m);
   if (pose && vh_call_is_remote(call, pose))
-    job.pose = vh_call_input(call, pose, sizeof identity, 8, "world_from_scan");
+    job.pose = vh_call_input(call, pose, sizeof vh_identity_pose, 8, "world_from_scan");
   else
-    vh_pose_explain(call, vh_place_sensor(&job, pose ? pose : identity, &job.sensor),
+    vh_pose_explain(call, vh_place_sensor(&job, pose ? pose : vh_identity_pose, &job.sensor),
                     grid->voxel_size_m);
   return job;
 }

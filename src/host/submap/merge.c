@@ -114,7 +114,6 @@ static void add_halvings(vh_call *call, vh_grid *grid, uint64_t more) {
 }
 
 vh_status vh_grid_merge(vh_grid *grid, const vh_grid *other, const double *grid_from_other) {
-  static const double identity[16] = {1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1};
   VH_NOT_NULL(grid);
   VH_NOT_NULL(other);
   VH_REQUIRE(other->voxel_size_m <= MOST_SIZE_RATIO * grid->voxel_size_m &&
@@ -133,18 +132,15 @@ vh_status vh_grid_merge(vh_grid *grid, const vh_grid *other, const double *grid_
              "the two grids have different channels; create both with the same `channels`");
   VH_USE_WHOLE(other, VH_READS);
   VH_USE_WHOLE(grid, VH_WRITES);
-  const double *pose = grid_from_other ? grid_from_other : identity;
+  const double *pose = grid_from_other ? grid_from_other : vh_identity_pose;
   vh_context *context = grid->context;
   vh_grid_stats stats = {.struct_size = sizeof stats};
   vh_map *copy = NULL;
   vh_call call;
   vh_call_begin(&call, context);
   vh_call_refuse_capture(&call, "a merge");
-  if (vh_call_is_remote(&call, pose))
-    vh_call_fail(&call, VH_ERROR_INVALID_ARGUMENT, "`grid_from_other` must be in host memory");
-  if (vh_call_ok(&call))
-    vh_pose_explain(&call, vh_pose_check(pose, grid->voxel_size_m), grid->voxel_size_m);
-  if (vh_call_ok(&call)) call.status = vh_grid_get_stats(other, &stats);
+  if (vh_host_pose_check(&call, pose, grid->voxel_size_m, "grid_from_other"))
+    call.status = vh_grid_get_stats(other, &stats);
   if (vh_call_ok(&call) && (other == grid || !vh_context_reaches(context, other->context)))
     call.status = vh_map_copy(other->map, context, true, &copy);
   if (!vh_call_ok(&call)) return vh_call_end(&call);

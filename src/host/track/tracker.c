@@ -30,11 +30,7 @@ static void lay_out(vh_layout *layout, vh_tracker *tracker) {
 }
 
 static void place(vh_call *call, const vh_tracker *tracker, const double *pose) {
-  const double voxel_size_m = tracker->grid->voxel_size_m;
-  if (vh_call_is_remote(call, pose))
-    vh_call_fail(call, VH_ERROR_INVALID_ARGUMENT, "a tracker's pose must be in host memory");
-  if (vh_call_ok(call)) vh_pose_explain(call, vh_pose_check(pose, voxel_size_m), voxel_size_m);
-  if (!vh_call_ok(call)) return;
+  if (!vh_host_pose_check(call, pose, tracker->grid->voxel_size_m, "world_from_camera")) return;
   vh_adoption job = {.state = tracker->alignment.state, .given.velocity = vh_rigid_identity()};
   vh_rigid straight;
   memcpy(&straight, pose, sizeof straight);
@@ -52,7 +48,6 @@ static vh_status take_share(double given, double otherwise, const char *name, do
 
 vh_status vh_tracker_create(vh_grid *grid, const vh_tracker_options *options,
                             vh_tracker **tracker) {
-  static const double identity[16] = {1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1};
   VH_NOT_NULL(tracker);
   *tracker = NULL;
   VH_NOT_NULL(grid);
@@ -76,7 +71,7 @@ vh_status vh_tracker_create(vh_grid *grid, const vh_tracker_options *options,
   made->memory = vh_call_allocate(&call, sizing.bytes);
   lay_out(&(vh_layout){made->memory.data, 0}, made);
   vh_call_fill(&call, made->alignment.state, 0, sizeof(vh_track_state)); /* padding is copied too */
-  place(&call, made, given.world_from_camera ? given.world_from_camera : identity);
+  place(&call, made, given.world_from_camera ? given.world_from_camera : vh_identity_pose);
   const vh_status status = vh_call_end(&call);
   if (status == VH_OK)
     *tracker = made;
