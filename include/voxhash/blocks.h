@@ -48,9 +48,8 @@ VH_API vh_status vh_grid_erase_blocks(vh_grid *grid, const int32_t *keys, size_t
 /* ---- One file for many grids ---- */
 
 /** As vh_grid_load, of share `part`, from 0, of `parts` equal shares of the file's blocks. The
- * whole file is checked. The count of halvings and the free space go to share 0, so the shares
- * merge into the whole.
- */
+ *  whole file is checked. The count of halvings and the free space go to share 0, so the shares
+ *  merge into the whole. */
 VH_API vh_status vh_grid_load_part(vh_context *context, const char *path, int part, int parts,
                                    const vh_grid_options *options, vh_grid **grid);
 
@@ -66,7 +65,7 @@ typedef struct vh_block_series {
 } vh_block_series;
 
 /** Writes what vh_grid_save would for a grid of these blocks, with the voxel size, options and free
- * space of `like`, without holding more than a megabyte of them. */
+ *  space of `like`, without holding more than a megabyte of them. */
 VH_API vh_status vh_grid_save_blocks(const vh_grid *like, const vh_block_series *series,
                                      const char *path);
 

@@ -104,8 +104,8 @@ typedef struct vh_context_options {
   int ordinal;
   void *stream; /**< a cudaStream_t that outlives its use here; default: CUDA's default stream */
   vh_allocator_kind allocator;
-  /** The CPU's threads or, on a GPU, up to 8 that copy long host arrays. Default: OpenMP's choice.
-   *  Never changes a result. */
+  /** Threads that work on the host: for a GPU, on long host arrays, imports and a budget's blocks.
+   *  Default: OpenMP's choice. Never changes a result. */
   int threads;
   size_t memory_limit_bytes; /**< most bytes in use on the device at once; default: no limit */
   /** Most freed bytes that a pool keeps; default: an eighth of a GPU's memory, 1 GiB on the CPU. */
@@ -129,7 +129,7 @@ typedef struct vh_context_info {
 /** Runs the health check of device.h on a GPU, and waits for that alone. */
 VH_API vh_status vh_context_create(const vh_context_options *options, vh_context **context);
 
-/** Gives up the caller's hold. The context lives on until all that was made from it is
+/** Gives up the caller's hold. The context lives on until every object made from it is
  *  destroyed, and then waits for its stream. NULL is allowed, as in every destroy call. */
 VH_API void vh_context_destroy(vh_context *context);
 
@@ -153,7 +153,8 @@ typedef struct vh_buffer {
   size_t bytes;
 } vh_buffer;
 
-/** Takes uninitialised memory on the context's device from its allocator. */
+/** Takes uninitialised memory on the context's device from its allocator. Destroy it before the
+ *  context: a buffer has no hold of its own. */
 VH_API vh_status vh_buffer_create(vh_context *context, size_t bytes, vh_buffer *buffer);
 
 /** Returns the memory once the work so far has run, and zeroes `buffer`. */

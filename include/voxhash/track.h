@@ -62,8 +62,8 @@ typedef struct vh_tracking {
 /** Finds the pose of a frame, whose own `world_from_camera` is ignored. The grid does not change.
  *  Only a good frame moves the tracker, so tracking resumes when the camera returns.
  *
- *  It waits only to fill `result`. Without one, and with the images on the device, it neither waits
- *  nor allocates, and can be captured if the grid's capacity is fixed.
+ *  It waits only to fill `result`. Without one, and with the images on the device, it does not
+ * wait. If the grid's capacity is fixed, it then does not allocate either, and can be captured.
  *
  *  @param result  out, in host memory; may be NULL
  */

@@ -17,8 +17,7 @@ typedef void vh_task(const void *job, size_t piece);
 vh_crew *vh_crew_create(int helpers);
 void vh_crew_destroy(vh_crew *crew);
 
-/* Returns at once. The last task must be finished, and `job` must stay as it is until this one is.
- */
+/* Returns at once. The last task must be finished, and `job` must hold until this one is. */
 void vh_crew_start(vh_crew *crew, vh_task *task, const void *job, size_t pieces);
 
 /* Does the pieces that no helper has begun, and waits for the others. */

@@ -17,14 +17,15 @@ uint32_t vh_tray_blocks(const vh_pager *pager, size_t capacity) {
   return (uint32_t)VH_MIN(VH_DIV_UP(capacity, TRAYS_IN_CACHE), most);
 }
 
-size_t vh_cache_bytes(const vh_pager *pager, size_t capacity) {
+/* All on the device that depends on the cache's capacity. */
+static size_t cache_bytes(const vh_pager *pager, size_t capacity) {
   const size_t tray = vh_tray_blocks(pager, capacity);
   return vh_grid_storage_bytes(pager->whole, capacity) + vh_scratch_batch_bytes(tray) +
          tray * (vh_grid_block_bytes(pager->whole) + sizeof(uint32_t) + sizeof(int32_t[3]));
 }
 
 size_t vh_budget_needed(const vh_pager *pager, size_t blocks, size_t other_bytes) {
-  return vh_cache_bytes(pager, VH_MAX(blocks, LEAST_BLOCKS)) + vh_cache_bytes(pager, LEAST_BLOCKS) +
+  return cache_bytes(pager, VH_MAX(blocks, LEAST_BLOCKS)) + cache_bytes(pager, LEAST_BLOCKS) +
          other_bytes;
 }
 

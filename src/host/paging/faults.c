@@ -108,8 +108,7 @@ static int compare_names(const void *a, const void *b) {
   return (p > q) - (p < q);
 }
 
-/* A list of stored blocks. Each counts as seated while it is listed, so that none is there twice.
- */
+/* Stored blocks. Each counts as seated while it is listed, so that none is there twice. */
 typedef struct wish_list {
   vh_pager *pager;
   uint32_t *homes, count;

@@ -151,8 +151,7 @@ static inline void vh_pager_delay_weighing(vh_pager *pager) {
   pager->weigh_after = 16 + vh_whole_size(pager) / 256;
 }
 
-/* Free space spans a volume, and carving reaches all of it. Such a grid is fused where it is whole.
- */
+/* Free space spans a volume, and carving reaches all of it. So it is fused where it is whole. */
 static inline bool vh_pager_stays_on_host(const vh_pager *pager) {
   return pager->whole->options.free_space;
 }
@@ -241,9 +240,6 @@ void vh_traffic_fetch(vh_call *call, vh_pager *pager, const uint32_t *homes, siz
 /* ---- budget.c ---- */
 
 uint32_t vh_tray_blocks(const vh_pager *pager, size_t capacity);
-
-/* All on the device that depends on the cache's capacity. */
-size_t vh_cache_bytes(const vh_pager *pager, size_t capacity);
 
 /* The budget for so many blocks beside so much else, and the other way round. */
 size_t vh_budget_needed(const vh_pager *pager, size_t blocks, size_t other_bytes);

@@ -60,15 +60,13 @@ const uint32_t *vh_pager_any_block(vh_call *call, vh_pager *pager);
 
 /* ---- faults.c ---- */
 
-/* Comes after a frame's or scan's scratch is taken, and before it first marks. `pager` may be NULL.
- */
+/* Comes once a frame or scan has its scratch, before it first marks. `pager` may be NULL. */
 void vh_pager_prepare(vh_call *call, vh_pager *pager, bool removes, size_t shots);
 
 /* Whether marking must list absent blocks also for a removal. `pager` may be NULL. */
 bool vh_pager_lists_absent(const vh_pager *pager);
 
-/* These two come before and after integrating. The second returns false if the job must mark again.
- */
+/* Before and after integrating. The second returns false if the job must mark again. */
 void vh_pager_screen(vh_call *call, vh_pager *pager, const vh_fusion *job);
 bool vh_pager_heed(vh_call *call, vh_pager *pager, vh_verdict verdict, uint32_t size);
 

@@ -1,5 +1,4 @@
-/* The host's record of which blocks the cache holds, how recently each was seen, and their homes.
- */
+/* The host's record of which blocks the cache holds, when each was last seen, and its home. */
 #include <stdlib.h>
 
 #include "pager.h"
@@ -120,8 +119,7 @@ void vh_roster_reserve(vh_call *call, vh_pager *pager, size_t more) {
   if (needed > vh_map_capacity(homes)) vh_traffic_drain(call, pager); /* the rows may move */
   vh_call host;
   if (vh_host_call_begin(&host, call, pager) && needed > vh_map_capacity(homes)) {
-    /* A small table is quicker to build than to share out, and its spare rows are only addresses.
-     */
+    /* A small table is quicker to build than to share out, and spare rows cost nothing. */
     host.is_serial = needed < SMALL_SCENE_BLOCKS;
     size_t capacity = vh_map_next_capacity(&host, homes, host.is_serial ? 4 * needed : needed);
     if (capacity < needed)

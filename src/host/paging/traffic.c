@@ -138,8 +138,7 @@ static void put_on_tray(vh_pager *pager, vh_tray *tray, uint32_t index) {
   seat->is_dirty = false, pager->roster.dirty--;
 }
 
-/* Copies `listed` of the list's indices to the device, and sends off the tray's, which come first.
- */
+/* Copies `listed` of the list's indices to the device, and sends off the tray's: the first. */
 static void ship(vh_call *call, vh_pager *pager, const vh_tray *tray, uint32_t listed) {
   vh_traffic *traffic = &pager->traffic;
   const vh_map *cache = pager->cache->map;

@@ -165,8 +165,7 @@ static void align(vh_call *call, const vh_tracker *tracker, const vh_camera *cam
   VH_STEP(call, align, &job);
 }
 
-/* Checks what the frame's calls share, and makes the frame a shot at the pose that will be found.
- */
+/* Checks a frame for either call, and makes it a shot at the pose that will be found. */
 static vh_status check_frame(const vh_tracker *tracker, const vh_frame *frame, vh_tracking *result,
                              vh_posed_shot *posed) {
   const vh_track_work *work = tracker->alignment.work;

@@ -26,8 +26,7 @@ VH_INLINE void vh_corner_voxel(const vh_place_in_grid *place, int k, int32_t *vo
 }
 
 /* In voxels. The sign also changes where observed space ends behind a surface, and interpolating
- * across that would make up another surface. So only a cell with a surface voxel has mixed signs.
- */
+ * across that would make up another surface. So only cells with a surface voxel mix signs. */
 VH_INLINE vh_reading vh_distance_in_cell(const vh_distances *field, const vh_place_in_grid *place,
                                          int own) {
   vh_cell cell;

@@ -103,8 +103,7 @@ typedef struct vh_slabs {
   vh_pack at[8][VH_LANE_PACKS];
 } vh_slabs;
 
-/* Raises `best` by the tile `steps` away, and returns the least biased nearness that it then has.
- */
+/* Raises `best` by the tile `steps` away, and returns the least biased nearness that is left. */
 VH_INLINE uint32_t vh_slabs_raise(vh_slabs *best, const vh_pack *source, int steps) {
   const int32_t offset = 8 * steps, farthest = (offset < 0 ? -offset : offset) + 7;
   const vh_pack bias = vh_pack_of(VH_BIAS + 1),

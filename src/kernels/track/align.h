@@ -175,8 +175,7 @@ VH_INLINE bool vh_try_prediction(const vh_alignment *job, const vh_warp *warp,
   return true;
 }
 
-/* Takes one step. Damping leaves the directions that the images do not fix as they were predicted.
- */
+/* Takes one step. Damping leaves as predicted the directions that the images do not fix. */
 VH_INLINE void vh_advance(const vh_alignment *job, const vh_warp *warp, const double sums[VH_SUMS],
                           vh_estimate *estimate) {
   const vh_stage *stage = &job->stages[estimate->stage];

@@ -56,8 +56,7 @@ VH_INLINE void vh_texel_add(vh_texel_sum *sum, vh_texel texel, float weight) {
   sum->brightness += color * texel.brightness, sum->colors += color;
 }
 
-/* A mean of fewer than `least` pixels would belong to a place too far from their square's centre.
- */
+/* A mean of fewer than `least` pixels would belong to a place far from their square's centre. */
 VH_INLINE vh_texel vh_texel_mean(vh_texel_sum sum, float least) {
   vh_texel mean = {sum.readings >= least ? sum.nearness / sum.readings : 0,
                    sum.colors >= least ? sum.brightness / sum.colors : VH_NO_BRIGHTNESS};

@@ -87,8 +87,7 @@ VH_INLINE void vh_ldl_solve(const double factors[21], double x[6]) {
   }
 }
 
-/* One over the trace of the inverse: at most the smallest eigenvalue, and at least a sixth of it.
- */
+/* One over the trace of the inverse: from a sixth of the smallest eigenvalue to all of it. */
 VH_INLINE double vh_least_stiffness(const double factors[21]) {
   double trace = 0;
   VH_EACH(i, 6) {
