@@ -88,6 +88,7 @@ typedef struct vh_mesh_part {
   /** The box's blocks that have vertices or triangles, and then the borrowed ones: those just after
    *  the box, whose vertices its triangles may use. Each list is in z, y, x order. */
   vh_mesh_piece *pieces;
+  bool renumbered;
 } vh_mesh_part;
 
 /** Meshes a box of a grid that holds the final sums of the box and its halo. Take boxes that share
@@ -97,7 +98,8 @@ typedef struct vh_mesh_part {
 VH_API vh_status vh_grid_extract_part(vh_grid *grid, const vh_mesh_options *options,
                                       const vh_block_box *box, vh_mesh_part **part);
 
-/** Makes the triangles refer to the whole mesh's vertices. A part is renumbered only once.
+/** Makes the triangles refer to the whole mesh's vertices. A part is renumbered only once. It may
+ *  be your own copy, as from another process: only its pieces and triangles are read.
  *
  *  @param first_vertices  on the host: for each piece, borrowed ones too, the number of its first
  *                         vertex in the whole mesh

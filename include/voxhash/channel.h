@@ -11,6 +11,7 @@
 #ifndef VOXHASH_CHANNEL_H
 #define VOXHASH_CHANNEL_H
 
+#include "convert.h"
 #include "mesh.h"
 #include "raycast.h"
 
@@ -35,15 +36,6 @@ typedef struct vh_channel {
   /** For features, and needed: components are clamped to +- this, and kept to 1/32767 of it. */
   double max_value;
 } vh_channel;
-
-typedef enum vh_element_type {
-  VH_ELEMENT_UINT8 = 0,
-  VH_ELEMENT_UINT16,
-  VH_ELEMENT_INT32,
-  VH_ELEMENT_INT64,
-  VH_ELEMENT_FLOAT16, /**< this and the next are for features only */
-  VH_ELEMENT_FLOAT32
-} vh_element_type;
 
 /** An image of any size that spans the same view as the frame's depth image. Each depth pixel takes
  *  the pixel that its centre falls in. There is no sample where a label is not one of the classes,

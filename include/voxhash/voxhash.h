@@ -4,6 +4,7 @@
 
 #include "blocks.h"
 #include "channel.h"
+#include "convert.h"
 #include "core.h"
 #include "device.h"
 #include "esdf.h"

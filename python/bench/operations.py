@@ -149,7 +149,6 @@ def scene(put, context, count, width, voxel_m):
     labelled = Grid(voxel_m, channels=[Channel("labels", 8)], device=context)
     g.fuse(frame), labelled.fuse(frame_with_labels)
     tracker, esdf, mesh = Tracker(g), Esdf(g, 8 * voxel_m), g.extract_mesh()
-    esdf.update()
     host_blocks = np.array(g.list_blocks(observed=True).tolist(), "int32")
     host_sums, blocks = g.get_blocks(host_blocks), put(host_blocks)
     sums, block_indices = g.get_blocks(blocks), g.map.find(blocks)

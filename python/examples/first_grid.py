@@ -15,7 +15,6 @@ mesh = grid.extract_mesh()  # positions, normals, colors, triangles
 view = grid.raycast(camera, world_from_camera, outputs=["depth_m", "colors"])
 
 esdf = voxhash.Esdf(grid, range_m=1.0)
-esdf.update()
 distances_m, gradients = esdf.query([[0.0, 0.0, 1.0]])
 
 assert abs(mesh.positions[:, 2] - 1.5).max() < 0.001

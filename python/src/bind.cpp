@@ -101,6 +101,7 @@ NB_MODULE(_core, module) {
              nb::sig("def fields_of(struct: object, /) -> dict[str, typing.Any]"));
   bind_core(module);
   bind_objects(module);
+  bind_array(module);
   bind_call(module);
   bind_map(module);
   bind_grid(module);

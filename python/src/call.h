@@ -7,9 +7,6 @@
 
 /* The kind of array that an object's results have when a call is given none. */
 struct Habit {
-  Habit(nb::handle kind, bool is_on_device, bool is_fixed)
-      : framework(&Framework::of(kind)), on_device(is_on_device), fixed(is_fixed) {}
-
   Framework *framework;
   bool on_device;
   bool fixed; /* or else it follows the arrays that the object is given */
@@ -39,29 +36,32 @@ public:
   void enter();
   void exit();
 
-  /* Takes an array of one of `dtypes` and of `shape`, where -1 is any length, converting it if it
-   * must. Only axes from `packed_from` on need be contiguous. None gives None. */
-  nb::object input(nb::handle array, nb::str name, nb::tuple dtypes, nb::tuple shape,
-                   size_t packed_from);
+  /* ---- inputs.cpp ---- */
+
+  /* Takes an array of that form, converting it if it must. None gives None. */
+  nb::object input(nb::handle array, const Form &form);
 
   /* The same for a call's main array, whose kind its results take. */
-  nb::object lead(nb::handle array, nb::str name, nb::tuple dtypes, nb::tuple shape,
-                  size_t packed_from);
+  nb::object lead(nb::handle array, const Form &form);
 
-  /* The same for an array whose values reach a result, so that a gradient would be lost. */
-  nb::object values(nb::handle array, nb::str name, nb::tuple dtypes, nb::tuple shape,
-                    size_t packed_from);
+  /* The same for a pose, whose kind they take if the habit is not a better guide. */
+  nb::object lead_weakly(nb::handle array, const Form &form);
+
+  /* Raises if the last input wants a gradient, for one whose values reach a result. */
+  void refuse_gradient(nb::handle array, nb::str name) const;
 
   /* The list of a batch's values. A form is a buffer's name, dtypes and element's shape. */
-  uintptr_t columns(nb::tuple arrays, nb::tuple forms, nb::handle count);
+  uintptr_t columns(nb::tuple arrays, nb::tuple forms, nb::tuple rows);
+
+  /* A C list, in host memory, of structs. */
+  nb::object pack(nb::list items);
+
+  /* ---- outputs.cpp ---- */
 
   Array output(nb::tuple shape, nb::str dtype);
 
   /* Makes the arrays that are `wanted`, and points the job's fields at them. */
   nb::object outputs(nb::handle job, const Outputs &known, nb::handle wanted, nb::tuple shape);
-
-  /* A C list, in host memory, of structs. */
-  nb::object pack(nb::list items);
 
   /* Exports the library's memory, for `framework` to wrap. */
   nb::object view(nb::handle framework, uintptr_t address, nb::tuple shape, nb::str dtype,
@@ -71,7 +71,8 @@ public:
   bool on_device = false;
 
 private:
-  bool import(const Framework &from, Array &array, nb::str name) const;
+  void import(Array &array, const Form &form) const;
+  void convert(Array &array, const Form &form);
   void order_with(Framework &other);
   void hold_inputs();
   nb::object keep(Array array);
@@ -79,6 +80,7 @@ private:
   Context &context_;
   Habit &habit_;
   nb::list kept_;
+  std::vector<vh_buffer> buffers_; /* of converted inputs */
   const void *columns_[VH_MAP_MAX_BUFFERS];
   Framework *latest_ = nullptr;   /* of the last input */
   Framework *streamed_ = nullptr; /* of the last array on the device, if it has streams */

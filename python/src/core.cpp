@@ -16,7 +16,8 @@ static void bind_structs(nb::module_ &module) {
          IN(cache_limit_bytes))
   STRUCT(vh_context_info, "ContextInfo",
          OUT(device) OUT(ordinal) OUT(allocator) OUT(threads) OUT(device_name) OUT(why_cpu)
-         OUT(bytes_in_use) OUT(peak_bytes) OUT(cached_bytes) OUT(cache_limit_bytes))
+         OUT(bytes_in_use) OUT(peak_bytes) OUT(cached_bytes) OUT(cache_limit_bytes)
+         OUT(total_bytes))
   STRUCT(vh_cuda_info, "CudaInfo",
          OUT(device_count) OUT(current_device) OUT(driver_version) OUT(runtime_version)
          OUT(built_version) OUT(architectures))

@@ -4,32 +4,6 @@
 
 #include <unordered_map>
 
-using Code = nb::dlpack::dtype_code;
-
-static constexpr Element elements[] = {
-    {"int32", Code::Int, 32},      {"float32", Code::Float, 32}, {"bool", Code::Bool, 8},
-    {"uint8", Code::UInt, 8},      {"float64", Code::Float, 64}, {"uint16", Code::UInt, 16},
-    {"int64", Code::Int, 64},      {"int8", Code::Int, 8},       {"int16", Code::Int, 16},
-    {"uint32", Code::UInt, 32},    {"uint64", Code::UInt, 64},   {"float16", Code::Float, 16},
-    {"bfloat16", Code::Bfloat, 16}};
-
-const Element &Element::named(const char *name) {
-  for (const Element &element : elements)
-    if (!std::strcmp(element.name, name)) return element;
-  fail(PyExc_TypeError, std::string("no array can be of ") + name);
-}
-
-const char *Element::name_of(const Tensor &tensor) {
-  for (const Element &element : elements)
-    if (element.dtype() == tensor.dtype()) return element.name;
-  return "";
-}
-
-void *address_or_nothing(const void *address) {
-  alignas(16) static char nothing[16];
-  return address ? const_cast<void *>(address) : nothing;
-}
-
 /* By a framework's object, and by a type of array. Never freed, since Python may end first. */
 static std::unordered_map<PyObject *, Framework *> known;
 
@@ -39,10 +13,9 @@ Framework::Framework(nb::handle framework)
       has_streams(nb::cast<bool>(framework.attr("has_streams"))), block(framework.attr("block")),
       stream_handle(framework.attr("stream_handle")), record(framework.attr("record")),
       hold(framework.attr("hold")), held_bytes(framework.attr("held_bytes")),
-      check_values(framework.attr("check_values")), export_(framework.attr("export")),
+      refuse_gradient(framework.attr("refuse_gradient")), export_(framework.attr("export")),
       address_(framework.attr("address")), place_(framework.attr("place")),
-      takes_strides_(nb::cast<bool>(framework.attr("takes_strides"))),
-      dtypes_(std::size(elements)) {}
+      takes_strides_(nb::cast<bool>(framework.attr("takes_strides"))) {}
 
 Framework &Framework::of(nb::handle object) {
   if (const auto found = known.find(object.ptr()); found != known.end()) return *found->second;
@@ -58,16 +31,24 @@ Framework &Framework::of_array(nb::handle array) {
   return framework;
 }
 
+Framework &Framework::numpy() {
+  static Framework *found; /* the GIL guards it, and a static's own lock could deadlock with that */
+  if (!found) found = &of(nb::module_::import_("voxhash._frameworks").attr("named")("numpy"));
+  return *found;
+}
+
 bool Framework::import(Array &array, uintptr_t stream) const {
   const nb::object exported = export_.is_none() ? array.object
                               : has_streams     ? export_(array.object)
                                                 : export_(array.object, stream);
-  return !exported.is_none() && nb::try_cast(exported, array.tensor, false);
+  if (exported.is_none() || !nb::try_cast(exported, array.tensor, false)) return false;
+  array.element = Element::of(array.tensor);
+  return array.element && (uintptr_t)array.tensor.data() % array.tensor.itemsize() == 0;
 }
 
 Array Framework::allocate(nb::tuple shape, nb::tuple entry, const Element &element, int ordinal,
                           nb::handle memory) {
-  const size_t place = (size_t)(ordinal + 1), kind = (size_t)(&element - elements);
+  const size_t place = (size_t)(ordinal + 1), kind = element.type;
   if (allocators_.size() <= place) allocators_.resize(place + 1);
   if (!allocators_[place].is_valid()) {
     nb::object allocator = object.attr("allocator")(ordinal); /* another thread may run here */

@@ -48,20 +48,19 @@ static void bind_structs(nb::module_ &module) {
 
 static const vh_grid *grid_of(const Handle &handle) { return (const vh_grid *)handle.pointer; }
 
-/* `next` returns bytes: a block's key, padded to 16, and then its sums. */
+/* `next` returns two Arrays in host memory: a block's key and its sums. */
 static void save_blocks(const Handle &like, nb::handle next, size_t count, uint64_t halvings,
                         nb::bytes path) {
   Callback source{next};
-  const auto take = [](void *user, int32_t key[3]) -> const void * {
+  const auto take = [](void *user, int32_t key[3]) {
     Callback &callback = *(Callback *)user;
-    const int32_t *record = nullptr;
-    if (!callback.attempt([&] {
-          callback.result = callback.function();
-          record = (const int32_t *)nb::cast<nb::bytes>(callback.result).data();
-        }))
-      return nullptr;
-    std::memcpy(key, record, sizeof(int32_t[3]));
-    return record + 4;
+    const void *sums = nullptr;
+    callback.attempt([&] {
+      callback.result = callback.function();
+      std::memcpy(key, read_address(callback.result[0]), sizeof(int32_t[3]));
+      sums = read_address(callback.result[1]);
+    });
+    return sums;
   };
   const vh_block_series series = {sizeof series, count, halvings, take, &source};
   const char *name = path.c_str();

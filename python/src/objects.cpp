@@ -81,7 +81,7 @@ static void *call_back(void *callbacks, size_t which, Arguments... arguments) no
 
 Context::Context(vh_context_options options, nb::object stream, nb::object callbacks)
     : stream_object(std::move(stream)), stream_((uintptr_t)options.stream),
-      callbacks_(std::move(callbacks)) {
+      threads_(options.threads), callbacks_(std::move(callbacks)) {
   if (!callbacks_.is_none()) {
     options.callbacks.user = callbacks_.ptr();
     options.callbacks.allocate = [](void *user, size_t bytes, void *on) {
@@ -142,6 +142,15 @@ void Context::follow(Framework &framework) {
 void Context::drain() const {
   char from = 0, to = 0;
   run([&] { return vh_context_copy(pointer, &to, &from, 1); });
+}
+
+vh_context *Context::on_host() {
+  if (ordinal < 0) return pointer;
+  if (host_) return host_;
+  vh_context_options options = {sizeof options, VH_DEVICE_CPU};
+  options.allocator = VH_ALLOCATOR_PLAIN, options.threads = threads_;
+  check(vh_context_create(&options, &host_));
+  return host_;
 }
 
 /* The start and length of each view's storage. Never freed, since views may outlive statics. */

@@ -34,7 +34,7 @@ class Context {
 public:
   Context(vh_context_options options, nb::object stream, nb::object callbacks);
   Context(const Context &) = delete;
-  ~Context() { vh_context_destroy(pointer); }
+  ~Context() { vh_context_destroy(pointer), vh_context_destroy(host_); }
 
   void lock();
   void unlock();
@@ -47,7 +47,8 @@ public:
   /* These need the lock. */
   void follow(Framework &framework); /* moves to its current stream */
   void set_stream(uintptr_t handle, nb::object owner);
-  void drain() const; /* waits, but leaves a latched error for vh_context_wait */
+  void drain() const;    /* waits, but leaves a latched error for vh_context_wait */
+  vh_context *on_host(); /* this one or, beside a GPU's, one for converting host arrays */
 
   uintptr_t stream_handle() const { return stream_; }
 
@@ -62,6 +63,8 @@ private:
   bool try_lock();
 
   uintptr_t stream_ = 0;
+  vh_context *host_ = nullptr;
+  int threads_;
   nb::object callbacks_;
   std::recursive_mutex mutex_;
   int depth_ = 0;

@@ -8,7 +8,8 @@ static void bind_structs(nb::module_ &module) {
          IN(vertex_count) OUT(triangle_count) IN(positions) OUT(normals) OUT(colors) OUT(triangles))
   STRUCT(vh_mesh_update, "MeshUpdate",
          OUT(mesh) OUT(piece_count) OUT(removed_count) OUT(pieces) OUT(removed))
-  STRUCT(vh_mesh_part, "MeshPart", OUT(mesh) OUT(piece_count) OUT(borrowed_count) OUT(pieces))
+  STRUCT(vh_mesh_part, "MeshPart", OUT(mesh) OUT(piece_count) OUT(borrowed_count) OUT(pieces)
+         OUT(renumbered))
   STRUCT(vh_raycast, "Raycast",
          IN(camera) IN(world_from_camera) IN(min_depth_m) IN(max_depth_m) IN(min_views)
          IN(in_camera_frame) IN(depth_m) IN(vertices) IN(normals) IN(colors) IN(voxels)
@@ -31,13 +32,21 @@ static void bind_structs(nb::module_ &module) {
 
 template <class T> static T contents(const Handle &handle) { return *(const T *)handle.pointer; }
 
+static void renumber_part(const Array &pieces, const Array &triangles,
+                          const Array &first_vertices) {
+  vh_mesh_part part = {};
+  part.pieces = (vh_mesh_piece *)pieces.data, part.piece_count = pieces.count();
+  part.mesh.triangles = (int32_t *)triangles.data, part.mesh.triangle_count = triangles.count();
+  run([&] { return vh_mesh_part_renumber(&part, (const int32_t *)first_vertices.data); });
+}
+
 void bind_reading(nb::module_ &module) {
   static_assert(sizeof(vh_mesh_piece) == 7 * sizeof(int32_t), "as PIECE in _meshes.py has it");
   bind_structs(module);
   FUNCTION(vh_grid_extract_mesh, "grid", "options", "made");
   FUNCTION(vh_grid_update_mesh, "grid", "options", "made");
   FUNCTION(vh_grid_extract_part, "grid", "options", "box", "made");
-  FUNCTION(vh_mesh_part_renumber, "part", "first_vertices");
+  module.def("vh_mesh_part_renumber", renumber_part);
   FUNCTION(vh_grid_mark_changed, "grid", "indices", "count");
   FUNCTION(vh_grid_mark_all_changed, "grid");
   module.def("mesh_of", contents<vh_mesh>);

@@ -1,6 +1,7 @@
 """Which arrays pass as they are, which are converted, and which are refused."""
 
 import enum
+import pickle
 import tracemalloc
 
 import numpy as np
@@ -54,10 +55,27 @@ def test_what_would_be_lost_or_misread_is_refused(kit):
         m.erase_indices(kit.put([True, False]))
     with pytest.raises(ValueError, match="uint8 cannot hold"):
         m.assign(kit.put(KEYS), kit.put([1, -1, 1], "int8"))
-    with pytest.raises(ValueError, match=r"`keys` has the shape \(3, 2\); give \(n, 3\)"):
+    with pytest.raises(ValueError, match=r"`keys` has the shape \(3, 2\); give \(\.\.\., 3\)"):
         m.find(kit.put(KEYS[:, :2]))
     with pytest.raises(ValueError, match=r"`mask` has the shape \(2,\); give \(3,\)"):
         m.find(kit.put(KEYS), mask=kit.put([True, False]))
+
+
+def test_results_have_the_leading_axes_of_the_keys(kit):
+    m, keys = voxhash.Map(values=("int32", 3), device=kit.device), np.stack([KEYS, KEYS[::-1] + 3])
+    mask = np.array([[1, 1, 1], [1, 0, 1]], bool)
+    indices = m.insert(kit.put(keys), kit.put(-keys), mask=kit.put(mask)).indices
+    assert kit.get(indices).tolist() == [[0, 1, 2], [3, -1, 1]]
+    assert kit.get(m.values())[3].tolist() == [-10, -11, -12]
+    assert kit.get(m.find_neighbors(kit.put(keys), [[3, 3, 3]]))[0].tolist() == [[1], [2], [3]]
+    assert kit.get(m.reduce(indices, kit.put(keys)).means).tolist() == [
+        *KEYS.tolist(),
+        [10, 11, 12],
+    ]
+    assert kit.get(m.reduce(indices, indices).means).tolist() == [0, 1, 2, 3]
+    assert (kit.get(m.find(kit.put(KEYS[2]))).tolist(), m.find((9, 9, 9))) == (2, -1)
+    m.erase_indices(indices)
+    assert len(m) == 0
 
 
 def test_float64_is_rounded_unless_that_would_show(kit):
@@ -158,7 +176,8 @@ def test_arrays_chooses_the_kind_where_a_call_is_given_none(kit):
     m = map_of_keys(kit.device)
     m.find(kit.put(KEYS))
     m.erase([[1, 2, 3]])  # a list is no kind
-    assert kit.get(m.active_indices()).tolist() == [1, 2]
+    for each in (m, m.clone(), pickle.loads(pickle.dumps(m))):
+        assert kit.get(each.active_indices()).tolist() == [1, 2]
 
 
 def test_gradients_are_not_dropped_in_silence():
@@ -168,9 +187,20 @@ def test_gradients_are_not_dropped_in_silence():
     indices = m.voxelize(points, 1).indices
     with pytest.raises(ValueError, match="detach"):
         m.reduce(indices, points)
+    grid = voxhash.Grid(0.1, device="cpu")
+    for query in (grid.query, voxhash.Esdf(grid, 1).query):
+        with pytest.raises(ValueError, match="`points` requires a gradient"):
+            query(points)
     with torch.no_grad():
         m.assign(points, points, voxel_size_m=1)
     assert m.values()[0].tolist() == [1, 1, 1]
+
+
+def test_a_call_stands_outside_what_torch_compiles():
+    torch = Kit("torch", "cpu", "cpu").module
+    find = torch.compiler.disable(map_of_keys().find)
+    compiled = torch.compile(lambda keys: find(keys + 3) * 2, backend="eager")
+    assert compiled(torch.asarray(KEYS)).tolist() == [2, 4, -2]
 
 
 def test_jax_is_told_what_it_lacks():

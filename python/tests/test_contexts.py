@@ -181,6 +181,28 @@ def test_files_that_take_little_or_call_back():
     assert taken == saved(fused(frame_at(0)))
 
 
+def test_a_pickle_opens_where_its_gpu_is_absent():
+    m = voxhash.Map(1, device="cpu")
+    m.activate([5, 7])
+    elsewhere = pickle.dumps(m, protocol=0).replace(b"Vcpu\n", b"Vcuda:99\n", 1)
+    with pytest.warns(UserWarning, match="not cuda:99"):
+        assert pickle.loads(elsewhere).find([7]).tolist() == [1]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_worker_makes_its_maps_on_the_cpu():
+    script = """
+import os, signal, sys, voxhash
+kept = voxhash.Map(1)
+if not os.fork():
+    signal.alarm(60)
+    m = voxhash.Map(1)
+    os._exit(int(m.activate([5, 7]).indices[1] != 1 or m.device != "cpu"))
+sys.exit(os.wait()[1] != 0)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 def test_statistics_pickle():
     grid = fused(frame_at(0))
     stats, info = pickle.loads(pickle.dumps((grid.stats(), grid.context.info())))

@@ -133,16 +133,17 @@ def test_blocks_move_between_grids_and_parts_join(kit):
     assert_array_equal(kit.get(copy.list_blocks()), kit.get(keys)[:1])
 
     parts = [whole.extract_part([-99, -99, z], [99, 99, z + 99]) for z in (-92, 7)]
+    parts = pickle.loads(pickle.dumps(parts))  # as from other processes
     own = np.concatenate([part.pieces[: part.piece_count] for part in parts])
     firsts = dict(
         zip(map(bytes, own["key"]), own["vertex_count"].cumsum() - own["vertex_count"], strict=True)
     )
-    for part in parts:
-        part.renumber([firsts[bytes(key)] for key in part.pieces["key"]])
-    for joined, expected in zip(
-        zip(*(part.mesh for part in parts), strict=True), whole.extract_mesh(), strict=True
-    ):
+    meshes = [p.renumbered([firsts[bytes(key)] for key in p.pieces["key"]]) for p in parts]
+    for joined, expected in zip(zip(*meshes, strict=True), whole.extract_mesh(), strict=True):
         assert_array_equal(np.concatenate(joined), kit.get(expected))
+    for cut in (parts[1].pieces[1:], parts[1].pieces[:1]):
+        with pytest.raises(ValueError, match="damaged"):
+            parts[1]._replace(pieces=cut).renumbered([0] * len(cut))
 
 
 def test_rules_of_your_own_and_mesh_updates(device):
@@ -169,6 +170,20 @@ def test_rules_of_your_own_and_mesh_updates(device):
     assert_array_equal(grid.update_mesh().pieces["key"], update.pieces["key"])
     grid.clear()
     assert sorted(grid.update_mesh().removed.tolist()) == sorted(update.pieces["key"].tolist())
+
+
+def test_touching_very_many_blocks():
+    grid = voxhash.Grid(0.0015, depth_only=True, device="cpu")
+    indices = grid.touch(frame_at(0))
+    assert len(indices) > 1 << 14
+    assert_array_equal(indices, grid.touch(frame_at(0), len(indices)).indices)
+
+
+def test_a_ray_cast_follows_its_pose_or_else_the_frames(kit):
+    expected = fused(frame_at(0)).raycast(CAMERA, np.eye(4)).depth_m
+    for put_frame, pose in ((np.asarray, kit.put(np.eye(4), "float32")), (kit.put, np.eye(4))):
+        grid = fused(frame_at(0, put_frame), device=kit.device)
+        assert_array_equal(kit.get(grid.raycast(CAMERA, pose).depth_m), expected)
 
 
 def test_a_view_pins_its_grid():

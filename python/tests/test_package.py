@@ -1,5 +1,7 @@
 """The examples run, and the binding keeps up with the headers."""
 
+import ctypes
+import pickle
 import re
 import runpy
 from pathlib import Path
@@ -23,9 +25,22 @@ NOT_NEEDED = re.compile(
 
 @pytest.mark.parametrize("example", sorted(PYTHON.glob("examples/*.py")), ids=lambda p: p.name)
 def test_examples(example, tmp_path, monkeypatch):
+    if "import torch" in example.read_text():
+        pytest.importorskip("torch")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("sys.argv", [example.name])
     runpy.run_path(str(example), run_name="__main__")
+
+
+def test_c_can_be_given_an_address():
+    library, m = ctypes.CDLL(voxhash._core.__file__), voxhash.Map(capacity=77, device="cpu")
+    assert library.vh_map_capacity(ctypes.c_void_p(m.address)) == 77
+
+
+def test_pickles_name_nothing_private():
+    grid = voxhash.Grid(0.1, channels=[voxhash.Channel("labels", 2)], device="cpu")
+    objects = [voxhash.Map(values="int32"), voxhash.Tracker(grid), voxhash.Esdf(grid, 1)]
+    assert b"voxhash._" not in pickle.dumps([*objects, grid.extract_mesh(), grid.stats()])
 
 
 def test_every_call_is_bound_and_used():

@@ -34,8 +34,6 @@ def test_distance_fields(kit):
     grid = fused(frame_at(0, kit.put), device=kit.device)
     esdf = voxhash.Esdf(grid, range_m=0.4)
     points = kit.put([[0, 0, 0.75], [0, 0, 0.1]], "float32")
-    assert_allclose(kit.get(esdf.query(points).distances_m), [0.4, 0.4])
-    esdf.update()
     distances_m, gradients = map(kit.get, esdf.query(points))
     assert_allclose(distances_m, [0.2, 0.4], atol=VOXEL_M)
     assert gradients[0, 2] < -0.9
@@ -45,6 +43,10 @@ def test_distance_fields(kit):
     assert_array_equal(kit.get(pickle.loads(pickle.dumps(esdf)).query(points)[0]), distances_m)
     with pytest.raises(ValueError, match="width"):
         esdf.slice(10**9, 10**9, (0, 0, 0), (1, 0, 0), (0, 1, 0))
+    grid.clear()
+    assert_array_equal(kit.get(esdf.query(points[None]).distances_m), [distances_m])
+    esdf.update()
+    assert_allclose(kit.get(esdf.query(points).distances_m), [0.4, 0.4])
 
 
 def test_occupancy_carving_and_decay(kit):

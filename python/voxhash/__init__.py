@@ -40,3 +40,8 @@ __all__ = [
     "Reduction", "Scan", "Step", "Tracker", "Tracking", "check_health", "check_requirements",
     "cuda_info", "device_info", "devices", "get_include", "select_device",
 ]  # fmt: skip
+
+# So that pickles and tracebacks hold the public names, which last.
+for _public in map(globals().get, __all__):
+    if isinstance(_public, type):
+        _public.__module__ = __name__

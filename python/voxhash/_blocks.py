@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable
+
+import numpy as np
 
 from . import _core
 from ._frames import Channel, Frame, frame_input
-from ._frameworks import Array, Shape, named, to_numpy
+from ._frameworks import Array, Shape, to_numpy
 from ._lookups import Listing, ReadOnlyMap
-from ._resource import INT32, UINT8, Path, Resource, encoded
+from ._resource import INDICES, INT32, UINT8, Path, Resource, encoded
 from ._values import Buffer
+
+_USUAL_TOUCH = 1 << 14  # blocks. A frame of more is marked again, once their number is known
 
 
 class _BlockMap(ReadOnlyMap):
     def __init__(self, grid: Blocks) -> None:
         self._place_with(grid)
-        self._grid = grid
+        self._grid = grid._handle  # not the grid, which holds this
         sums = 2 if grid._has_color else 1
         sizes = [size for size in self._options().value_bytes if size]
         # Signed, because the frameworks have few operations on uint64.
@@ -27,8 +32,8 @@ class _BlockMap(ReadOnlyMap):
 
     @property
     def _handle(self) -> _core.Handle:  # type: ignore[override]
-        handle = _core.Handle(self._core, self._grid._handle)
-        _core.vh_grid_map(self._grid._handle, handle)
+        handle = _core.Handle(self._core, self._grid)
+        _core.vh_grid_map(self._grid, handle)
         return handle
 
 
@@ -37,7 +42,7 @@ class Blocks(Resource):
     _has_color: bool
     _has_budget: bool
 
-    @property
+    @functools.cached_property
     def map(self) -> ReadOnlyMap:
         """The map from block coordinates to voxels. A view of it pins the grid.
 
@@ -56,20 +61,19 @@ class Blocks(Resource):
                 indices, count = call.output((max_count,), "int32"), call.output((1,), "int32")
                 _core.vh_grid_touch(self._handle, job, indices, max_count, count)
                 return Listing(indices.object, count.object)
-            counted = call.input([0], "count", INT32, ())
-            assert counted
-            _core.vh_grid_touch(self._handle, job, None, 0, counted)
-            length = int(counted.object[0])
-            indices = call.output((length,), "int32")
-            _core.vh_grid_touch(self._handle, job, indices, length, None)
-        return indices.object
+            room, counted = 0, np.array(_USUAL_TOUCH, np.int32)
+            while counted > room:
+                room = int(counted)
+                indices = call.output((room,), "int32")
+                _core.vh_grid_touch(self._handle, job, indices, room, _core.address_of(counted))
+        return indices.object[: int(counted)]
 
     def voxel_centers(self, indices: Array) -> Array:
         """The voxels' positions in metres, as [block, z, y, x, axis]; NaN for a free index."""
         with self._call() as call:
-            given = call.lead(indices, "indices", INT32, (-1,))
-            centres = call.output((given.length(0), 8, 8, 8, 3), "float32")
-            _core.vh_grid_voxel_centers(self._handle, given, given.length(0), centres)
+            given = call.lead(indices, "indices", INT32, INDICES)
+            centres = call.output((*given.rows, 8, 8, 8, 3), "float32")
+            _core.vh_grid_voxel_centers(self._handle, given, given.count, centres)
         return centres.object
 
     def list_blocks(self, *, observed: bool = False) -> Array:
@@ -84,15 +88,15 @@ class Blocks(Resource):
         """A row of bytes with the sums of each block; zeros for an absent one."""
         with self._call() as call:
             given = call.lead(keys, "keys", INT32, (-1, 3))
-            sums = call.output((given.length(0), _core.vh_grid_block_bytes(self._handle)), "uint8")
-            _core.vh_grid_get_blocks(self._handle, given, given.length(0), sums)
+            sums = call.output((given.count, _core.vh_grid_block_bytes(self._handle)), "uint8")
+            _core.vh_grid_get_blocks(self._handle, given, given.count, sums)
         return sums.object
 
     def add_blocks(self, keys: Array, sums: Array) -> None:
         """Adds, exactly, what `get_blocks` gave for a grid of the same options."""
         with self._call() as call:
             given = call.lead(keys, "keys", INT32, (-1, 3))
-            shape = (given.length(0), _core.vh_grid_block_bytes(self._handle))
+            shape = (given.count, _core.vh_grid_block_bytes(self._handle))
             _core.vh_grid_add_blocks(
                 self._handle, given, shape[0], call.input(sums, "sums", UINT8, shape)
             )
@@ -106,15 +110,13 @@ class Blocks(Resource):
         """
         remaining, size = iter(blocks), _core.vh_grid_block_bytes(self._handle)
 
-        def record() -> bytes:
+        def record() -> tuple[object, object]:
             key, sums = next(remaining, (None, None))
             if key is None:
                 raise ValueError(f"`blocks` has fewer than `count`, {count}")
-            host = named("numpy")
-            head = host.convert(to_numpy(key), "key", INT32, (3,)).tobytes()
-            return bytes(
-                head.ljust(16) + host.convert(to_numpy(sums), "sums", UINT8, (size,)).tobytes()
-            )
+            with self._call() as call:
+                head = call.input(to_numpy(key), "key", INT32, (3,))
+                return head, call.input(to_numpy(sums), "sums", UINT8, (size,))
 
         with self._call():
             _core.vh_grid_save_blocks(self._handle, record, count, halvings, encoded(path))
@@ -123,4 +125,4 @@ class Blocks(Resource):
         """Removes those of the blocks that are present."""
         with self._call() as call:
             given = call.lead(keys, "keys", INT32, (-1, 3))
-            _core.vh_grid_erase_blocks(self._handle, given, given.length(0))
+            _core.vh_grid_erase_blocks(self._handle, given, given.count)

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import functools
 import os
 import re
 import threading
+import warnings
 from collections.abc import Callable
 from typing import Any, Literal, TypeAlias, TypeVar
 
 from . import _core
+from ._errors import NoDeviceError
 from ._frameworks import named
 
 Device: TypeAlias = Any
@@ -104,7 +105,7 @@ class Context:
     ) -> None:
         kind, ordinal = _parse(device)
         self._asked = device if isinstance(device, int) else str(device)
-        self._options = {
+        self._options: dict[str, Any] = {
             "allocator": allocator,
             "threads": threads,
             "memory_limit_bytes": memory_limit_bytes,
@@ -114,6 +115,9 @@ class Context:
         options.stream = _handle_of(stream)
         self._core = _core.Context(options, stream, callbacks)
         self._habit = _core.Habit(named("numpy"), False, True)
+
+    def _call(self) -> _core.Call:
+        return _core.Call(self._core, self._habit)
 
     @property
     def device(self) -> str:
@@ -131,23 +135,31 @@ class Context:
 
     def set_stream(self, stream: object) -> None:
         """Moves later work to a stream, until an array of PyTorch or CuPy brings its own."""
-        with _core.Call(self._core, self._habit):
+        with self._call():
             self._core.set_stream(_handle_of(stream), stream)
 
     def wait(self) -> None:
         """Waits for the work so far. Raises FullError, once, if a fixed capacity refused any."""
-        with _core.Call(self._core, self._habit):
+        with self._call():
             _core.vh_context_wait(self._core)
             self._core.pending.clear()
 
     def trim(self) -> None:
         """Gives cached memory back to the system."""
-        with _core.Call(self._core, self._habit):
+        with self._call():
             _core.vh_context_trim(self._core)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __getstate__(self) -> tuple[Device, dict[str, Any]]:
         """The stream and callbacks are of this process, and stay behind."""
-        return functools.partial(Context, **self._options), (self._asked,)  # type: ignore[arg-type]
+        return self._asked, self._options
+
+    def __setstate__(self, state: tuple[Device, dict[str, Any]]) -> None:
+        device, options = state
+        try:
+            Context.__init__(self, device, **options)
+        except NoDeviceError as error:
+            Context.__init__(self, threads=options["threads"])
+            warnings.warn(f"unpickled on {self.device}, not {device}: {error}", stacklevel=2)
 
     def __repr__(self) -> str:
         return f"voxhash.Context({self.device!r})"
@@ -174,5 +186,15 @@ def context_for(device: Device, *, fixed_capacity: bool = False) -> Context:
     return context
 
 
+_inherited: list[Context] = []
+
+
+def _after_fork() -> None:
+    """CUDA does not survive a fork, so the child neither uses nor destroys the shared contexts."""
+    _core.note_fork()
+    _inherited.extend(vars(_shared).values())
+    vars(_shared).clear()
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_core.end_idle_threads, after_in_child=_core.note_fork)
+    os.register_at_fork(before=_core.end_idle_threads, after_in_child=_after_fork)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ from ._devices import filled
 from ._frameworks import Array
 from ._grid import Grid
 from ._reading import image_shape
-from ._resource import FLOAT32, Resource
+from ._resource import FLOAT32, POINTS, Resource
 
 
 class Distances(NamedTuple):
@@ -29,7 +30,7 @@ _OUTPUTS = _core.Outputs(
 class Esdf(Resource):
     """How far each point is from a grid's nearest surface, up to `range_m`.
 
-    It starts empty, and `update` brings it up to date. Unpickling one updates it.
+    It is of the grid as that was at the field's creation, unpickling or last `update`.
     """
 
     def __init__(self, grid: Grid, range_m: float, *, min_views: int = 1) -> None:
@@ -41,6 +42,7 @@ class Esdf(Resource):
         with self._call():
             options = filled(_core.EsdfOptions(), min_views=min_views)
             _core.vh_esdf_create(grid._handle, range_m, options, self._handle)
+        self.update()
 
     @property
     def grid(self) -> Grid:
@@ -54,12 +56,13 @@ class Esdf(Resource):
     def query(
         self, points: Array, *, outputs: Iterable[str] = ("distances_m", "gradients")
     ) -> Distances:
-        """The field as of its last update, at (n, 3) points."""
+        """The field as of its last update, at (..., 3) points."""
         with self._call() as call:
-            lead = call.lead(points, "points", FLOAT32, (-1, 3))
-            count, to = lead.length(0), _core.Slice()  # for its two fields
-            found: Distances = call.outputs(to, _OUTPUTS, outputs, (count,))
-            _core.vh_esdf_query(self._handle, lead, count, to.distances_m, to.gradients)
+            lead = call.lead(points, "points", FLOAT32, POINTS)
+            call.refuse_gradient(points, "points")
+            to = _core.Slice()  # for its two fields
+            found: Distances = call.outputs(to, _OUTPUTS, outputs, lead.rows)
+            _core.vh_esdf_query(self._handle, lead, lead.count, to.distances_m, to.gradients)
         return found
 
     def slice(
@@ -79,12 +82,9 @@ class Esdf(Resource):
         For a robot with a height, each takes the least of `layers` points, `layer_step_m` apart.
         """
         job = _core.Slice()
-        job.width, job.height, job.layers, job.origin_m = width, height, layers, origin_m
-        job.column_step_m, job.row_step_m, job.layer_step_m = (
-            column_step_m,
-            row_step_m,
-            layer_step_m,
-        )
+        job.width, job.height, job.origin_m = width, height, origin_m
+        job.column_step_m, job.row_step_m = column_step_m, row_step_m
+        job.layers, job.layer_step_m = layers, layer_step_m
         with self._call() as call:
             found: Distances = call.outputs(job, _OUTPUTS, outputs, image_shape(width, height))
             _core.vh_esdf_slice(self._handle, job)
@@ -98,10 +98,4 @@ class Esdf(Resource):
         return stats
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (self._grid, self._range_m, self._min_views)
-
-
-def _restore(grid: Grid, range_m: float, min_views: int) -> Esdf:
-    esdf = Esdf(grid, range_m, min_views=min_views)
-    esdf.update()
-    return esdf
+        return functools.partial(Esdf, min_views=self._min_views), (self._grid, self._range_m)

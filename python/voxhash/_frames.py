@@ -128,7 +128,9 @@ def _channel_input(
     if channel.kind == "features":
         dtypes += ("float32", "float16")
     shape += (channel.size if channel.kind == "features" else 1,)
-    return call.values(data, name, dtypes, shape, len(shape))
+    array = call.input(data, name, dtypes, shape, len(shape))
+    call.refuse_gradient(data, name)
+    return array
 
 
 def _with_channels(

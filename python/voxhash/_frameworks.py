@@ -1,4 +1,4 @@
-"""What differs between NumPy, PyTorch, CuPy and JAX: allocating, converting, and streams.
+"""What differs between NumPy, PyTorch, CuPy and JAX: exporting, allocating, and streams.
 
 No framework is imported before one of its arrays arrives. src/framework.cpp uses these classes.
 """
@@ -19,10 +19,6 @@ Array: TypeAlias = Any
 ArrayKind: TypeAlias = Literal["numpy", "torch", "cupy", "jax"]
 Shape: TypeAlias = tuple[int, ...]
 
-# How far float64 may move as it becomes float32. Coordinates within 32 km of the origin pass;
-# those of a map projection, which would lose decimetres, and timestamps do not.
-_ROUNDING = 0.001
-
 
 def dtype_name(dtype: Any) -> str:
     """The name that all the frameworks give a dtype, such as "float32"."""
@@ -30,24 +26,9 @@ def dtype_name(dtype: Any) -> str:
     return text if text == "bfloat16" or text != str(dtype) else np.dtype(dtype).name
 
 
-def _family(dtype: str) -> str:
-    return next((family for family in ("int", "float", "bool") if family in dtype), "")
-
-
-def _choose_dtype(name: str, given: str, dtypes: tuple[str, ...]) -> str:
-    """Integers may stand for floats and for truth values, but neither of those for anything."""
-    family = _family(given)
-    usable = [dtype for dtype in (given, *dtypes) if dtype in dtypes and _family(dtype) == family]
-    if not usable and family != "int":
-        raise TypeError(f"`{name}` is of {given}; give {' or '.join(dtypes)}")
-    return (usable or dtypes)[0]
-
-
-def _check_shape(name: str, given: Shape, shape: Shape) -> None:
-    axes = max(len(given), len(shape))
-    padded = zip((*given, *[1] * axes)[:axes], (*shape, *[1] * axes), strict=False)
-    if any(wanted not in (-1, length) for length, wanted in padded):
-        raise ValueError(f"`{name}` has the shape {given}; give {str(shape).replace('-1', 'n')}")
+def _private(module: Any, path: str) -> Any:
+    """A framework's own quicker way, or None in a version that lacks it."""
+    return functools.reduce(lambda found, name: getattr(found, name, None), path.split("."), module)
 
 
 class Framework:
@@ -67,7 +48,7 @@ class Framework:
     record: Any = None  # (array, stream): keeps an input's memory until the stream has read it
     hold: Any = None  # (stream, inputs): without `record`, lets go of those that have been read
     held_bytes: Any = None  # (array): the memory that holding it keeps
-    check_values: Any = None  # (array, name), of an input whose values reach a result
+    refuse_gradient: Any = None  # (array, name), of an input whose values reach a result
 
     def __init__(self) -> None:
         self.module: Any = importlib.import_module(self.name)
@@ -83,50 +64,17 @@ class Framework:
         """Makes arrays of a shape and dtype on that GPU or, for -1, on the host."""
         return np.empty
 
-    def cast(self, array: Array, dtype: str) -> Array:
-        """A packed and aligned copy."""
-        return array.astype(dtype, order="C")
-
     def to_numpy(self, array: Array) -> Any:
         return np.asarray(array)
 
-    def convert(self, array: Array, name: str, dtypes: tuple[str, ...], shape: Shape) -> Array:
-        """Copies an array that the library cannot take as it is, or says why that will not do."""
-        given = dtype_name(array.dtype)
-        dtype = _choose_dtype(name, given, dtypes)
-        _check_shape(name, tuple(array.shape), shape)
-        with np.errstate(all="ignore"):
-            copy = self.cast(array, dtype)
-            if given == dtype or self._is_kept(array, copy, given, dtype):
-                return copy
-        if (given, dtype) == ("float64", "float32"):
-            raise ValueError(
-                f"`{name}` holds float64 values that float32 would move by more than {_ROUNDING}; "
-                "subtract an origin from them, or round them yourself"
-            )
-        raise ValueError(
-            f"`{name}` holds {given} values that {dtype} cannot hold exactly; "
-            + ("round them to it yourself" if "float" in dtype else "keep them within its range")
-        )
-
-    def _is_kept(self, array: Array, copy: Array, given: str, dtype: str) -> bool:
-        if (given, dtype) == ("float64", "float32"):
-            return not (abs(copy - array) > _ROUNDING).any()  # NaN and infinities give NaN
-        if "float" in given and (dtype == "float64" or (dtype == "float32" and "16" in given)):
-            return True
-        if "float" not in given + dtype and np.can_cast(given, dtype):
-            return True
-        same = self.cast(copy, given) == array
-        if "float" in given:
-            same = same | (array != array)  # NaN
-        elif "float" in dtype:  # a cast back from beyond the integers' range may stop at its end
-            limits, wide = np.iinfo(given), self.cast(copy, "float32") if "16" in dtype else copy
-            same = same & (wide >= float(limits.min)) & (wide < float(limits.max + 1))
-        elif given.startswith("u") and dtype.startswith("i"):  # a wrap would be undone above
-            same = same & (copy >= 0)
-        elif given.startswith("i") and dtype.startswith("u"):
-            same = same & (array >= 0)
-        return bool(same.all())
+    def readable(self, array: Array, dtypes: tuple[str, ...], shape: Shape) -> Array:
+        """For an array that DLPack does not show as aligned numbers: one that it does, if any."""
+        read = np.asarray(array)
+        if isinstance(array, list | tuple | range) and read.shape == (0,):
+            return np.empty([0, *(max(length, 1) for length in shape[1:])], dtypes[0])
+        if read.flags.aligned and read.dtype.isnative:
+            return read
+        return read.astype(read.dtype.newbyteorder("="))
 
 
 class Lists(Framework):
@@ -138,32 +86,21 @@ class Lists(Framework):
     def export(self, array: Array, stream: int) -> object:
         return array if isinstance(array, np.ndarray) else None
 
-    def convert(self, array: Array, name: str, dtypes: tuple[str, ...], shape: Shape) -> Array:
-        read = np.asarray(array)
-        if isinstance(array, list | tuple | range) and read.shape == (0,):
-            read = np.empty([0, *(max(length, 1) for length in shape[1:])], dtypes[0])
-        return super().convert(read, name, dtypes, shape)
-
 
 class Foreign(Lists):
-    """Any other array that has DLPack. It is converted only if it is on the host."""
-
-    def _is_on_host(self, array: Array) -> bool:
-        place = array.__dlpack_device__()[0]
-        return bool(getattr(place, "value", place) == 1)  # Open3D's enum equals no number
+    """Any other array that has DLPack."""
 
     def export(self, array: Array, stream: int) -> object:
-        if isinstance(array, np.ndarray) or self._is_on_host(array):
+        place = array.__dlpack_device__()[0]
+        if getattr(place, "value", place) == 1:  # the host; Open3D's enum equals no number
             return array
         return array.__dlpack__(stream=stream or 1)  # DLPack's number for the default stream
 
     def to_numpy(self, array: Array) -> Any:
         return np.from_dlpack(array)
 
-    def convert(self, array: Array, name: str, dtypes: tuple[str, ...], shape: Shape) -> Array:
-        if not self._is_on_host(array):
-            raise TypeError(f"`{name}` must be packed, of {dtypes[0]}, and of the shape {shape}")
-        return super().convert(np.from_dlpack(array), name, dtypes, shape)
+    def readable(self, array: Array, dtypes: tuple[str, ...], shape: Shape) -> Array:
+        return array
 
 
 class Torch(Framework):
@@ -175,12 +112,14 @@ class Torch(Framework):
         torch = self.module
         self.export, self.address = torch.utils.dlpack.to_dlpack, torch.Tensor.data_ptr
         self.stream, self.record = torch.cuda.current_stream, torch.Tensor.record_stream
-        self.stream_handle = getattr(torch._C, "_cuda_getCurrentRawStream", self._refuse_gpu)
+        self.stream_handle = _private(torch, "_C._cuda_getCurrentRawStream") or self._stream_handle
 
-    def _refuse_gpu(self, ordinal: int) -> None:
-        raise ValueError("this PyTorch has no CUDA, so create the object with device='cpu'")
+    def _stream_handle(self, ordinal: int) -> Any:
+        if not self.module.backends.cuda.is_built():
+            raise ValueError("this PyTorch has no CUDA, so create the object with device='cpu'")
+        return self.stream(ordinal).cuda_stream
 
-    def check_values(self, array: Array, name: str) -> None:
+    def refuse_gradient(self, array: Array, name: str) -> None:
         if array.requires_grad and self.module.is_grad_enabled():
             raise ValueError(f"`{name}` requires a gradient, and none flows here; detach it")
 
@@ -194,22 +133,20 @@ class Torch(Framework):
         torch = self.module
         kind = "cpu" if ordinal < 0 else "cuda"
         # What torch.compile's own code calls, in a quarter of the time. It uses the current GPU.
-        quick = getattr(torch._C._dynamo.guards, f"_empty_strided_{kind}", None)
+        quick = _private(torch, f"_C._dynamo.guards._empty_strided_{kind}")
         if quick and (ordinal < 0 or torch.cuda.device_count() == 1):
             return quick  # type: ignore[no-any-return]
         device = torch.device(kind, None if ordinal < 0 else ordinal)
 
         def allocate(shape: Shape, strides: Shape, dtype: object) -> Array:
-            if quick and torch._C._cuda_getDevice() == ordinal:
+            if quick and torch.cuda.current_device() == ordinal:
                 return quick(shape, strides, dtype)
             return torch.empty(shape, dtype=dtype, device=device)
 
         return allocate
 
-    def cast(self, array: Array, dtype: str) -> Array:
-        torch = self.module
-        packed = torch.contiguous_format
-        return array.detach().to(getattr(torch, dtype), memory_format=packed, copy=True)
+    def readable(self, array: Array, dtypes: tuple[str, ...], shape: Shape) -> Array:
+        return array.clone()
 
     def to_numpy(self, array: Array) -> Any:
         return array.detach().cpu().numpy()
@@ -257,6 +194,9 @@ class CuPy(Framework):
     def to_numpy(self, array: Array) -> Any:
         return array.get()
 
+    def readable(self, array: Array, dtypes: tuple[str, ...], shape: Shape) -> Array:
+        return array.copy()
+
     def hold(self, stream: Any, pending: list[Any]) -> None:
         """CuPy's pool knows only the stream that made an array, so inputs are kept in a list.
 
@@ -291,7 +231,7 @@ class Jax(Framework):
         zeros = jax.jit(jax.numpy.zeros, static_argnums=(0, 1))
 
         def allocate(shape: Shape, dtype: Any) -> Array:
-            if not self._has(dtype.name):
+            if jax.dtypes.canonicalize_dtype(dtype) != dtype:
                 raise TypeError(f"this result is of {dtype}, for which JAX needs `jax_enable_x64`")
             if ordinal < 0:  # this compiles nothing for each new shape, but to a GPU it is slow
                 return jax.device_put(np.empty(shape, dtype), device).block_until_ready()
@@ -302,14 +242,6 @@ class Jax(Framework):
 
     def address(self, array: Array) -> int:
         return int(array.unsafe_buffer_pointer()) if array.size else 0
-
-    def cast(self, array: Array, dtype: str) -> Array:
-        if self._has(dtype):
-            return array.astype(dtype)
-        return np.asarray(array).astype(dtype)  # a pose, say, where JAX has no float64
-
-    def _has(self, dtype: str) -> bool:
-        return bool(self.module.dtypes.canonicalize_dtype(dtype) == dtype)
 
 
 @functools.cache

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import io
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, TypeAlias
 
 from . import _core, _open3d
 from ._blocks import Blocks
-from ._devices import Context, Device, context_for, filled
+from ._devices import Device, context_for, filled
 from ._frames import Channel, Frame, Scan, frame_input, pose_input, scan_input
 from ._frameworks import Array, ArrayKind
 from ._meshes import Meshing
-from ._resource import FLOAT32, INT32, File, Path, encoded, host_input, saved_bytes
+from ._resource import FLOAT32, INT32, File, Path, encoded, host_input
 
 Side: TypeAlias = Literal["inside", "outside"]
 
@@ -147,8 +146,7 @@ class Grid(Meshing, Blocks):
         self._save(file, _core.vh_grid_save, _core.vh_grid_serialize)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        with self._call():
-            return _restore, (saved_bytes(self.save), self._context, self._arrays, self.options)
+        return self._pickle(Grid.load)
 
     def __repr__(self) -> str:
         return f"<voxhash.Grid of {self.voxel_size_m:g} m voxels on {self.device}>"
@@ -244,13 +242,14 @@ class Grid(Meshing, Blocks):
             job.lattice = lattice
             job.voxel_size_m = self.voxel_size_m if voxel_size_m is None else voxel_size_m
             job.truncation_voxels = truncation_voxels or self.options["truncation_voxels"]
-            job.keys = rows = call.input(keys, "keys", INT32, (-1, 3))
-            job.tsdf = means = call.input(tsdf, "tsdf", FLOAT32, (-1, -1, -1, -1))
+            rows = call.input(keys, "keys", INT32, (-1, 3))
+            means = call.input(tsdf, "tsdf", FLOAT32, (-1, -1, -1, -1))
             if not (rows and means and means.length(1)):
                 raise TypeError("`keys` or `tsdf` is None, or the blocks have no voxel")
-            job.count, job.block_side = rows.length(0), means.length(1)
+            job.keys, job.count, job.tsdf, job.block_side = rows, rows.count, means, means.length(1)
             shape, types = (job.count, *[job.block_side] * 3), ("float32", "uint16")
-            call.input(means.object, "tsdf", FLOAT32, shape)
+            if means.shape[:4] != shape:
+                raise ValueError(f"`tsdf` has the shape {means.shape}; give {shape}")
             if given := call.input(weights, "weights", types, shape):
                 job.weights, job.weight_type = given, given.dtype
             if given := call.input(colors, "colors", types, (*shape, 3)):
@@ -288,7 +287,3 @@ class Grid(Meshing, Blocks):
         """Raises the capacity if it is lower, also a fixed one."""
         with self._call():
             _core.vh_grid_reserve(self._handle, blocks)
-
-
-def _restore(data: bytes, context: Context, arrays: ArrayKind | None, options: Any) -> Grid:
-    return Grid.load(io.BytesIO(data), device=context, arrays=arrays, **options)

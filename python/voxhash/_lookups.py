@@ -9,7 +9,7 @@ import numpy as np
 from . import _core, _values
 from ._devices import Device, context_for
 from ._frameworks import Array, Shape
-from ._resource import FLOAT32, INT32, File, Resource, saved_bytes
+from ._resource import FLOAT32, INT32, File, Resource
 from ._values import Buffer
 
 if TYPE_CHECKING:
@@ -35,14 +35,15 @@ class Bounds(NamedTuple):
 class ReadOnlyMap(Resource):
     """The calls that leave a map's keys as they are. `Grid.map` has only these.
 
-    A call that takes `keys` takes an (n, dims) array of integers or, with `voxel_size_m`, of
-    points, whose keys are floor(point / voxel_size_m). False in `mask` leaves an entry
-    out, and so does a position from `live_count` on, which may be an array on the device.
+    A call that takes `keys` takes a (..., dims) array of integers or, with `voxel_size_m`, of
+    points, whose keys are floor(point / voxel_size_m). Results have the shape (...). False in
+    `mask` leaves an entry out, and so does a position from `live_count` on, which may be an array
+    on the device.
     """
 
     def _describe(self, buffers: tuple[Buffer, ...]) -> None:
         options = self._options()
-        self._keys_shape, self._key_types = (-1, options.dims), (options.key_type,)
+        self._keys_shape, self._key_types = (..., options.dims), (options.key_type,)
         self._buffers, self._inputs = buffers, _values.Inputs(buffers)
         self._is_on_device = self.device != "cpu"
 
@@ -91,24 +92,24 @@ class ReadOnlyMap(Resource):
 
     def _batch(
         self, call: _core.Call, keys: Array, voxel_size_m: float | None, mask: Array, live: Array
-    ) -> tuple[_core.Batch, int]:
+    ) -> tuple[_core.Batch, Shape]:
         batch = _core.Batch()
         if voxel_size_m is None:
             batch.keys = lead = call.lead(keys, "keys", self._key_types, self._keys_shape)
         else:
             batch.points = lead = call.lead(keys, "points", FLOAT32, self._keys_shape)
             batch.voxel_size_m = voxel_size_m
-        batch.count = count = lead.length(0)
+        batch.count, rows = lead.count, lead.rows
         if mask is not None or live is not None:
-            leave_out(call, batch, mask, live)
-        return batch, count
+            leave_out(call, batch, rows, mask, live)
+        return batch, rows
 
     def _locate(
         self, operation: str, keys: Array, voxel_size_m: float | None, mask: Array, live: Array
     ) -> Array:
         with self._call() as call:
-            batch, count = self._batch(call, keys, voxel_size_m, mask, live)
-            batch.indices = indices = call.output((count,), "int32")
+            batch, rows = self._batch(call, keys, voxel_size_m, mask, live)
+            batch.indices = indices = call.output(rows, "int32")
             _core.vh_map_apply(self._handle, operation, batch)
         return indices.object
 
@@ -132,18 +133,18 @@ class ReadOnlyMap(Resource):
         mask: Array = None,
         live_count: Array = None,
     ) -> Array:
-        """The index of each key plus each offset, or -1, in an (n, offsets) array.
+        """The index of each key plus each offset, or -1, in a (..., offsets) array.
 
         `offsets` is an array of `dims` columns, or 27, 26 or 6 for the standard neighbours along
         the last three coordinates, with x fastest.
         """
         with self._call() as call:
-            batch, count = self._batch(call, keys, voxel_size_m, mask, live_count)
+            batch, rows = self._batch(call, keys, voxel_size_m, mask, live_count)
             if isinstance(offsets, int | np.integer):
                 batch.offset_count = offsets
             elif given := call.input(offsets, "offsets", INT32, self._keys_shape):
-                batch.offsets, batch.offset_count = given, given.length(0)
-            batch.indices = indices = call.output((count, batch.offset_count), "int32")
+                batch.offsets, batch.offset_count = given, given.count
+            batch.indices = indices = call.output((*rows, batch.offset_count), "int32")
             _core.vh_map_apply(self._handle, "find_neighbors", batch)
         return indices.object
 
@@ -205,9 +206,8 @@ class ReadOnlyMap(Resource):
         fixed = self._options().fixed_capacity
         context = self._context if device is None else context_for(device, fixed_capacity=fixed)
         clone = Map.__new__(Map)
-        clone._place(
-            context, None if self._arrays == "cupy" and context.device == "cpu" else self._arrays
-        )
+        clone._place(context, None)
+        clone.__setstate__(self.__getstate__())
         clone._handle = _core.Handle(clone._core)
         with self._call_with(clone):
             _core.vh_map_clone(self._handle, clone._core, clone._handle)
@@ -219,10 +219,9 @@ class ReadOnlyMap(Resource):
         self._save(file, _core.vh_map_save, _core.vh_map_serialize)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from ._map import _restore
+        from ._map import Map
 
-        with self._call():
-            return _restore, (saved_bytes(self.save), self._context, self._arrays, self.options)
+        return self._pickle(Map.load)
 
     def __repr__(self) -> str:
         return (
@@ -231,6 +230,8 @@ class ReadOnlyMap(Resource):
         )
 
 
-def leave_out(call: _core.Call, batch: _core.Batch, mask: Array, live_count: Array) -> None:
-    batch.mask = call.input(mask, "mask", ("bool",), (batch.count,))
+def leave_out(
+    call: _core.Call, batch: _core.Batch, rows: Shape, mask: Array, live_count: Array
+) -> None:
+    batch.mask = call.input(mask, "mask", ("bool",), rows)
     batch.live_count = call.input(live_count, "live_count", INT32, ())

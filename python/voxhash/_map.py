@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import functools
-import io
 from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple
 
 from . import _core, _open3d, _values
-from ._devices import Context, Device, context_for, filled
+from ._devices import Device, context_for, filled
 from ._frameworks import Array, ArrayKind, Shape, dtype_name
 from ._lookups import ReadOnlyMap, leave_out
-from ._resource import INT32, File
+from ._resource import INDICES, INT32, File
 from ._values import Values
 
 
@@ -144,10 +143,10 @@ class Map(ReadOnlyMap):
         live: Array,
     ) -> Activation:
         with self._call() as call:
-            batch, count = self._batch(call, keys, voxel_size_m, mask, live)
+            batch, rows = self._batch(call, keys, voxel_size_m, mask, live)
             if operation != "activate":
-                batch.values = self._inputs.pack(call, values, count)
-            added: Activation = call.outputs(batch, _ACTIVATION, _BOTH, (count,))
+                batch.values = self._inputs.pack(call, values, rows)
+            added: Activation = call.outputs(batch, _ACTIVATION, _BOTH, rows)
             _core.vh_map_apply(self._handle, operation, batch)
         return added
 
@@ -215,9 +214,9 @@ class Map(ReadOnlyMap):
         """Removes the keys at these indices. Those that hold no key are passed over."""
         with self._call() as call:
             batch = _core.Batch()
-            batch.keys = given = call.lead(indices, "indices", INT32, (-1,))
-            batch.count = given.length(0)
-            leave_out(call, batch, mask, live_count)
+            batch.keys = given = call.lead(indices, "indices", INT32, INDICES)
+            batch.count = given.count
+            leave_out(call, batch, given.rows, mask, live_count)
             _core.vh_map_apply(self._handle, "erase_indices", batch)
 
     def reduce(
@@ -228,22 +227,22 @@ class Map(ReadOnlyMap):
         outputs: Iterable[str] | None = None,
         rows: int | None = None,
     ) -> Reduction:
-        """Gathers (n,) or (n, channels) values by index. No bit depends on their order.
+        """Gathers a value, or a row of channels, for each index. No bit depends on their order.
 
         `outputs` names fields of Reduction, by default the counts and means. Each has `rows` rows,
         by default `self.rows`, for which it waits. Other indices, such as -1, are left out.
         """
         with self._call() as call:
             job = _core.Reduction()
-            job.indices = lead = call.lead(indices, "indices", INT32, (-1,))
-            job.count = count = lead.length(0)
+            job.indices = lead = call.lead(indices, "indices", INT32, INDICES)
+            job.count, each = lead.count, lead.rows
             job.rows = rows = _core.vh_map_rows(self._handle) if rows is None else rows
             known = _COUNTING
             default: tuple[str, ...] = ("counts",)
-            if given := call.values(values, "values", ("float32", "int32", "uint8"), (count, -1)):
-                dtype, channels = given.dtype, given.length(1)
-                job.values, job.type, job.channels = given, dtype, channels
-                known = _reducing(dtype, (channels,) if given.ndim > 1 else ())
+            if given := call.input(values, "values", ("float32", "int32", "uint8"), (*each, -1)):
+                call.refuse_gradient(values, "values")
+                job.values, job.type, job.channels = given, given.dtype, given.length(len(each))
+                known = _reducing(given.dtype, given.shape[len(each) : len(each) + 1])
                 default = ("counts", "means")
             reduced: Reduction = call.outputs(
                 job, known, default if outputs is None else outputs, (rows,)
@@ -272,7 +271,3 @@ class Map(ReadOnlyMap):
         """Lowers the capacity to `rows`. Indices stay, so compact first to free the most."""
         with self._call():
             _core.vh_map_shrink(self._handle)
-
-
-def _restore(data: bytes, context: Context, arrays: ArrayKind | None, options: Any) -> Map:
-    return Map.load(io.BytesIO(data), device=context, arrays=arrays, **options)

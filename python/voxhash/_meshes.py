@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import _core
-from ._devices import filled
+from ._devices import Context, filled
 from ._frameworks import Array, Shape, named, to_numpy
 from ._reading import ChannelValues, Reading
-from ._resource import FLOAT32, INT32
+from ._resource import FLOAT32, INDICES, INT32, POINTS
 
 _COUNTS = ("first_vertex", "vertex_count", "first_triangle", "triangle_count")
 PIECE = np.dtype([("key", "int32", 3), *((name, "uint32") for name in _COUNTS)])
@@ -38,24 +38,26 @@ class MeshUpdate(NamedTuple):
     """A NumPy array of keys."""
 
 
-class MeshPart:
+class MeshPart(NamedTuple):
     """The vertices and triangles of a box of blocks, in NumPy arrays, as vh_mesh_part has them."""
 
-    def __init__(self, grid: Meshing, call: _core.Call, handle: _core.Handle) -> None:
-        part = _core.part_of(handle)
-        self._grid, self._handle = grid, handle
-        self.mesh = grid._mesh(part.mesh, _numpy_views(call, handle))
-        self.pieces = _pieces(call, handle, part.pieces, part.piece_count + part.borrowed_count)
-        """The box's own `piece_count` pieces, and then the borrowed ones."""
-        self.piece_count = part.piece_count
+    mesh: Mesh
+    pieces: Any
+    """Records as in a MeshUpdate: the box's own `piece_count`, and then the borrowed ones."""
+    piece_count: int
 
-    def renumber(self, first_vertices: Array) -> None:
-        """Makes the triangles refer to the whole mesh, given each piece's first vertex in it."""
-        with self._grid._call() as call:
-            firsts = call.input(
-                to_numpy(first_vertices), "first_vertices", INT32, self.pieces.shape
+    def renumbered(self, first_vertices: Array) -> Mesh:
+        """`mesh` with the whole mesh's vertex numbers, given each piece's first vertex there."""
+        pieces = np.ascontiguousarray(self.pieces, PIECE).view("int32")
+        context = Context("cpu")  # which must outlive the call
+        with context._call() as call:
+            firsts = call.lead(
+                to_numpy(first_vertices), "first_vertices", INT32, (len(self.pieces),)
             )
-            _core.vh_mesh_part_renumber(self._handle, firsts)
+            triangles = call.lead(np.array(self.mesh.triangles), "triangles", INT32, (-1, 3))
+            records = call.lead(pieces.reshape(-1, 7), "pieces", INT32, (-1, 7))
+            _core.vh_mesh_part_renumber(records, triangles, firsts)
+        return self.mesh._replace(triangles=triangles.object)
 
 
 _Reader = Callable[[int, Shape, str], Array]
@@ -119,24 +121,28 @@ class Meshing(Reading):
             )
             options = filled(_core.MeshOptions(), min_views=min_views)
             _core.vh_grid_extract_part(self._handle, options, box, made)
-            return MeshPart(self, call, made)
+            part = _core.part_of(made)
+            pieces = _pieces(call, made, part.pieces, part.piece_count + part.borrowed_count)
+            return MeshPart(
+                self._mesh(part.mesh, _numpy_views(call, made)), pieces, part.piece_count
+            )
 
     def mesh_channel(
         self, mesh: Mesh, channel: int = 0, *, outputs: Iterable[str] | None = None
     ) -> ChannelValues:
         """A channel at each vertex of a mesh of this grid, as `query_channel` gives it."""
         with self._call() as call:
-            positions = call.lead(mesh.positions, "positions", FLOAT32, (-1, 3))
-            given = filled(_core.Mesh(), positions=positions, vertex_count=positions.length(0))
-            job, values = self._channel_job(call, channel, outputs, (given.vertex_count,))
+            positions = call.lead(mesh.positions, "positions", FLOAT32, POINTS)
+            given = filled(_core.Mesh(), positions=positions, vertex_count=positions.count)
+            job, values = self._channel_job(call, channel, outputs, positions.rows)
             _core.vh_grid_mesh_channel(self._handle, given, job)
         return values
 
     def mark_changed(self, indices: Array) -> None:
         """Tells mesh updates and distance fields of your own writes to these blocks of `map`."""
         with self._call() as call:
-            given = call.lead(indices, "indices", INT32, (-1,))
-            _core.vh_grid_mark_changed(self._handle, given, given.length(0))
+            given = call.lead(indices, "indices", INT32, INDICES)
+            _core.vh_grid_mark_changed(self._handle, given, given.count)
 
     def mark_all_changed(self) -> None:
         """Makes the next update give every piece, as a new viewer needs."""

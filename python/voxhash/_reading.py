@@ -8,9 +8,9 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from . import _core
-from ._frames import Camera, Channel, pose_input
+from ._frames import Camera, Channel
 from ._frameworks import Array, Shape
-from ._resource import FLOAT32, Resource
+from ._resource import FLOAT32, FLOAT64, POINTS, Resource
 
 
 class Occupancy(enum.IntEnum):
@@ -129,10 +129,11 @@ class Reading(Resource):
         With `channel`, the result also has that channel at each hit, as `query_channel` gives it.
         """
         with self._call() as call:
+            pose = call.lead_weakly(world_from_camera, "world_from_camera", FLOAT64, (4, 4))
             job, images = raycast_job(
                 call, camera, outputs, min_depth_m, max_depth_m, min_views, in_camera_frame
             )
-            job.world_from_camera = pose_input(call, world_from_camera, "world_from_camera")
+            job.world_from_camera = pose
             if channel is None:
                 _core.vh_grid_raycast(self._handle, job)
             else:
@@ -149,16 +150,16 @@ class Reading(Resource):
         outputs: Iterable[str] = ("observed", "distances_m"),
         min_views: int = 1,
     ) -> Query:
-        """Interpolates at (n, 3) points. `outputs` names the fields of Query to fill.
+        """Interpolates at (..., 3) points. `outputs` names the fields of Query to fill.
 
         The distances are those that were fused, up to the truncation. `Esdf` has Euclidean ones.
         """
         with self._call() as call:
             job = _core.Query()
-            job.points = lead = call.lead(points, "points", FLOAT32, (-1, 3))
-            job.count = count = lead.length(0)
-            job.min_views = min_views
-            found: Query = call.outputs(job, _QUERY, outputs, (count,))
+            job.points = lead = call.lead(points, "points", FLOAT32, POINTS)
+            call.refuse_gradient(points, "points")
+            job.count, job.min_views = lead.count, min_views
+            found: Query = call.outputs(job, _QUERY, outputs, lead.rows)
             _core.vh_grid_query(self._handle, job)
         return found
 
@@ -166,19 +167,19 @@ class Reading(Resource):
         """An Occupancy for each point, as uint8. Open space is known only with `free_space`."""
         with self._call() as call:
             job = _core.OccupancyQuery()
-            job.points = lead = call.lead(points, "points", FLOAT32, (-1, 3))
-            job.count = count = lead.length(0)
-            job.min_views = min_views
-            job.states = states = call.output((count,), "uint8")
+            job.points = lead = call.lead(points, "points", FLOAT32, POINTS)
+            job.count, job.min_views = lead.count, min_views
+            job.states = states = call.output(lead.rows, "uint8")
             _core.vh_grid_query_occupancy(self._handle, job)
         return states.object
 
     def query_channel(
         self, points: Array, channel: int = 0, *, outputs: Iterable[str] | None = None
     ) -> ChannelValues:
-        """A channel at (n, 3) points: by default labels and confidences, or else features."""
+        """A channel at (..., 3) points: by default labels and confidences, or else features."""
         with self._call() as call:
-            lead = call.lead(points, "points", FLOAT32, (-1, 3))
-            job, values = self._channel_job(call, channel, outputs, (lead.length(0),))
-            _core.vh_grid_query_channel(self._handle, lead, lead.length(0), job)
+            lead = call.lead(points, "points", FLOAT32, POINTS)
+            call.refuse_gradient(points, "points")
+            job, values = self._channel_job(call, channel, outputs, lead.rows)
+            _core.vh_grid_query_channel(self._handle, lead, lead.count, job)
         return values

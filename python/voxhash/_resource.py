@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import importlib.util
 import io
+import math
 import os
 from collections.abc import Callable, Iterator
 from typing import IO, Any, TypeAlias
-
-import numpy as np
 
 from . import _core
 from ._devices import Context
@@ -20,6 +20,7 @@ File: TypeAlias = Path | IO[bytes]
 """A path, or an open binary file."""
 
 INT32, FLOAT32, FLOAT64, UINT8 = ("int32",), ("float32",), ("float64",), ("uint8",)
+INDICES, POINTS = (...,), (..., 3)
 
 
 class Resource:
@@ -28,17 +29,28 @@ class Resource:
     _handle: _core.Handle
 
     def _place(self, context: Context, arrays: ArrayKind | None) -> None:
-        framework = named(arrays or "numpy")
-        on_device = context.device != "cpu" and framework.name != "numpy"
-        if framework.name == "cupy" and not on_device:
+        if arrays == "cupy" and context.device == "cpu":
             raise ValueError("`arrays` is 'cupy', which needs a GPU, but the device is the CPU")
-        self._context, self._core, self._arrays = context, context._core, arrays
-        habit = _core.Habit(framework, on_device, arrays is not None)
-        self._call = functools.partial(_core.Call, self._core, habit)
+        self._context, self._core = context, context._core
+        self._take_habit(arrays or "numpy", arrays not in (None, "numpy"), arrays is not None)
+
+    def _take_habit(self, kind: str, on_device: bool, fixed: bool) -> None:
+        on_device &= self._core.ordinal >= 0
+        self._habit = _core.Habit(named(kind), on_device, fixed)
+        self._call = functools.partial(_core.Call, self._core, self._habit)
 
     def _place_with(self, parent: Resource) -> None:
-        self._context, self._core, self._arrays = parent._context, parent._core, parent._arrays
-        self._call = parent._call
+        self._context, self._core = parent._context, parent._core
+        self._habit, self._call = parent._habit, parent._call
+
+    def __getstate__(self) -> tuple[str, bool, bool]:
+        """A copy gives the same kind of arrays, where it can."""
+        return self._habit.framework.name, self._habit.on_device, self._habit.fixed
+
+    def __setstate__(self, state: tuple[str, bool, bool]) -> None:
+        kind = state[0]
+        if (kind != "cupy" or self.device != "cpu") and importlib.util.find_spec(kind):
+            self._take_habit(*state)
 
     @contextlib.contextmanager
     def _call_with(self, other: Resource) -> Iterator[_core.Call]:
@@ -66,6 +78,9 @@ class Resource:
         """Waits for the work so far. Raises FullError, once, if a fixed capacity refused any."""
         self._context.wait()
 
+    def __repr__(self) -> str:
+        return f"<voxhash.{type(self).__name__} on {self.device}>"
+
     def _share(
         self,
         call: _core.Call,
@@ -86,7 +101,7 @@ class Resource:
 
     def _copy(self, call: _core.Call, address: int, shape: Shape, dtype: str) -> Array:
         copy = call.output(shape, dtype)
-        count = int(np.prod(shape)) * _core.dtype_bytes(dtype)
+        count = math.prod(shape) * _core.dtype_bytes(dtype)
         _core.vh_context_copy(self._core, copy, address, count)
         return copy.object
 
@@ -96,6 +111,16 @@ class Resource:
                 serialize(self._handle, functools.partial(_write_all, file))
             else:
                 save(self._handle, encoded(file))
+
+    def _pickle(self, load: Callable[..., Resource]) -> tuple[Any, ...]:
+        """What `__reduce__` returns: a call of the public `load`, which later versions keep."""
+        own: Any = self
+        file = _Contents()
+        with self._call():
+            own.save(file)
+            loader = functools.partial(load, device=self._context, **own.options)
+        file.seek(0)
+        return loader, (file,), self.__getstate__()
 
     def _load(
         self,
@@ -115,6 +140,13 @@ class Resource:
                 deserialize(self._core, data, len(data), options, self._handle)
 
 
+class _Contents(io.BytesIO):
+    """Comes back from a pickle as a plain BytesIO, with no further copy of its bytes."""
+
+    def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
+        return io.BytesIO, (self.getvalue(),)
+
+
 def _write_all(file: Any, data: bytes) -> None:
     """A file without a buffer, such as a socket's, may take only a part."""
     if not isinstance(file, io.RawIOBase):
@@ -132,12 +164,6 @@ def encoded(path: Any) -> bytes:
     if b"\0" in name:
         raise ValueError("a path cannot hold a null byte")
     return name
-
-
-def saved_bytes(save: Callable[[File], None]) -> bytes:
-    file = io.BytesIO()
-    save(file)
-    return file.getvalue()
 
 
 def host_input(call: _core.Call, array: Array, name: str, shape: Shape) -> _core.Array | None:

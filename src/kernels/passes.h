@@ -7,6 +7,7 @@
 
 #include "channel/points.h"
 #include "channel/read.h"
+#include "convert.h"
 #include "esdf/read.h"
 #include "esdf/surface.h"
 #include "esdf/sweep.h"
@@ -31,6 +32,7 @@
 
 /* X(name, job type, elements that are worth handing to a CPU thread) */
 #define VH_SCALAR_PASSES(X)                                                                        \
+  X(convert, vh_converting, 16)                                                                    \
   X(release, vh_erasure, 4096)                                                                     \
   X(sweep, vh_store, 8192)                                                                         \
   X(wipe, vh_store, 65536)                                                                         \

@@ -76,6 +76,10 @@ static vh_status take_scan(fixture *f, vh_status (*take)(vh_grid *, const vh_sca
 /* Every call that can allocate. A new one takes one line here. */
 #define CALLS(X)                                                                                   \
   X(buffer, vh_buffer_create(f->context, 100, &f->buffer))                                         \
+  X(convert, vh_context_convert(f->context,                                                        \
+                                SIZED(vh_conversion, .from = f->keys,                              \
+                                      .from_type = VH_ELEMENT_INT32, .axes = 1, .lengths = {KEYS}, \
+                                      .strides = {1}, .to = f->out, .to_type = VH_ELEMENT_INT32))) \
   X(create, vh_map_create(f->context, NULL, &f->new_map))                                          \
   X(create_fixed,                                                                                  \
     vh_map_create(f->context, SIZED(vh_map_options, .fixed_capacity = true, .max_channels = 2),    \

@@ -3,17 +3,12 @@
 
 #define MOST_STRIDE ((uint64_t)1 << 36)
 
-static size_t element_bytes(vh_element_type type) {
-  static const size_t bytes[] = {1, 2, 4, 8, 2, 4};
-  return bytes[type];
-}
-
 static size_t components(const vh_channel *channel) {
   return channel->kind == VH_CHANNEL_LABELS ? 1 : (size_t)channel->size;
 }
 
 static vh_channel_image completed(const vh_channel *channel, vh_channel_image image) {
-  if (!image.component_stride_bytes) image.component_stride_bytes = element_bytes(image.type);
+  if (!image.component_stride_bytes) image.component_stride_bytes = vh_element_bytes(image.type);
   if (!image.pixel_stride_bytes)
     image.pixel_stride_bytes = components(channel) * image.component_stride_bytes;
   if (!image.row_stride_bytes)
@@ -24,18 +19,18 @@ static vh_channel_image completed(const vh_channel *channel, vh_channel_image im
 static vh_status check_elements(const vh_channel *channel, const vh_channel_image *image,
                                 size_t number) {
   VH_REQUIRE((unsigned)image->type <= VH_ELEMENT_FLOAT32,
-             "the values for channel %zu have the `type` %d, which is no vh_element_type", number,
-             image->type);
+             "the values for channel %zu have the `type` %d, which no channel takes; convert them",
+             number, image->type);
   VH_REQUIRE(channel->kind != VH_CHANNEL_LABELS || image->type < VH_ELEMENT_FLOAT16,
              "channel %zu holds labels, but is given floats; give each class as an integer",
              number);
   const size_t strides[3] = {image->row_stride_bytes, image->pixel_stride_bytes,
                              image->component_stride_bytes};
   for (int i = 0; i < 3; i++)
-    VH_REQUIRE(strides[i] % element_bytes(image->type) == 0 && strides[i] <= MOST_STRIDE,
+    VH_REQUIRE(strides[i] % vh_element_bytes(image->type) == 0 && strides[i] <= MOST_STRIDE,
                "the values for channel %zu have a stride of %zu bytes; give a multiple of %zu, up "
                "to 2^36",
-               number, strides[i], element_bytes(image->type));
+               number, strides[i], vh_element_bytes(image->type));
   return VH_OK;
 }
 
@@ -67,7 +62,7 @@ vh_status vh_channel_images_check(const vh_grid *grid, const vh_channel_image *i
 static size_t image_bytes(const vh_channel *channel, const vh_channel_image *image) {
   return (size_t)(image->height - 1) * image->row_stride_bytes +
          (size_t)(image->width - 1) * image->pixel_stride_bytes +
-         (components(channel) - 1) * image->component_stride_bytes + element_bytes(image->type);
+         (components(channel) - 1) * image->component_stride_bytes + vh_element_bytes(image->type);
 }
 
 /* Completes an image and, with memory in `layout`, brings it to the device. */
@@ -75,7 +70,7 @@ static vh_channel_image bring(vh_call *call, vh_layout *layout, const vh_channel
                               const vh_channel_image *given) {
   vh_channel_image image = completed(channel, *given);
   image.data = vh_image_bring(call, layout, image.data, image_bytes(channel, &image),
-                              element_bytes(image.type), "channel_images");
+                              vh_element_bytes(image.type), "channel_images");
   return image;
 }
 
@@ -174,7 +169,7 @@ vh_scan_values vh_point_values_bring(vh_call *call, const vh_grid *grid, const v
     vh_channel_image *row = &values.rows[c];
     *row = completed(&grid->channels[c], row_of(scan, c));
     row->data = vh_call_input(call, row->data, image_bytes(&grid->channels[c], row),
-                              element_bytes(row->type), "channel_values");
+                              vh_element_bytes(row->type), "channel_values");
   }
   return values;
 }

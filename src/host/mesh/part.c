@@ -7,7 +7,6 @@
 typedef struct owned_part {
   vh_mesh_part part; /* first, so that the caller's pointer is this struct's */
   vh_mesh *whole;    /* owns the arrays */
-  bool renumbered;
 } owned_part;
 
 /* Whether the key is in the box, once that has grown by `after` blocks on its far sides. */
@@ -107,22 +106,27 @@ vh_status vh_grid_extract_part(vh_grid *grid, const vh_mesh_options *options,
 
 vh_status vh_mesh_part_renumber(vh_mesh_part *part, const int32_t *first_vertices) {
   VH_NOT_NULL(part);
-  owned_part *owned = (owned_part *)part;
   const size_t count = part->piece_count + part->borrowed_count;
-  VH_REQUIRE(!owned->renumbered, "the part has been renumbered already; extract it anew");
+  VH_REQUIRE(!part->renumbered, "the part has been renumbered already; extract it anew");
   VH_REQUIRE(first_vertices || !count, "`first_vertices` is NULL");
-  for (size_t i = 0; i < count; i++)
+  size_t vertices = 0;
+  for (size_t i = 0; i < count; vertices += part->pieces[i++].vertex_count) {
+    VH_REQUIRE(part->pieces[i].first_vertex == vertices, "piece %zu of the part is damaged", i);
     VH_REQUIRE(first_vertices[i] >= 0 &&
                    part->pieces[i].vertex_count <= (uint32_t)(INT32_MAX - first_vertices[i]),
                "piece %zu would start at vertex %d; its numbers must be from 0 to %d", i,
                first_vertices[i], INT32_MAX - 1);
-  int32_t *numbers = host_array(owned->whole->vertex_count, sizeof *numbers);
+  }
+  for (size_t i = 0; i < 3 * part->mesh.triangle_count; i++)
+    VH_REQUIRE((size_t)part->mesh.triangles[i] < vertices, "triangle %zu of the part is damaged",
+               i / 3);
+  int32_t *numbers = host_array(vertices, sizeof *numbers);
   if (!numbers) return VH_ERROR_OUT_OF_MEMORY;
   for (size_t i = 0; i < count; i++)
     number_piece(&part->pieces[i], (uint32_t)first_vertices[i], numbers);
   renumber(&part->mesh, numbers);
   free(numbers);
-  owned->renumbered = true;
+  part->renumbered = true;
   return VH_OK;
 }
 

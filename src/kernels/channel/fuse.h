@@ -8,6 +8,7 @@
 #define VH_KERNELS_CHANNEL_FUSE_H
 
 #include "cells.h"
+#include "kernels/convert.h"
 #include "kernels/scan/splat.h"
 
 /* Where samples come from, and what becomes of them. */
@@ -18,13 +19,6 @@ typedef struct vh_sampling {
   uint32_t most; /* samples in a cell */
   bool removes;
 } vh_sampling;
-
-VH_INLINE float vh_float_of_half(uint32_t half) {
-  const uint32_t size = (half & 0x7fff) << 13;
-  const uint32_t bits =
-      size >= 31u << 23 ? size | 255u << 23 : vh_bits_of_float(vh_float_of_bits(size) * 0x1p112f);
-  return vh_float_of_bits(bits | (half & 0x8000) << 16);
-}
 
 VH_INLINE int64_t vh_read_integer(const char *at, vh_element_type type) {
   return type == VH_ELEMENT_UINT8    ? *(const uint8_t *)at
