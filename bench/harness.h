@@ -30,10 +30,14 @@ typedef struct row {
 #define SIZED(stem, function, n) .name = stem "." #n, .run = (function), .count = (size_t)(n)
 #define RECORDED(source, mm) .scene = (source), KITCHEN(mm)
 #define KITCHEN(mm) .voxel_mm = (mm), .needs_kitchen = true
+#define ON_BOTH_SCENES(stem, function, how)                                                        \
+  {stem ".room.40mm", function, .variant = (how), .voxel_mm = 40}, {                               \
+    stem ".10mm", function, .variant = (how), KITCHEN(10)                                          \
+  }
 
-extern const row batch_rows[], churn_rows[], whole_map_rows[], point_rows[], grid_rows[],
-    view_rows[], slam_rows[], mesh_rows[], submap_rows[], import_rows[], device_rows[], esdf_rows[],
-    occupancy_rows[], channel_rows[], scale_rows[], scan_rows[];
+extern const row block_rows[], storage_rows[], batch_rows[], churn_rows[], whole_map_rows[],
+    point_rows[], grid_rows[], view_rows[], slam_rows[], mesh_rows[], submap_rows[], import_rows[],
+    device_rows[], esdf_rows[], occupancy_rows[], channel_rows[], scale_rows[], scan_rows[];
 
 typedef struct timing {
   double median_us, min_us, max_us;
@@ -69,6 +73,9 @@ void stop_clock(void);
 
 /* Adds a call and a wait to this run's time. */
 #define TIMED(call) (start_clock(), must(call), stop_clock())
+
+/* For rows that share their calls, and each time one of them. */
+#define TIMED_IF(is_timed, call) ((is_timed) ? TIMED(call) : must(call))
 
 /* Makes the row's figures the mean for each of this many parts of a run. */
 void report_mean_of(size_t parts);

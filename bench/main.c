@@ -117,7 +117,7 @@ static bool for_chosen_rows(const settings *chosen, row_action *action) {
   const row *const tables[] = {grid_rows,  view_rows,  mesh_rows,      submap_rows,  import_rows,
                                batch_rows, point_rows, whole_map_rows, churn_rows,   device_rows,
                                slam_rows,  esdf_rows,  occupancy_rows, channel_rows, scale_rows,
-                               scan_rows,  NULL};
+                               scan_rows,  block_rows, storage_rows,   NULL};
   bool all_right = true, any = false;
   for (size_t table = 0; tables[table]; table++)
     for (const row *r = tables[table]; r->name; r++) {

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <voxhash/channel.h>
 
-enum { FEATURES = 1, CELLS_OF_2 = 4, CELLS_OF_4 = 8, RAYS = 16 };
+enum { FEATURES = 1, CELLS_OF_2 = 4, CELLS_OF_4 = 8, RAYS = 16, POINTS = 32 };
 
 /* A network's images are this much smaller than the frames. */
 enum { LABEL_SHRINK = 4, FEATURE_SHRINK = 16 };
@@ -130,7 +130,8 @@ static void fuse(const row *r) {
   end_painting(&p);
 }
 
-/* At the vertices of the whole mesh or, with RAYS, in the first frame's view. */
+/* At the vertices of the whole mesh or, with RAYS, in the first frame's view. With POINTS,
+ * those vertices are plain points. */
 static void read_back(const row *r) {
   painting p = start_painting(r);
   must(fuse_all(p.grid, &p.work.input, false));
@@ -144,8 +145,9 @@ static void read_back(const row *r) {
   const vh_channel_values values = values_in(&p, array);
   while (next_run()) {
     poison(array, count * bytes_each(&p));
-    TIMED(casts ? vh_grid_raycast_channel(p.grid, &view, &values)
-                : vh_grid_mesh_channel(p.grid, mesh, &values));
+    TIMED(casts                 ? vh_grid_raycast_channel(p.grid, &view, &values)
+          : r->variant & POINTS ? vh_grid_query_channel(p.grid, mesh->positions, count, &values)
+                                : vh_grid_mesh_channel(p.grid, mesh, &values));
     if (run_is_checked()) expect_values(&p, casts ? view.vertices : mesh->positions, array, count);
   }
   vh_mesh_destroy(mesh);
@@ -162,6 +164,8 @@ const row channel_rows[] = {
     {"more.features512.20mm", fuse, 512, FEATURES, KITCHEN(20)},
     {"more.features512.cells4.10mm", fuse, 512, FEATURES | CELLS_OF_4, KITCHEN(10)},
     {"more.labels20.mesh.10mm", read_back, 20, KITCHEN(10)},
+    {"more.labels20.query.10mm", read_back, 20, POINTS, KITCHEN(10)},
+    {"more.labels20.query.room.40mm", read_back, 20, POINTS, .voxel_mm = 40},
     {"more.labels20.raycast.10mm", read_back, 20, RAYS, KITCHEN(10)},
     {"more.labels200.raycast.20mm", read_back, 200, RAYS, KITCHEN(20)},
     {"more.features512.mesh.20mm", read_back, 512, FEATURES | CELLS_OF_2, KITCHEN(20)},

@@ -47,19 +47,14 @@ static void small_batch(const row *r) {
     poison_indices(indices, count);
     if (r->variant == FIND)
       TIMED(vh_map_find(map, batch, count, indices));
-    else if (r->variant == ERASE)
-      TIMED(vh_map_erase(map, batch, count, indices));
     else
-      must(vh_map_erase(map, batch, count, indices));
+      TIMED_IF(r->variant == ERASE, vh_map_erase(map, batch, count, indices));
     if (run_is_checked()) expect("the old keys' indices", indices, shuffled(places));
     if (r->variant == FIND) continue;
 
     upload(batch, slice(keys, r->variant == REACTIVATE ? first : LARGE_MAP + first, step, count));
     poison_indices(indices, count);
-    if (r->variant == ERASE)
-      must(vh_map_activate(map, batch, count, indices, NULL));
-    else
-      TIMED(vh_map_activate(map, batch, count, indices, NULL));
+    TIMED_IF(r->variant != ERASE, vh_map_activate(map, batch, count, indices, NULL));
     if (!run_is_checked()) continue;
     expect("the new keys' indices", indices, places);
     expect_found(map, batch, indices, places);

@@ -121,6 +121,45 @@ static void query(const row *r) {
   vh_esdf_destroy(field), vh_grid_destroy(grid);
 }
 
+/* `source` is a vh_slice along x and z. */
+static void point_on_slice(const void *source, uint64_t pixel, void *out) {
+  const vh_slice *plane = source;
+  const uint64_t u = pixel % (uint64_t)plane->width, v = pixel / (uint64_t)plane->width;
+  for (int a = 0; a < 3; a++)
+    ((float *)out)[a] = (float)(plane->origin_m[a] + (double)u * plane->column_step_m[a] +
+                                (double)v * plane->row_step_m[a]);
+}
+
+/* A square of `count` pixels through the middle of the field's box. */
+static void slice_field(const row *r) {
+  job work = start_job(r);
+  vh_grid *grid = finished_grid(&work);
+  vh_esdf *field = new_field(grid);
+  must(vh_esdf_update(field));
+  const vh_esdf_stats box = field_stats(field);
+  const int side = (int)sqrt((double)r->count);
+  const vh_slice plane = {
+      sizeof plane,
+      side,
+      side,
+      .origin_m = {box.min_m[0], (box.min_m[1] + box.max_m[1]) / 2, box.min_m[2]},
+      .column_step_m[0] = (box.max_m[0] - box.min_m[0]) / side,
+      .row_step_m[2] = (box.max_m[2] - box.min_m[2]) / side,
+      .distances_m = device_array(r->count * 4)};
+  float *wanted = host_array(r->count * 4);
+  must(vh_esdf_query(field, on_host(computed(point_on_slice, &plane, r->count, sizeof(float[3]))),
+                     r->count, wanted, NULL));
+  while (next_run()) {
+    poison(plane.distances_m, r->count * 4);
+    TIMED(vh_esdf_slice(field, &plane));
+    const float *got = run_is_checked() ? downloaded(plane.distances_m, r->count * 4) : NULL;
+    for (size_t i = 0; got && i < r->count; i++)
+      if (!(fabsf(fabsf(got[i]) - fabsf(wanted[i])) < 1e-3f)) /* on a face, either sign */
+        wrong("pixel %zu is not the distance at its place", i);
+  }
+  vh_esdf_destroy(field), vh_grid_destroy(grid);
+}
+
 const row esdf_rows[] = {{"esdf.update.50mm", update, KITCHEN(50)},
                          {"esdf.update.20mm", update, KITCHEN(20)},
                          {"more.esdf.update.10mm", update, KITCHEN(10)},
@@ -129,4 +168,6 @@ const row esdf_rows[] = {{"esdf.update.50mm", update, KITCHEN(50)},
                          {"more.esdf.build.20mm", build, KITCHEN(20)},
                          {SIZED("more.esdf.query", query, 1e3), KITCHEN(20)},
                          {SIZED("more.esdf.query", query, 1e6), KITCHEN(20)},
+                         {SIZED("more.esdf.slice.room.100mm", slice_field, 1e4), .voxel_mm = 100},
+                         {SIZED("more.esdf.slice", slice_field, 1e6), KITCHEN(20)},
                          {0}};

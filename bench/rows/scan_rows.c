@@ -10,7 +10,7 @@
 #include <voxhash/raycast.h>
 #include <voxhash/scan.h>
 
-enum { FIXED = 1, ON_HOST = 2, AGAIN = 4, CARVE = 8, CHECKED_POINTS = 2000 };
+enum { FIXED = 1, ON_HOST = 2, AGAIN = 4, CARVE = 8, REMOVE = 16, CHECKED_POINTS = 2000 };
 
 static const double identity[16] = {1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1};
 
@@ -54,7 +54,9 @@ static void time_scan(const row *r, const vh_scan *scan) {
   must(vh_grid_create(context, voxel_size_m, &options, &grid));
   while (next_run()) {
     if (!(r->variant & AGAIN)) must(vh_grid_clear(grid));
-    TIMED(vh_grid_fuse_scan(grid, &placed));
+    TIMED_IF(!(r->variant & REMOVE), vh_grid_fuse_scan(grid, &placed));
+    if (r->variant & REMOVE)
+      must(vh_grid_fuse_scan(grid, &placed)), TIMED(vh_grid_remove_scan(grid, &placed));
     if (run_is_checked())
       expect_surface(grid, scan, voxel_size_m, r->variant & AGAIN ? run_number() + 1 : 1);
   }
@@ -114,6 +116,8 @@ const row scan_rows[] = {
     {"more.scan.kitti.host.200mm", fuse_kitti, .variant = ON_HOST, KITCHEN(200)},
     {"more.scan.kitti.carve.200mm", fuse_kitti, .variant = CARVE, KITCHEN(200)},
     {"more.scan.kitti.carve.100mm", fuse_kitti, .variant = CARVE, KITCHEN(100)},
+    {"more.scan.kitti.remove.200mm", fuse_kitti, .variant = REMOVE, KITCHEN(200)},
+    {"more.scan.16beams.remove.200mm", fuse_street, 16, REMOVE, .voxel_mm = 200},
     {"more.scan.16beams.200mm", fuse_street, 16, .voxel_mm = 200},
     {"more.scan.128beams.100mm", fuse_street, 128, .voxel_mm = 100},
     {"more.scan.kitchen.10mm", fuse_frame_as_points, KITCHEN(10)},

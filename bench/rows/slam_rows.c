@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <voxhash/track.h>
 
-enum { NO_VIEW = 1 };
+enum { NO_VIEW = 1, TRACK_ONLY = 2 };
 
 #define CAPACITY 32768 /* blocks, which is more than either scene needs */
 #define MOST_ERROR_M 0.024
@@ -45,6 +45,14 @@ static void expect_view(const vh_frame *frame, const vh_raycast *view) {
   if (near < readings / 10 * 9) wrong("the last view shows %zu of %zu readings", near, readings);
 }
 
+/* Only the tracking is timed. */
+static void track_then_fuse(vh_tracker *tracker, vh_grid *grid, vh_frame frame,
+                            vh_tracking *result) {
+  TIMED(vh_tracker_track(tracker, &frame, result));
+  frame.world_from_camera = result->world_from_camera;
+  if (result->state == VH_TRACKING_GOOD) must(vh_grid_fuse(grid, &frame));
+}
+
 static void slam(const row *r) {
   const scene *recorded = scene_of(r);
   const size_t count = recorded->frame_count, pixels = pixel_count(recorded->frames);
@@ -59,7 +67,7 @@ static void slam(const row *r) {
                            .depth_m = device_array(pixels * sizeof(float)),
                            .normals = device_array(pixels * sizeof(float[3])),
                            .colors = device_array(pixels * 3)};
-  const vh_raycast *view = r->variant & NO_VIEW ? NULL : &full;
+  const vh_raycast *view = r->variant & (NO_VIEW | TRACK_ONLY) ? NULL : &full;
   vh_tracking *results = host_allocate(count, sizeof *results);
   report_mean_of(count);
   while (next_run()) {
@@ -68,7 +76,10 @@ static void slam(const row *r) {
     poison(full.depth_m, pixels * sizeof(float));
     for (size_t i = 0; i < count; i++) {
       results[i] = (vh_tracking){.struct_size = sizeof *results};
-      TIMED(vh_tracker_step(tracker, &work.input.frames[i], view, &results[i]));
+      if (r->variant & TRACK_ONLY)
+        track_then_fuse(tracker, grid, work.input.frames[i], &results[i]);
+      else
+        TIMED(vh_tracker_step(tracker, &work.input.frames[i], view, &results[i]));
     }
     if (run_is_checked()) expect_trajectory(r, recorded, results);
     if (run_is_checked() && view) expect_view(&recorded->frames[count - 1], view);
@@ -81,6 +92,7 @@ static void slam(const row *r) {
 const row slam_rows[] = {
     {"slam.10mm", slam, RECORDED(kitchen_walk, 10)},
     {"more.slam.no_view.10mm", slam, .variant = NO_VIEW, RECORDED(kitchen_walk, 10)},
+    {"more.slam.track.10mm", slam, .variant = TRACK_ONLY, RECORDED(kitchen_walk, 10)},
     {"more.slam.320x240.10mm", slam, RECORDED(small_walk, 10)},
     {"more.slam.1920x1080.10mm", slam, RECORDED(large_walk, 10)},
     {"more.slam.room.10mm", slam, .voxel_mm = 10},

@@ -92,14 +92,9 @@ static void carry_blocks(const row *r) {
   must(vh_grid_list_blocks(whole, VH_BLOCKS_OBSERVED, keys, count, &count));
   while (next_run()) {
     must(vh_grid_clear(grid));
-    if (r->variant & ADD) {
-      must(vh_grid_get_blocks(whole, keys, count, sums));
-      TIMED(vh_grid_add_blocks(grid, keys, count, sums));
-    } else {
-      poison(sums, count * vh_grid_block_bytes(whole));
-      TIMED(vh_grid_get_blocks(whole, keys, count, sums));
-      must(vh_grid_add_blocks(grid, keys, count, sums));
-    }
+    poison(sums, count * vh_grid_block_bytes(whole));
+    TIMED_IF(!(r->variant & ADD), vh_grid_get_blocks(whole, keys, count, sums));
+    TIMED_IF(r->variant & ADD, vh_grid_add_blocks(grid, keys, count, sums));
     if (run_is_checked()) expect_voxels(grid, work.sample);
   }
   vh_grid_destroy(grid), vh_grid_destroy(whole);
@@ -110,13 +105,8 @@ static void save_and_load(const row *r) {
   vh_grid *grid = finished_grid(&work), *copy = NULL;
   const char *path = temporary_file();
   while (next_run()) {
-    if (r->variant & LOAD) {
-      must(vh_grid_save(grid, path));
-      TIMED(vh_grid_load(context, path, NULL, &copy));
-    } else {
-      TIMED(vh_grid_save(grid, path));
-      must(vh_grid_load(context, path, NULL, &copy));
-    }
+    TIMED_IF(!(r->variant & LOAD), vh_grid_save(grid, path));
+    TIMED_IF(r->variant & LOAD, vh_grid_load(context, path, NULL, &copy));
     remove(path);
     if (run_is_checked()) expect_voxels(copy, work.sample);
     vh_grid_destroy(copy);

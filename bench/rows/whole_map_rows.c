@@ -112,13 +112,8 @@ static void save_and_load(const row *r) {
   const char *path = temporary_file();
   vh_map *map = map_with_values(r), *copy = NULL;
   while (next_run()) {
-    if (r->variant == SAVE) {
-      TIMED(vh_map_save(map, path));
-      must(vh_map_load(context, path, NULL, &copy));
-    } else {
-      must(vh_map_save(map, path));
-      TIMED(vh_map_load(context, path, NULL, &copy));
-    }
+    TIMED_IF(r->variant == SAVE, vh_map_save(map, path));
+    TIMED_IF(r->variant == LOAD, vh_map_load(context, path, NULL, &copy));
     remove(path);
     finish_with_copy(r, copy);
   }
