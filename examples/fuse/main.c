@@ -2,6 +2,7 @@
 #include "base/console.h"
 #include "base/system.h"
 #include "cluster/ranks.h"
+#include "job/device.h"
 #include "job/job.h"
 #include "job/spread.h"
 #include "output/grid_file.h"
@@ -51,8 +52,7 @@ static void choose_scale(fuse_job *job, const sensor *from) {
   choose_range(job, from);
 }
 
-/* Comes before the device, so that images decode in the tenths of a second that a GPU takes to
- * start, and a mistake in the arguments does not wait for it. */
+/* Images decode from here on, beside the diagnosis and while a GPU starts. */
 static bool open_input(fuse_job *job, failure *why) {
   const fuse_options *options = job->options;
   if (!has_frames(options)) {
@@ -69,6 +69,9 @@ static bool open_input(fuse_job *job, failure *why) {
   job->summary.source = job->source;
   job->summary.is_tracked = recording_is_tracked(job->source);
   if (!take_frames(job, why)) return false;
+  job->ahead =
+      prefetch_start(job->source, job->first_frame, job->end_frame, own_share().threads, why);
+  if (!job->ahead) return false;
   if (!own_rank() && !diagnose(job->source, &options->input, job->summary.voxel_size_m,
                                job->summary.max_depth_m, why))
     return false;
@@ -77,46 +80,15 @@ static bool open_input(fuse_job *job, failure *why) {
       !recording_skipped(job->source)->without_pose && recording_frame_count(job->source) > 1)
     console_warn("the clouds have no poses, so they are fused where they are; if the sensor moved, "
                  "give --poses");
-  job->ahead =
-      prefetch_start(job->source, job->first_frame, job->end_frame, own_share().threads, why);
   lap(job, STAGE_LIST);
-  return job->ahead != NULL;
+  return true;
 }
 
-/* GNU OpenMP's idle threads spin on cores that the decoders need, unless they outnumber the cores.
- * So ask for one more: OMP_WAIT_POLICY would do the same, but is read before main begins. */
-static int fusion_threads(void) {
-  const int threads = own_share().threads;
-  if (getenv("OMP_NUM_THREADS")) return 0;
-  return threads > 1 && threads == core_count() ? threads + 1 : threads;
-}
-
-static bool create_context(fuse_job *job, const vh_context_options *wanted, failure *why) {
-  const device_choice *device = &job->options->device;
-  if (vh_context_create(wanted, &job->context) != VH_OK)
-    return device->kind == VH_DEVICE_AUTO
-               ? FAIL(why, "%s", vh_last_error())
-               : FAIL(why, "--device %s: %s", device->argument, vh_last_error());
-  job->summary.context.struct_size = sizeof job->summary.context;
-  return succeeded(vh_context_get_info(job->context, &job->summary.context), "query the device",
-                   why);
-}
-
-static bool start_device(fuse_job *job, failure *why) {
-  const device_choice *device = &job->options->device;
-  vh_context_options wanted = {.struct_size = sizeof wanted,
-                               .device = device->kind,
-                               .ordinal = device->ordinal,
-                               .threads = fusion_threads()};
-  take_gpu(device, &wanted);
-  if (!create_context(job, &wanted, why)) return false;
-  if (job->summary.context.device != VH_DEVICE_CPU) return true;
-  /* A GPU refuses memory that it lacks. A host grants it, and kills the program that uses it. */
-  vh_context_destroy(job->context);
-  job->context = NULL;
-  wanted.memory_limit_bytes =
-      (size_t)job->summary.context.total_bytes / (size_t)own_share().sharers;
-  return create_context(job, &wanted, why);
+static bool take_device(fuse_job *job, device_start *device, failure *why) {
+  job->context = await_device(device);
+  if (!job->context) return FAIL(why, "%s", device->why.text);
+  job->summary.context = memory_of(job);
+  return true;
 }
 
 static bool start_grid(fuse_job *job, failure *why) {
@@ -213,7 +185,6 @@ static void end_job(fuse_job *job) {
   free(job->path.points);
   vh_tracker_destroy(job->tracker);
   vh_grid_destroy(job->grid);
-  vh_context_destroy(job->context);
   recording_close(job->source);
 }
 
@@ -221,10 +192,13 @@ static bool run(const fuse_options *options, failure *why) {
   fuse_job job = {.options = options, .lap_start = seconds_now()};
   FILE *report = stdout;
   if (options->quiet || own_rank()) console_silence();
+  device_start device;
+  begin_device(&device, options);
   const bool ok =
       all_succeeded(check_outputs(options, &report, why) && open_input(&job, why), why) &&
       check_same_frames(&job, why) &&
-      all_succeeded(start_device(&job, why) && start_grid(&job, why) && check_slice(&job, why),
+      all_succeeded(take_device(&job, &device, why) && start_grid(&job, why) &&
+                        check_slice(&job, why),
                     why) &&
       fuse_frames(&job, why) && settle_regions(&job, why) && check_grid(&job, why) &&
       write_progress(&job, why) && write_surface(&job, why) && write_slice(&job, why);
@@ -232,6 +206,7 @@ static bool run(const fuse_options *options, failure *why) {
   console_status(NULL);
   if (ok && !own_rank()) print_summary(report, options, &job.summary);
   end_job(&job);
+  vh_context_destroy(await_device(&device));
   return ok;
 }
 

@@ -18,6 +18,9 @@ bool list_folder(const char *folder, string_list *names, failure *why);
 /** The width of the terminal behind a file descriptor, or 0 if that is a pipe or a file. */
 int terminal_columns(int descriptor);
 
+/** Sets a variable of the environment, unless the user has. */
+void set_default_variable(const char *name, const char *value);
+
 /* ---- Interrupts ---- */
 
 /** From now on SIGINT and SIGTERM are only noted. One that comes over a second after the first ends

@@ -53,6 +53,8 @@ int terminal_columns(int descriptor) {
   return ioctl(descriptor, TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col : 80;
 }
 
+void set_default_variable(const char *name, const char *value) { setenv(name, value, 0); }
+
 /* ---- Interrupts ---- */
 
 static atomic_int first_signal;

@@ -11,25 +11,56 @@ static uint8_t *put_text(uint8_t *to, const char *text) {
   return to;
 }
 
+static const uint64_t powers[] = {1,
+                                  10,
+                                  100,
+                                  1000,
+                                  10000,
+                                  100000,
+                                  1000000,
+                                  10000000,
+                                  100000000,
+                                  1000000000,
+                                  10000000000,
+                                  100000000000,
+                                  1000000000000,
+                                  10000000000000,
+                                  100000000000000,
+                                  1000000000000000};
+
+/* The last `count` digits of `units`. */
+static void put_digits(uint8_t *to, uint64_t units, int count) {
+  for (; count >= 2; count -= 2, units /= 100) {
+    const unsigned pair = units % 100;
+    to[count - 2] = (uint8_t)('0' + pair / 10), to[count - 1] = (uint8_t)('0' + pair % 10);
+  }
+  if (count) *to = (uint8_t)('0' + units % 10);
+}
+
+static uint8_t *put_whole(uint8_t *to, uint64_t number) {
+  int count = 1;
+  while (count <= MOST_DECIMALS && number >= powers[count]) count++;
+  put_digits(to, number, count);
+  return to + count;
+}
+
 /* Writes `units` / 10^`decimals`, with no zeros at the end of a fraction. */
 static uint8_t *put_fixed(uint8_t *to, uint64_t units, int decimals) {
-  for (; decimals && units % 10 == 0; decimals--) units /= 10;
-  uint8_t digits[20];
-  int count = 0;
-  for (; units || count <= decimals; units /= 10) digits[count++] = (uint8_t)('0' + units % 10);
-  while (count) {
-    if (count == decimals) *to++ = '.';
-    *to++ = digits[--count];
-  }
-  return to;
+  to = put_whole(to, units / powers[decimals]);
+  *to++ = '.';
+  put_digits(to, units, decimals);
+  for (to += decimals; to[-1] == '0';) to--;
+  return to - (to[-1] == '.');
 }
 
 /* Nine digits, which read back as the same float, or as many as fit in `most_decimals`. */
 static uint8_t *put_number(uint8_t *to, float value, int most_decimals) {
-  double scaled = fabsf(value);
-  int decimals = 0;
-  for (; scaled < 1e8 && decimals < most_decimals; decimals++) scaled *= 10;
-  return put_fixed(put_text(to, value < 0 ? " -" : " "), (uint64_t)llround(scaled), decimals);
+  const double size = fabsf(value);
+  int decimals = size < 10 ? most_decimals < 8 ? most_decimals : 8 : 0;
+  while (decimals < most_decimals && size * (double)powers[decimals] < 1e8) decimals++;
+  to[0] = ' ', to[1] = '-';
+  return put_fixed(to + 1 + (value < 0), (uint64_t)(size * (double)powers[decimals] + 0.5),
+                   decimals);
 }
 
 static bool write_header(FILE *file, const joined_mesh *mesh) {
@@ -51,9 +82,10 @@ static uint8_t *put_vertex(uint8_t *to, const vh_mesh *mesh, size_t i) {
 static uint8_t *put_triangle(uint8_t *to, const vh_mesh *mesh, size_t i) {
   to = put_text(to, "f");
   for (size_t k = 0; k < 3; k++) {
-    const uint64_t number = (uint64_t)mesh->triangles[3 * i + k] + 1;
-    to = put_fixed(put_text(to, " "), number, 0);
-    to = put_fixed(put_text(to, "//"), number, 0);
+    uint8_t *digits = put_text(to, " "),
+            *end = put_whole(digits, (uint64_t)mesh->triangles[3 * i + k] + 1);
+    to = put_text(end, "//");
+    while (digits < end) *to++ = *digits++;
   }
   return put_text(to, "\n");
 }

@@ -45,14 +45,19 @@ bool text_open(text_file *text, const char *path, failure *why) {
 
 void text_close(text_file *text) { free(text->bytes); }
 
+/* Nearly every character of a large file is one of these, which need no further look. */
+static bool is_of_number(char letter) { return (letter >= '0' && letter <= '9') || letter == '-'; }
+
 /* Files that were joined have byte-order marks inside, and text from the web has hard spaces. */
 static size_t separator_length(const char *at) {
+  if (is_of_number(*at) || *at == ' ') return *at == ' ';
   if (after_prefix(at, BYTE_ORDER_MARK)) return 3;
   if (after_prefix(at, NO_BREAK_SPACE)) return 2;
   return *at && strchr(SEPARATORS, *at);
 }
 
 static bool ends_line(const char *at) {
+  if (is_of_number(*at)) return false;
   return !*at || strchr(LINE_ENDS COMMENT_MARKS, *at) || after_prefix(at, "//");
 }
 

@@ -26,7 +26,7 @@ static vh_status load_part(const fuse_job *job, const vh_grid_options *wanted, v
                            grid);
 }
 
-/* A file without channels takes those of the options. One with others is refused unread, and may
+/* A file without channels takes those of the options. One with others is refused, and may
  * still serve with its own. */
 static bool load_grid(const fuse_job *job, vh_grid_options wanted, vh_grid **grid, failure *why) {
   const fuse_options *options = job->options;

@@ -54,23 +54,6 @@ bool take_frames(fuse_job *job, failure *why) {
              input_name(job->options));
 }
 
-/* The library's turns go by process, so this one takes those of the ranks before it too. */
-static int own_gpu(void) {
-  vh_cuda_info cuda = {.struct_size = sizeof cuda};
-  if (vh_cuda_get_info(&cuda) != VH_OK || !cuda.device_count) return -1;
-  int ordinal = own_share().place % cuda.device_count;
-  if (vh_device_check_health(ordinal, NULL) == VH_OK) return ordinal;
-  for (int turn = own_share().place; turn >= 0; turn--)
-    if (vh_device_select(VH_SELECT_ROUND_ROBIN, NULL, &ordinal) != VH_OK) break;
-  return ordinal;
-}
-
-void take_gpu(const device_choice *choice, vh_context_options *context) {
-  if (rank_count() == 1 || choice->kind == VH_DEVICE_CPU || strchr(choice->argument, ':')) return;
-  const int ordinal = own_gpu();
-  if (ordinal >= 0) context->device = VH_DEVICE_CUDA, context->ordinal = ordinal;
-}
-
 /* ---- One job ---- */
 
 static uint64_t absorb(uint64_t hash, const void *bytes, size_t count) {

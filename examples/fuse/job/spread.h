@@ -1,5 +1,5 @@
 /* The steps that a job of several ranks has beyond those of one process. See docs/cluster.md.
- * All but the first four are taken together. They change nothing in a lone process. */
+ * All but the first three are taken together. They change nothing in a lone process. */
 #ifndef FUSE_SPREAD_H
 #define FUSE_SPREAD_H
 
@@ -13,9 +13,6 @@ bool check_rank_grid(const fuse_job *job, failure *why);
 
 /** Gives this rank its run of the recording's frames. */
 bool take_frames(fuse_job *job, failure *why);
-
-/** Unless a device is named, the ranks of a machine take its working GPUs in turn. */
-void take_gpu(const device_choice *choice, vh_context_options *context);
 
 /** Ranks that would do different things must not wait for each other. */
 bool check_same_arguments(char **argv, failure *why);

@@ -1,9 +1,8 @@
 #include "occupancy.h"
 
-#include "base/system.h"
+#include "formats/picture.h"
 
 #include <math.h>
-#include <png.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -50,15 +49,6 @@ static vh_status draw_row(const fuse_job *job, const drawing *map, size_t v, flo
   return status;
 }
 
-static bool write_map(FILE *file, const void *contents) {
-  const drawing *map = contents;
-  png_image png = {.version = PNG_IMAGE_VERSION,
-                   .width = (png_uint_32)map->plane->width,
-                   .height = (png_uint_32)map->plane->height,
-                   .format = PNG_FORMAT_GRAY};
-  return png_image_write_to_stdio(&png, file, 0, map->pixels, 0, NULL);
-}
-
 bool save_occupancy(const fuse_job *job, const vh_slice *slice, failure *why) {
   const vh_slice plane = through_centres(*slice, job->summary.voxel_size_m);
   const size_t width = (size_t)plane.width, in_row = width * (size_t)plane.layers;
@@ -68,7 +58,7 @@ bool save_occupancy(const fuse_job *job, const vh_slice *slice, failure *why) {
   bool ok = (map.pixels && points && states) || FAIL(why, "out of memory for --occupancy");
   for (size_t v = 0; ok && v < (size_t)plane.height; v++)
     ok = succeeded(draw_row(job, &map, v, points, states), "draw the occupancy", why);
-  ok = ok && write_output(job->options->occupancy, write_map, &map, why);
+  ok = ok && save_png(job->options->occupancy, plane.width, plane.height, GREY_8, map.pixels, why);
   free(map.pixels), free(points), free(states);
   return ok;
 }

@@ -1,10 +1,9 @@
 #include "preview.h"
 
-#include "base/system.h"
 #include "cluster/ranks.h"
+#include "formats/picture.h"
 
 #include <math.h>
-#include <png.h>
 #include <stdlib.h>
 #include <string.h>
 #include <voxhash/raycast.h>
@@ -147,12 +146,6 @@ static void combine_ranks(picture *cast, const vh_raycast *view, const vh_grid *
     for (int c = 0; c < 3; c++) cast->colors[i][c] = (uint8_t)(own[i] >> 8 * c);
 }
 
-static bool write_png(FILE *file, const void *rgb) {
-  png_image png = {
-      .version = PNG_IMAGE_VERSION, .width = WIDTH, .height = HEIGHT, .format = PNG_FORMAT_RGB};
-  return png_image_write_to_stdio(&png, file, 0, rgb, 0, NULL);
-}
-
 bool save_preview(const char *file, vh_grid *grid, const vh_block_box *regions, int min_views,
                   const joined_mesh *mesh, const trajectory *path, failure *why) {
   picture *cast = must_allocate(1, sizeof *cast);
@@ -172,7 +165,8 @@ bool save_preview(const char *file, vh_grid *grid, const vh_block_box *regions, 
   ok = all_succeeded(ok, why);
   if (ok) shade(cast, mesh->has_color);
   if (ok && regions) combine_ranks(cast, &view, grid, &regions[own_rank()]);
-  ok = ok && all_succeeded(own_rank() || write_output(file, write_png, cast->colors, why), why);
+  ok = ok &&
+       all_succeeded(own_rank() || save_png(file, WIDTH, HEIGHT, RGB_8, cast->colors, why), why);
   free(cast);
   return ok;
 }

@@ -4,10 +4,10 @@
 #include "base/system.h"
 #include "cluster/exchange.h"
 #include "cluster/ranks.h"
+#include "formats/picture.h"
 #include "occupancy.h"
 
 #include <math.h>
-#include <png.h>
 #include <stdlib.h>
 
 enum { ZERO_VALUE = 32768, RANGE_VALUES = 32767, SIDE = VH_BLOCK_SIDE };
@@ -171,15 +171,6 @@ static bool draw(const fuse_job *job, picture *p, block_list blocks, failure *wh
 
 /* ---- The files ---- */
 
-static bool write_picture(FILE *file, const void *contents) {
-  const picture *p = contents;
-  png_image png = {.version = PNG_IMAGE_VERSION,
-                   .width = (png_uint_32)p->whole.width,
-                   .height = (png_uint_32)p->whole.height,
-                   .format = PNG_FORMAT_LINEAR_Y};
-  return png_image_write_to_stdio(&png, file, 0, p->values, 0, NULL);
-}
-
 static void put_vector(FILE *file, const char *key, const double *v) {
   fprintf(file, "  \"%s\": [%.15g, %.15g, %.15g],\n", key, v[0], v[1], v[2]);
 }
@@ -199,8 +190,9 @@ static bool write_placement(FILE *file, const void *contents) {
 }
 
 static bool write_files(const fuse_job *job, const picture *p, failure *why) {
-  return own_rank() || (write_output(p->file, write_picture, p, why) &&
-                        write_output(job->options->slice.placement, write_placement, p, why));
+  return own_rank() ||
+         (save_png(p->file, p->whole.width, p->whole.height, GREY_16, p->values, why) &&
+          write_output(job->options->slice.placement, write_placement, p, why));
 }
 
 bool save_slice(const fuse_job *job, failure *why) {

@@ -1,4 +1,5 @@
 /* The diagnoses that have a meaning for point clouds. */
+#include "base/system.h"
 #include "evidence.h"
 #include "input/cloud.h"
 
@@ -132,13 +133,41 @@ typedef struct outlook {
   double points, hidden, octaves;
 } outlook;
 
-typedef struct pose_check {
-  const recording *source;
-  pose_convention conventions[UNMOVED];
+/* What one thread works with, on one cloud or one pair, and what it finds. */
+typedef struct trial {
   decoded_frame clouds[2];
   range_map map;
   outlook from_origin, from_poses;
+  tally sums[READINGS];
+} trial;
+
+typedef struct pose_check {
+  const recording *source;
+  pose_convention conventions[UNMOVED];
+  int threads;
+  size_t side, gap, trial_count;
+  trial trials[PAIRS];
+  outlook from_origin, from_poses;
 } pose_check;
+
+/* Gives a trial its cloud and, with a gap, the later one. Fusion will name a file that is damaged.
+ */
+static trial *begin_trial(pose_check *check, size_t number, size_t index[2]) {
+  trial *own = &check->trials[number];
+  failure ignored;
+  index[0] = spread(number, check->trial_count, recording_frame_count(check->source) - check->gap);
+  index[1] = index[0] + check->gap;
+  own->map.side = check->side;
+  for (int i = 0; i < (check->gap ? 2 : 1); i++)
+    if (!recording_decode_depth(check->source, index[i], &own->clouds[i], &ignored)) return NULL;
+  return own;
+}
+
+static bool run_trials(pose_check *check, size_t gap, bool (*measure)(void *, size_t)) {
+  const size_t starts = recording_frame_count(check->source) - gap;
+  check->gap = gap, check->trial_count = starts < PAIRS ? starts : PAIRS;
+  return holds_for_all(check->trial_count, check->threads, measure, check);
+}
 
 /* ---- Clouds that are in the world's frame already, which their poses would move a second time.
  * From where the sensor really was, hardly a point lies behind another. ---- */
@@ -177,14 +206,24 @@ static bool refuse_world_clouds(const pose_check *check, failure *why) {
               percent_hidden(check->from_poses));
 }
 
+static bool measure_outlooks(void *check, size_t number) {
+  trial *own = begin_trial(check, number, (size_t[2]){0});
+  if (!own) return false;
+  look_out(&own->clouds->scan, &own->map, &own->from_origin);
+  leave_in_world(&own->clouds->scan);
+  look_out(&own->clouds->scan, &own->map, &own->from_poses);
+  return true;
+}
+
+static void add_outlook(outlook *sum, outlook more) {
+  sum->points += more.points, sum->hidden += more.hidden, sum->octaves += more.octaves;
+}
+
 static bool check_viewpoints(pose_check *check, failure *why) {
-  const size_t count = recording_frame_count(check->source), clouds = count < PAIRS ? count : PAIRS;
-  for (size_t i = 0; i < clouds; i++) {
-    if (!recording_decode_depth(check->source, spread(i, clouds, count), check->clouds, why))
-      return false;
-    look_out(&check->clouds->scan, &check->map, &check->from_origin);
-    leave_in_world(&check->clouds->scan);
-    look_out(&check->clouds->scan, &check->map, &check->from_poses);
+  if (!run_trials(check, 0, measure_outlooks)) return true;
+  for (size_t i = 0; i < check->trial_count; i++) {
+    add_outlook(&check->from_origin, check->trials[i].from_origin);
+    add_outlook(&check->from_poses, check->trials[i].from_poses);
   }
   if (fmin(check->from_origin.points, check->from_poses.points) < LEAST_COMPARED) return true;
   const bool is_far_off =
@@ -197,20 +236,22 @@ static bool check_viewpoints(pose_check *check, failure *why) {
 
 /* Each cloud of the pair is moved into the other's view. Unmoved, those of a sensor in slow traffic
  * agree as well, so that is tried only if the poses see more. */
-static bool measure_pair(pose_check *check, const size_t index[2], tally sums[READINGS]) {
-  failure ignored; /* fusion will name the file */
-  for (int i = 0; i < 2; i++)
-    if (!recording_decode_depth(check->source, index[i], &check->clouds[i], &ignored)) return false;
+static bool measure_pair(void *argument, size_t number) {
+  pose_check *check = argument;
+  size_t index[2];
+  trial *own = begin_trial(check, number, index);
+  if (!own) return false;
+  tally *sums = memset(own->sums, 0, sizeof own->sums);
   for (int to = 0; to < 2; to++) {
-    const vh_scan *from = &check->clouds[!to].scan;
-    vh_scan view = check->clouds[to].scan;
-    map_ranges(&view, &check->map);
+    const vh_scan *from = &own->clouds[!to].scan;
+    vh_scan view = own->clouds[to].scan;
+    map_ranges(&view, &own->map);
     for (int reading = AS_GIVEN; reading < UNMOVED; reading++) {
       double motion[16];
       motion_between(recording_frame(check->source, index[!to]),
                      recording_frame(check->source, index[to]), check->conventions[reading],
                      motion);
-      compare(from, motion, &view, &check->map, &sums[reading]);
+      compare(from, motion, &view, &own->map, &sums[reading]);
       /* Only a step that is far longer than the sensor's range raises the question of units. */
       if (reading == INVERTED &&
           hypot(hypot(motion[3], motion[7]), motion[11]) < 4 * usual_range_m(check->from_origin))
@@ -218,8 +259,8 @@ static bool measure_pair(pose_check *check, const size_t index[2], tally sums[RE
     }
     if (!poses_see_more(check, poses_are_nearer(check) ? 1 : 5)) continue;
     leave_in_world(&view);
-    map_ranges(&view, &check->map);
-    compare(from, identity_pose, &view, &check->map, &sums[UNMOVED]);
+    map_ranges(&view, &own->map);
+    compare(from, identity_pose, &view, &own->map, &sums[UNMOVED]);
   }
   return true;
 }
@@ -250,17 +291,17 @@ static bool refuse_poses(const pose_check *check, const tally sums[READINGS], in
 static bool check_convention(pose_check *check, failure *why) {
   const size_t count = recording_frame_count(check->source);
   for (size_t gap = 1; gap <= WIDEST_GAP && gap < count; gap = gap ? 4 * gap : 1) {
-    const size_t starts = count - gap, pairs = starts < PAIRS ? starts : PAIRS;
+    if (!run_trials(check, gap, measure_pair)) return true;
     tally sums[READINGS] = {{0}};
-    for (size_t pair = 0; pair < pairs; pair++) {
-      const size_t first = spread(pair, pairs, starts);
-      if (!measure_pair(check, (size_t[]){first, first + gap}, sums)) return true;
-    }
+    for (const trial *own = check->trials; own < check->trials + check->trial_count; own++)
+      for (int i = 0; i < READINGS; i++)
+        sums[i].compared += own->sums[i].compared,
+            sums[i].seen_through += own->sums[i].seen_through;
     if (is_better(sums[IN_MILLIMETRES], sums[ONLY_TURNED], 0.5))
       return refuse_poses(check, sums, IN_MILLIMETRES, why);
-    if (check->map.side == FINE_SIDE &&
+    if (check->side == FINE_SIDE &&
         sums[AS_GIVEN].compared + sums[INVERTED].compared < SAMPLES / 4.0) {
-      check->map.side = COARSE_SIDE; /* for a lidar of few beams, from the first gap again */
+      check->side = COARSE_SIDE; /* for a lidar of few beams, from the first gap again */
       gap = 0;
       continue;
     }
@@ -277,16 +318,19 @@ bool check_clouds(const recording *source, const recording_options *options, dou
   pose_check *check = calloc(1, sizeof *check);
   if (!check) return FAIL(why, "out of memory");
   check->source = source;
-  check->map.side = FINE_SIDE;
+  check->side = FINE_SIDE;
   for (int reading = AS_GIVEN; reading < UNMOVED; reading++)
     check->conventions[reading] = options->convention;
   check->conventions[INVERTED].is_inverted = !options->convention.is_inverted;
   check->conventions[ONLY_TURNED].units_per_m = INFINITY;
   check->conventions[IN_MILLIMETRES].units_per_m = 1000 * pose_units_per_m(options->convention);
-  const bool ok = check_range(source, voxel_size_m, range_m, check->clouds, why) &&
-                  (!recording_frame(source, 0)->pose_origin || options->world_clouds ||
-                   (check_viewpoints(check, why) && check_convention(check, why)));
-  decoded_frame_free(&check->clouds[0]), decoded_frame_free(&check->clouds[1]);
+  bool ok = check_range(source, voxel_size_m, range_m, check->trials->clouds, why);
+  if (ok && recording_frame(source, 0)->pose_origin && !options->world_clouds) {
+    check->threads = affordable_threads(check->trials->clouds);
+    ok = check_viewpoints(check, why) && check_convention(check, why);
+  }
+  for (trial *own = check->trials; own < check->trials + PAIRS; own++)
+    decoded_frame_free(&own->clouds[0]), decoded_frame_free(&own->clouds[1]);
   free(check);
   return ok;
 }

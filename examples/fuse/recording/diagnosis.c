@@ -7,8 +7,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { MAX_BYTES_HELD = 256 << 20 };
-
 /* ---- The range of depth ---- */
 
 /* Nothing is scanned from wholly within this distance, unless the voxels are to match. */
@@ -123,12 +121,6 @@ static void warn_if_mostly_far(range_check check, const vh_frame *first, int thr
 }
 
 /* ---- The whole ---- */
-
-/* Each holds two frames like this one. */
-static int affordable_threads(const decoded_frame *first) {
-  const size_t most = MAX_BYTES_HELD / (2 * decoded_frame_bytes(first)) + 1;
-  return (size_t)core_count() < most ? core_count() : (int)most;
-}
 
 bool diagnose(const recording *source, const recording_options *options, double voxel_size_m,
               double max_depth_m, failure *why) {

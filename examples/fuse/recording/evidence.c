@@ -1,9 +1,16 @@
 #include "evidence.h"
 
+#include "base/system.h"
+
 #include <stdio.h>
 #include <string.h>
 
-enum { PHRASE_BYTES = 160 };
+enum { MAX_BYTES_HELD = 256 << 20, PHRASE_BYTES = 160 };
+
+int affordable_threads(const decoded_frame *like) {
+  const size_t most = MAX_BYTES_HELD / (2 * decoded_frame_bytes(like)) + 1;
+  return (size_t)core_count() < most ? core_count() : (int)most;
+}
 
 static void add_clause(char phrase[PHRASE_BYTES], const char *clause) {
   const size_t used = strlen(phrase);

@@ -16,6 +16,9 @@ bool check_clouds(const recording *source, const recording_options *options, dou
 bool refuse_convention(const recording *source, pose_convention given, pose_convention better,
                        const char *evidence, failure *why);
 
+/** How many threads may each hold two such frames. */
+int affordable_threads(const decoded_frame *like);
+
 static inline double pose_units_per_m(pose_convention convention) {
   return convention.units_per_m != 0 ? convention.units_per_m : 1;
 }
