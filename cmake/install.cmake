@@ -9,7 +9,12 @@ install(TARGETS voxhash voxhash_static EXPORT voxhash
         ARCHIVE COMPONENT development
         INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/voxhash TYPE INCLUDE COMPONENT development)
-install(DIRECTORY docs TYPE DOC COMPONENT manual)
+# With the sources that its pages link to.
+install(DIRECTORY docs include TYPE DOC COMPONENT manual)
+file(GLOB examples CONFIGURE_DEPENDS examples/*.c examples/*.cu)
+install(FILES ${examples} DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples COMPONENT manual)
+install(DIRECTORY python/examples python/bench DESTINATION ${CMAKE_INSTALL_DOCDIR}/python
+        COMPONENT manual PATTERN __pycache__ EXCLUDE)
 install(FILES README.md CHANGELOG.md TYPE DOC COMPONENT manual)
 
 # ---- The programs, which find the library from where they are ----

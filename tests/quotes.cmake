@@ -1,5 +1,6 @@
 # Checks the manual. Each block of code follows a line `<!-- from FILE -->` and stands in that file,
 # which the build compiles and the tests run. Each relative link leads to a file and a heading.
+# With LINKS_ONLY, ROOT may be the installed manual.
 cmake_minimum_required(VERSION 3.22)
 set(may_be_unquoted "^(sh|json|text|)$") # commands, and what they print
 
@@ -82,6 +83,9 @@ if(NOT pages)
 endif()
 foreach(page IN LISTS pages)
   read_page(${page})
+  if(LINKS_ONLY)
+    set(blocks "")
+  endif()
   foreach(n IN LISTS blocks)
     check_quote(${page} "${language_${n}}" "${code_${n}}" "${source_${n}}")
   endforeach()
