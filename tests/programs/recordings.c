@@ -70,7 +70,7 @@ void append(const char *path, const char *pattern, ...) {
 
 void frame_pose(double frame, double pose[16]) { room_pose(frame / STEPS_A_TOUR, pose); }
 
-/* The row of q q' with the largest diagonal is a multiple of q. It is left unnormalised. */
+/* The row of q q' with the largest diagonal is a multiple of q. It is left 5% too long. */
 static void append_quaternion(const char *path, const double m[16]) {
   const double products[4][4] = {{1 + m[0] - m[5] - m[10], m[1] + m[4], m[2] + m[8], m[9] - m[6]},
                                  {m[1] + m[4], 1 - m[0] + m[5] - m[10], m[6] + m[9], m[2] - m[8]},
@@ -80,8 +80,9 @@ static void append_quaternion(const char *path, const double m[16]) {
   for (int i = 1; i < 4; i++)
     if (products[i][i] > products[row][row]) row = i;
   const double *q = products[row], sign = (long)(1000 * m[3]) % 2 ? -1 : 1; /* either is right */
-  append(path, "%.17g %.17g %.17g %.17g %.17g %.17g %.17g\n", m[3], m[7], m[11], sign * q[0],
-         sign * q[1], sign * q[2], sign * q[3]);
+  const double scale = sign * 1.05 / (2 * sqrt(q[row]));
+  append(path, "%.17g %.17g %.17g %.17g %.17g %.17g %.17g\n", m[3], m[7], m[11], scale * q[0],
+         scale * q[1], scale * q[2], scale * q[3]);
 }
 
 void append_pose(const char *path, pose_form form, double time, const double pose[16]) {

@@ -81,6 +81,14 @@ Test(overrides, a_pose_file_that_cannot_be_understood_is_named_with_its_line) {
   }
 }
 
+Test(overrides, a_column_that_is_missing_shows_in_the_quaternions_length) {
+  write_wall();
+  write_text("poses.txt", "0.5 0 0 0.3 0 0 0.4\n"); /* with a time, and without qw */
+  const outcome run = run_fuse(SAMPLE "--poses poses.txt -o out.ply");
+  cr_expect_eq(run.status, 0);
+  expect_text(run.err, "poses.txt: line 1: the quaternion has a length of 0.5; check");
+}
+
 Test(overrides, each_replaces_a_part_of_a_layout_even_a_damaged_one) {
   const uint64_t expected = reference_hash();
   write_loose();

@@ -100,6 +100,7 @@ static void take_quaternion(const double numbers[7], listed_pose *pose) {
   const double *q = numbers + 3;
   const double length = sqrt(q[0] * q[0] + q[1] * q[1] + q[2] * q[2] + q[3] * q[3]);
   for (int i = 0; i < 4; i++) pose->quaternion[i] = q[i] / length;
+  pose->given_length = length;
   compose(numbers, pose->quaternion, pose->matrix);
 }
 

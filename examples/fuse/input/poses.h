@@ -38,6 +38,7 @@ typedef struct listed_pose {
   int line;
   double matrix[16];          /**< may not be finite */
   double time, quaternion[4]; /**< if the list has times; x, y, z, w */
+  double given_length;        /**< of its quaternion, or 0 */
 } listed_pose;
 
 /** Free `poses`. */

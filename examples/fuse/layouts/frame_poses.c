@@ -1,6 +1,7 @@
 /* Pairing poses with frames. */
 #include "layout.h"
 
+#include "base/console.h"
 #include "base/system.h"
 #include "input/poses.h"
 
@@ -89,9 +90,21 @@ static bool share_a_clock(const frame_list *list, const pose_list *poses) {
   return within > (poses->count == list->count ? list->count / 2 : 0);
 }
 
+/* Any four numbers make a rotation, so their length is the only sign of a column out of place. */
+static void warn_of_odd_quaternion(const char *path, const pose_list *poses) {
+  for (const listed_pose *pose = poses->poses; pose < poses->poses + poses->count; pose++) {
+    if (!isnormal(pose->given_length) || fabs(pose->given_length - 1) < 0.1) continue;
+    console_warn("%s: line %d: the quaternion has a length of %.3g; check that the columns are "
+                 "\"[time] tx ty tz qx qy qz qw\"",
+                 path, pose->line, pose->given_length);
+    return;
+  }
+}
+
 static bool pair_list(frame_list *list, const char *path, failure *why) {
   pose_list poses = {0};
   bool ok = keep_string(list, &path, why) && read_pose_list(path, &poses, why);
+  if (ok) warn_of_odd_quaternion(path, &poses);
   const bool are_timed = ok && poses.has_times && frames_have_times(list);
   if (are_timed && share_a_clock(list, &poses))
     pair_by_time(list, path, &poses);
