@@ -2,7 +2,7 @@
 # which the build compiles and the tests run. Each relative link leads to a file and a heading.
 # With LINKS_ONLY, ROOT may be the installed manual.
 cmake_minimum_required(VERSION 3.22)
-set(may_be_unquoted "^(sh|json|text|)$") # commands, and what they print
+set(may_be_unquoted "^(sh|json|text|)$") # commands, which programs/test_manual.c runs, and output
 
 # Sets `prose` to the page without its blocks, and `language_N`, `code_N` and `source_N` for each
 # N of `blocks`. Text is kept out of lists, which its semicolons and brackets would split.

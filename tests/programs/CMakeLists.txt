@@ -16,7 +16,8 @@ target_link_libraries(voxhash_program_support
 file(GLOB sources CONFIGURE_DEPENDS test_*.c)
 add_executable(voxhash-program-tests ${sources})
 target_link_libraries(voxhash-program-tests PRIVATE voxhash_program_support)
-add_dependencies(voxhash-program-tests voxhash-fuse)
+set_property(SOURCE test_manual.c PROPERTY COMPILE_DEFINITIONS SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
+add_dependencies(voxhash-program-tests voxhash-fuse voxhash-bench voxhash-example-info)
 add_test(NAME programs COMMAND voxhash-program-tests)
 
 if(TARGET voxhash-fuse-mpi)

@@ -5,6 +5,8 @@
 
 #include <criterion/criterion.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include <jpeglib.h>
 
@@ -48,6 +50,17 @@ void write_sized_jpeg(const char *path, int width, int height, const uint8_t *rg
 
 void write_jpeg(const char *path, const uint8_t *rgb) {
   write_sized_jpeg(path, SAMPLE_WIDTH, SAMPLE_HEIGHT, rgb);
+}
+
+void write_npy(const char *path, const char *type, const char *shape, const void *data,
+               size_t bytes) {
+  char *file = calloc(128 + bytes, 1);
+  memcpy(file, "\x93NUMPY\1\0\x76", 10);
+  snprintf(file + 10, 119, "%-117s\n",
+           format("{'descr': '%s', 'fortran_order': False, 'shape': (%s), }", type, shape));
+  memcpy(file + 128, data, bytes);
+  write_file(path, file, 128 + bytes);
+  free(file);
 }
 
 void write_flat_depth(const char *path, uint16_t depth_mm) {

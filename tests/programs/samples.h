@@ -16,6 +16,10 @@ const char *frame_path(const char *folder, int number, const char *kind);
 void write_png(const char *path, int width, int height, uint32_t png_format, const void *pixels);
 void write_sized_jpeg(const char *path, int width, int height, const uint8_t *rgb);
 
+/** `type` and `shape` are as in NumPy's header, such as "<f4" and "6, 8". */
+void write_npy(const char *path, const char *type, const char *shape, const void *data,
+               size_t bytes);
+
 /** Of the samples' size. */
 void write_jpeg(const char *path, const uint8_t *rgb);
 void write_flat_depth(const char *path, uint16_t depth_mm);

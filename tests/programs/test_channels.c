@@ -11,17 +11,6 @@ PROGRAM_SUITE(channels);
 
 enum { COLUMNS = 8, ROWS = 6, PIXELS = COLUMNS * ROWS, SIZE = 3, LEFT = 7, RIGHT = 200 };
 
-static void write_npy(const char *path, const char *type, const char *shape, const void *data,
-                      size_t bytes) {
-  char *file = calloc(128 + bytes, 1);
-  memcpy(file, "\x93NUMPY\1\0\x76", 10);
-  snprintf(file + 10, 119, "%-117s\n",
-           format("{'descr': '%s', 'fortran_order': False, 'shape': (%s), }", type, shape));
-  memcpy(file + 128, data, bytes);
-  write_file(path, file, 128 + bytes);
-  free(file);
-}
-
 static const void *elements_of(file_bytes npy, const char *dictionary) {
   cr_assert(!memcmp(npy.data, "\x93NUMPY\1\0\x76\0", 10) && npy.data[127] == '\n');
   expect_text(npy.data + 10, dictionary);
