@@ -175,8 +175,9 @@ bool vh_pager_heed(vh_call *call, vh_pager *pager, vh_verdict verdict, uint32_t 
     pager->counted = size - vh_cache_size(pager);
     call->status = VH_ERROR_FULL; /* skips the rest; the rehearsal's caller forgives it */
   } else {
-    vh_roster_take_stock(call, pager);
-    if (vh_call_ok(call)) fetch_suspects(call, pager, *count, vh_cache_capacity(pager) - size);
+    /* No block is partial, so the cache's blocks that the roster lacks have no home to wish for. */
+    vh_roster_await(&pager->roster);
+    if (vh_call_wait(call)) fetch_suspects(call, pager, *count, vh_cache_capacity(pager) - size);
     pager->phase = VH_PHASE_CLEARED;
   }
   return !vh_call_ok(call);

@@ -211,7 +211,7 @@ void vh_roster_unseat(vh_roster *roster, uint32_t index);
 void vh_add_keys_alone(vh_call *call, vh_map *map, const int32_t *keys, uint32_t count,
                        uint32_t *indices, bool *is_new);
 
-/* ---- traffic.c. All but the first four need a roster that is up to date. ---- */
+/* ---- traffic.c. Sending blocks out needs a roster that is up to date. ---- */
 
 void vh_traffic_create(vh_call *call, vh_pager *pager);
 void vh_traffic_destroy(vh_call *call, vh_pager *pager);
