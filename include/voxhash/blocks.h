@@ -42,7 +42,8 @@ VH_API vh_status vh_grid_get_blocks(const vh_grid *grid, const int32_t *keys, si
 VH_API vh_status vh_grid_add_blocks(vh_grid *grid, const int32_t *keys, size_t count,
                                     const void *sums);
 
-/** Removes those of the blocks that are present. Later blocks reuse the room. */
+/** Removes those of the blocks that are present, and their hits (see occupancy.h). Later blocks
+ *  reuse the room. */
 VH_API vh_status vh_grid_erase_blocks(vh_grid *grid, const int32_t *keys, size_t count);
 
 /* ---- One file for many grids ---- */

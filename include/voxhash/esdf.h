@@ -2,16 +2,17 @@
  *
  * Surface. Where two observed voxels share a face and only one is behind a surface, the one that is
  *   nearer to it is a surface voxel. So is one within half a voxel of a surface, and one behind a
- *   surface with unobserved voxels on two opposite sides, as a grazing view leaves it. The field
- *   holds the exact distance from each voxel's centre to the nearest surface voxel's, also where
- *   the grid has no block, and interpolates between them.
+ *   surface with unobserved voxels on two opposite sides, as a grazing view leaves it. On a grid
+ *   with `free_space`, so is each with a hit that occupancy.h would call occupied. The field holds
+ *   the exact distance from each voxel's centre to the nearest surface voxel's, also where the grid
+ *   has no block, and interpolates between them.
  * Sign. A distance is negative in a voxel that was observed behind a surface, and positive in all
  *   others. So unknown space is positive, and that includes the inside of an object past the
  *   truncation. The field knows only of surfaces that were seen; occupancy.h tells what was not.
  * Range. Farther from every surface, the distance is +-`range_m` and the gradient is zero.
  *
- * A field depends on the grid's voxels alone: any history of updates gives the bits of a new field,
- * on every device. It takes memory of its own, about 3 to 6 bytes for each voxel in range.
+ * A field depends on the grid's voxels and hits alone: any history of updates gives the bits of a
+ * new field, on every device. It takes memory of its own, 3 to 6 bytes for each voxel in range.
  */
 #ifndef VOXHASH_ESDF_H
 #define VOXHASH_ESDF_H

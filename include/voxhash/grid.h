@@ -36,7 +36,7 @@ typedef struct vh_grid_options {
   /** With a fixed capacity, the longest scan (see scan.h), at 310 bytes a point; default 0. */
   size_t max_points;
   /* For planners and for scenes that move; see occupancy.h. */
-  bool free_space; /**< record the open space that frames see through, a bit a voxel */
+  bool free_space; /**< record the open space that frames see through, 2 bits a voxel */
   bool carve;      /**< fade what frames see through; implies `free_space` */
   int max_weight;  /**< most samples in a voxel, 2 to 65535; default 32 with `carve`, else 65535 */
   /** Regions of free space that fit without growth; default: a quarter of `capacity`, or 1024 if
@@ -131,8 +131,12 @@ VH_API vh_status vh_grid_check_pose(const vh_grid *grid, const double *world_fro
 
 /** Gives the voxels of fusing up to VH_MAX_BATCH_FRAMES frames in turn. They may be of any
  *  cameras, formats and places, and go in all together or not at all. Up to 8 at a time cost the
- *  least for each frame. Host images are all copied to the device first. With the options of
- *  occupancy.h, they go in one at a time, and a batch that fails may have gone in partly. */
+ *  least for each frame. Host images are all copied to the device first.
+ *
+ *  With `free_space`, `carve` or `max_weight`, only each frame is whole or nothing. Bad arguments
+ *  and bad poses on the host are found before any goes in. After that, a growing grid stops at the
+ *  first frame that fails, which the message names, and keeps those before it. A fixed-capacity one
+ *  leaves out each frame that it refuses, latches the error, and goes on with the next. */
 VH_API vh_status vh_grid_fuse_batch(vh_grid *grid, const vh_frame *frames, size_t count);
 
 /** Takes back the samples that vh_grid_fuse adds for this frame. If it was fused with the same

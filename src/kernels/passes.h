@@ -24,8 +24,9 @@
 #include "raycast/query.h"
 #include "raycast/raycast.h"
 #include "scan/splat.h"
+#include "space/carve.h"
 #include "space/faces.h"
-#include "space/sweep.h"
+#include "space/hits.h"
 #include "submap/merge.h"
 #include "submap/sums.h"
 #include "track/verdict.h"
@@ -70,6 +71,9 @@
   X(classify, vh_classifying, 4096)                                                                \
   X(cull_regions, vh_region_culling, 256)                                                          \
   X(count_absent, vh_region_merging, 4096)                                                         \
+  X(merge_hits, vh_region_merging, 16384)                                                          \
+  X(forget_hits, vh_forgetting, 4096)                                                              \
+  X(decay_hits, vh_decaying, 16384)                                                                \
   X(merge_regions, vh_region_merging, 1024)                                                        \
   X(clear_cells, vh_clearing, 256)                                                                 \
   X(check_cells, vh_cells, 16)                                                                     \
@@ -121,6 +125,9 @@
   X(fill_tiles, vh_outlook, 2048)                                                                  \
   X(widen_tiles, vh_widening, 4096)                                                                \
   X(list_regions, vh_surveying, 256)                                                               \
+  X(choose_blocks, vh_surveying, 64)                                                               \
+  X(note_pixels, vh_surveying, 512)                                                                \
+  X(note_points, vh_point_noting, 4096)                                                            \
   X(sweep_space, vh_surveying, 128)                                                                \
   X(cap_weights, vh_capping, 512)                                                                  \
   X(decay, vh_decaying, 64)                                                                        \

@@ -103,6 +103,30 @@ TEST_BOTH(extras, each_refused_allocation_changes_nothing_and_leaks_nothing) {
   vh_grid_destroy(s.other), vh_context_destroy(s.context), ledger_close(l);
 }
 
+/* The frame that fails is the first that needs more memory, and the one before it stays. */
+TEST_BOTH(extras, a_growing_grid_names_the_frame_at_which_a_batch_stops) {
+  ledger *l = ledger_open(info_of(context).device);
+  vh_context *own = open_context(ledger_options(l));
+  const scene ball = {centre, .radius_m = 0.06};
+  const sensor with = {centred_camera(24, 18, 90)};
+  vh_frame near = render(&ball, &with, looking_at(centre, (vec){0, 0, -0.4}), 1);
+  vh_frame far = render(&ball, &with, looking_at(centre, (vec){3, 0, 0}), 1);
+  stage s = {context, ON_DEVICE};
+  const vh_frame batch[] = {frame_place(&s, &near, false), frame_place(&s, &far, false)};
+  const vh_grid_options options = {.free_space = true, .free_space_capacity = 1};
+  vh_grid *grid = open_grid(own, PROBED_VOXEL_M, options);
+  vh_grid *want = open_grid(context, PROBED_VOXEL_M, options);
+  for (int i = 0; i < 3; i++) OK(vh_grid_fuse(i ? want : grid, &near));
+  OK(vh_context_wait(context));
+  l->first_refused = l->requests + 1, l->last_refused = SIZE_MAX;
+  CHECK_STATUS(vh_grid_fuse_batch(grid, batch, 2), VH_ERROR_OUT_OF_MEMORY);
+  CHECK_MESSAGE("frame 1 of the batch");
+  l->last_refused = 0;
+  check_same_grid(grid, want);
+  vh_grid_destroy(grid), vh_grid_destroy(want), stage_free(&s), frame_free(&near), frame_free(&far);
+  vh_context_destroy(own), ledger_close(l);
+}
+
 /* It has those options, and twice saw the middle of a wall at z = 0.24 m from (0.08, 0.08, 0). */
 TEST_BOTH(extras, the_stored_file_of_version_2_opens_whole) {
   blob file;

@@ -1,4 +1,5 @@
 /* The record of free space: against brute force, and through the calls on whole grids. */
+#include "grid/optics.h"
 #include "probes.h"
 #include "support/device.h"
 
@@ -28,14 +29,65 @@ static vh_grid *fused(vh_context *context, vh_grid_options options, const vh_fra
 
 typedef enum verdict { NOT_SEEN, MAYBE_SEEN, SEEN } verdict;
 
+/* The reading of a pixel, or 0. */
+static double reading_at(const vh_frame *frame, int u, int v) {
+  vh_frame endless = *frame;
+  endless.max_depth_m = 1e9;
+  const bool is_inside = u >= 0 && v >= 0 && u < frame->camera.width && v < frame->camera.height;
+  return is_inside ? frame_depth_m(&endless, u, v) : 0;
+}
+
 static verdict sees_through(const vh_frame *frame, vec point) {
   const sighting seen = sight(frame, point);
   if (seen.is_unsure) return MAYBE_SEEN;
-  vh_frame endless = *frame;
-  endless.max_depth_m = 1e9;
-  const double reading = seen.in_image ? frame_depth_m(&endless, seen.u, seen.v) : 0;
+  const double reading = seen.in_image ? reading_at(frame, seen.u, seen.v) : 0;
   const double spare = fmin(reading - PROBED_BAND_M, frame->max_depth_m) - seen.depth_m;
   return !reading || spare < -1e-5 ? NOT_SEEN : spare > 1e-5 ? SEEN : MAYBE_SEEN;
+}
+
+static verdict is_supported(const vh_frame *frame, int u, int v) {
+  double least = INFINITY;
+  for (int k = 0; k < 9; k++) {
+    const double other = k == 4 ? 0 : reading_at(frame, u + k % 3 - 1, v + k / 3 - 1);
+    if (other > 0) least = fmin(least, fabs(other - reading_at(frame, u, v)));
+  }
+  return isinf(least) || least < PROBED_BAND_M - 1e-5 ? SEEN
+         : least < PROBED_BAND_M + 1e-5               ? MAYBE_SEEN
+                                                      : NOT_SEEN;
+}
+
+/* Raises the verdict of the voxel that holds a point, and of those that may after rounding. */
+static void mark_point(vec point, verdict own, const probes *box, uint8_t *hits) {
+  const vec at = minus(point, vec_at(box->points, 0));
+  const double place[3] = {at.x, at.y, at.z};
+  for (int k = 0; k < 8; k++) {
+    size_t voxel = 0;
+    bool is_inside = true, is_sure = true;
+    for (int a = 2; a >= 0; a--) {
+      const double along = place[a] / PROBED_VOXEL_M + 0.5, step = k >> a & 1 ? 2e-3 : -2e-3;
+      is_inside &= along + step >= 0 && along + step < (double)box->side;
+      is_sure &= floor(along + step) == floor(along - step);
+      voxel = voxel * box->side + (size_t)fmax(along + step, 0);
+    }
+    const verdict most = is_sure ? SEEN : MAYBE_SEEN;
+    if (is_inside) hits[voxel] = VH_MAX(hits[voxel], VH_MIN(own, most));
+  }
+}
+
+/* A pixel that is wider than a voxel also has side x side readings all over it. */
+static void mark_pixel(const vh_frame *frame, int u, int v, const probes *box, uint8_t *hits) {
+  const double depth_m = frame_depth_m(frame, u, v);
+  const double width = depth_m / PROBED_VOXEL_M / fabs(frame->camera.fx);
+  const int least = (int)ceil(width - 1e-4), most = (int)ceil(width + 1e-4);
+  for (int side = 1; side <= most && depth_m > 0; side = VH_MAX(side + 1, least))
+    for (int k = 0; k < side * side; k++) {
+      const int column = k % side, row = k / side;
+      const vec ray =
+          lens_ray(&frame->camera, u + (column + 0.5) / side - 0.5, v + (row + 0.5) / side - 0.5);
+      const verdict own = is_supported(frame, u, v);
+      mark_point(pose_apply(frame->world_from_camera, add_scaled((vec){0, 0, 0}, depth_m, ray)),
+                 side > 1 && least < most && own ? MAYBE_SEEN : own, box, hits);
+    }
 }
 
 static void check_against_model(const vh_grid *grid, const vh_frame frames[VIEWS]) {
@@ -44,8 +96,14 @@ static void check_against_model(const vh_grid *grid, const vh_frame frames[VIEWS
   bool *observed = allocate(box.count, sizeof *observed);
   float *distances = allocate(box.count, sizeof *distances);
   OK(vh_grid_query(grid, SIZED(vh_query, box.points, box.count, 1, observed, distances)));
+  uint8_t *hits = memset(allocate(box.count, 1), NOT_SEEN, box.count);
+  const int width = frames->camera.width, pixels = width * frames->camera.height;
+  for (int i = 0; i < VIEWS * pixels; i++)
+    mark_pixel(&frames[i / pixels], i % width, i % pixels / width, &box, hits);
   size_t open = 0, occupied = 0;
   for (size_t i = 0; i < box.count; i++) {
+    CHECK(hits[i] != SEEN || states[i] == VH_OCCUPANCY_OCCUPIED, "voxel %zu holds a reading", i);
+    if (hits[i] != NOT_SEEN) continue;
     verdict most = NOT_SEEN;
     for (size_t f = 0; f < VIEWS && most != SEEN && !observed[i]; f++) {
       const verdict own = sees_through(&frames[f], vec_at(box.points, i));
@@ -61,7 +119,7 @@ static void check_against_model(const vh_grid *grid, const vh_frame frames[VIEWS
     open += most == SEEN, occupied += want == VH_OCCUPANCY_OCCUPIED;
   }
   CHECK(open > 3000 && occupied > 1000, "only %zu are open and %zu occupied", open, occupied);
-  free(box.points), free(states), free(observed), free(distances);
+  free(box.points), free(states), free(observed), free(distances), free(hits);
 }
 
 TEST_BOTH(free_space, is_what_brute_force_finds_between_the_cameras_and_the_surfaces) {
@@ -192,4 +250,29 @@ TEST_BOTH(free_space, a_frame_that_passes_either_fixed_capacity_changes_nothing)
     vh_grid_destroy(grid);
   }
   vh_grid_destroy(want), vh_grid_destroy(empty), free_views(frames);
+}
+
+TEST_BOTH(free_space, a_batch_loses_only_the_frames_that_the_header_says) {
+  vh_frame frames[VIEWS];
+  render_views(&(sensor){centred_camera(64, 48, 50)}, frames);
+  vh_frame batch[VIEWS] = {frames[0], frames[1], frames[2]};
+  vh_grid *grid = open_grid(context, PROBED_VOXEL_M, keeping),
+          *want = fused(context, keeping, NULL, 0);
+  batch[1].world_from_camera = (double[16]){0};
+  INVALID(vh_grid_fuse_batch(grid, batch, VIEWS));
+  check_same_grid(grid, want);
+  vh_grid_destroy(grid);
+
+  step("the second frame does not fit");
+  OK(vh_grid_fuse(want, &frames[0]));
+  OK(vh_grid_fuse(want, &frames[0]));
+  const vh_grid_options fixed = {.free_space = true,
+                                 .capacity = stats_of(want).blocks,
+                                 .fixed_capacity = true,
+                                 .max_pixels = 64 * 48};
+  batch[1] = frames[1], batch[2] = frames[0];
+  grid = fused(context, fixed, batch, VIEWS);
+  CHECK_STATUS(vh_context_wait(context), VH_ERROR_FULL);
+  check_same_grid(grid, want);
+  vh_grid_destroy(grid), vh_grid_destroy(want), free_views(frames);
 }

@@ -1,5 +1,7 @@
 #include "distances.h"
 
+#include "crafted.h"
+
 field field_open(vh_grid *grid, double range_voxels, int min_views) {
   field f = {grid, range_voxels, min_views};
   OK(vh_esdf_create(grid, range_voxels * vh_grid_voxel_size_m(grid),
@@ -45,8 +47,10 @@ uint64_t field_digest(const field *f) {
 
 void check_against_rebuild(const field *f) {
   vh_context *cpu = open_cpu(0);
-  vh_grid *copy = open_grid(cpu, vh_grid_voxel_size_m(f->grid),
-                            (vh_grid_options){.capacity = 1, .depth_only = true});
+  vh_grid *copy = open_grid(
+      cpu, vh_grid_voxel_size_m(f->grid),
+      (vh_grid_options){
+          .capacity = 1, .depth_only = true, .free_space = true, .free_space_capacity = 1});
   OK(vh_grid_merge(copy, f->grid, NULL));
   field fresh = field_open(copy, f->range_voxels, f->min_views);
   OK(vh_esdf_update(fresh.esdf));
@@ -112,6 +116,31 @@ static voxel *list_surface(const snapshot *s, int min_views, size_t *count) {
   return surface;
 }
 
+/* Adds the voxels that the grid's file says hold a reading. */
+static voxel *add_hits(const field *f, const snapshot *s, voxel *surface, size_t *count) {
+  enum { KEYS = 192, BITS = 32768 };
+  vh_grid_options options = {.struct_size = sizeof options};
+  OK(vh_grid_get_options(f->grid, &options));
+  if (!options.free_space) return surface;
+  const blob file = saved_grid(f->grid);
+  uint64_t regions = 0;
+  if (file.data[8] == 3) memcpy(&regions, file.data + 56, sizeof regions);
+  voxel *all = allocate(*count + regions * BITS, sizeof *all);
+  memcpy(all, surface, *count * sizeof *all);
+  for (size_t i = 0; i < regions * BITS; i++) {
+    const size_t region = i / BITS, bit = i % BITS;
+    if (!(file.data[KEYS + 12 * regions + ((2 * region + 1) * BITS + bit) / 8] >> bit % 8 & 1))
+      continue;
+    voxel v;
+    memcpy(v.at, file.data + KEYS + 12 * region, sizeof v.at);
+    for (int a = 0; a < 3; a++)
+      v.at[a] = 32 * v.at[a] + (int32_t)(8 * (bit >> (9 + 2 * a) & 3) + (bit >> 3 * a & 7));
+    if (f->min_views <= 1 || !isnan(level_at(s, v, f->min_views))) all[(*count)++] = v;
+  }
+  free(file.data), free(surface);
+  return all;
+}
+
 static double voxels_to_nearest(const voxel *surface, size_t count, voxel v) {
   int64_t least = INT64_MAX;
   for (size_t i = 0; i < count; i++) {
@@ -125,8 +154,8 @@ static double voxels_to_nearest(const voxel *surface, size_t count, voxel v) {
 size_t check_against_brute_force(const field *f, size_t samples, rng *r) {
   snapshot s = snapshot_take(f->grid);
   size_t count = 0;
-  voxel *surface = list_surface(&s, f->min_views, &count),
-        *chosen = allocate(samples, sizeof *chosen);
+  voxel *surface = add_hits(f, &s, list_surface(&s, f->min_views, &count), &count);
+  voxel *chosen = allocate(samples, sizeof *chosen);
   float *points = allocate(4 * samples, sizeof *points), *distances = points + 3 * samples;
   const size_t reaches[3] = {2, (size_t)f->range_voxels / 2 + 1, (size_t)f->range_voxels + 3};
   for (size_t i = 0; i < samples; i++) {

@@ -133,7 +133,7 @@ TEST_CPU(grid_file, nonsense_with_a_good_checksum_is_refused_before_allocating) 
     const char *message;
     size_t offset;
     uint64_t word, tint; /* the second counts for a SHAPE */
-  } edits[] = {{"later", 8, 3 | 2ull << 32},
+  } edits[] = {{"later", 8, 4 | 2ull << 32},
                {"header", 8, 2ull << 32},
                {"header", 8, 1 | 3ull << 32},
                {"header", 16, 0},

@@ -5,6 +5,8 @@
  * after the last allocation. */
 #include "esdf.h"
 
+#include "host/space/space.h"
+
 #define LEAST_WISH_ROOM 1024
 
 static int stage_of(int queue) { return queue == VH_UNREAD_QUEUE ? 0 : queue; }
@@ -114,12 +116,15 @@ static size_t find_surface(vh_call *call, vh_esdf *esdf, uint64_t fresh_from, vh
   vh_grid_stamp_changes(call, grid);
   *job = (vh_surfacing){.likenesses = vh_likenesses_of(esdf),
                         .blocks = vh_blocks_of(grid),
+                        .regions = vh_regions_of(grid->space.map),
                         .stamps = grid->log.stamps.data,
                         .fresh_from = fresh_from,
                         .min_views = esdf->min_views,
                         .full_nearness = vh_full_nearness(esdf),
                         .half_voxel = (uint32_t)(vh_levels_per_voxel(grid) / 2)};
-  const size_t indices = VH_MAX(job->blocks.map.capacity, capacity_of(esdf, 0));
+  const size_t blocks =
+      VH_MAX(job->blocks.map.capacity, (size_t)job->regions.map.capacity * VH_REGION_BLOCKS);
+  const size_t indices = VH_MAX(blocks, capacity_of(esdf, 0));
   const size_t unread =
       choose(call, esdf, VH_UNREAD_QUEUE, VH_PASS_esdf_notice, job, indices, &job->agenda);
   const size_t capacity = capacity_of(esdf, 0);

@@ -29,6 +29,8 @@ void vh_grid_apply_extras(vh_call *call, vh_grid *grid, vh_posed_shot *shots, si
   vh_layout staging = vh_channel_images_stage(call, grid, shots, count);
   const bool in_turn = grid->options.free_space || vh_is_capped(&grid->options);
   const size_t each = in_turn && !shots[count - 1].shot.shares_pixels ? 1 : count;
-  for (size_t i = 0; i < count && vh_call_ok(call); i += each)
+  for (size_t i = 0; i < count && vh_call_ok(call); i += each) {
     apply_together(call, grid, shots + i, each, &staging);
+    if (!vh_call_ok(call) && each < count) vh_blame_frame(call->status, i);
+  }
 }

@@ -192,7 +192,7 @@ static void take_scan(vh_call *call, vh_grid *grid, const void *input, bool as_n
   vh_channels_clear_new(call, grid);
   vh_channels_take_scan(call, grid, &job, &values);
   vh_cap_weights(call, grid);
-  vh_space_sweep(call, grid, &space);
+  vh_space_sweep_around(call, grid, &space, &job, scan->count);
   vh_call_run(call, VH_PASS_scan_tidy, &job, job.workers);
   /* A failed call has left sums in the tables. With a fixed capacity, only CUDA can have failed. */
   if (!vh_call_ok(call) && !grid->options.fixed_capacity)

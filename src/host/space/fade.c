@@ -36,6 +36,8 @@ static vh_status decay(vh_grid *grid, double keep) {
   vh_map_begin_batch(&call, grid->map);
   vh_call_fill(&call, job.fading.doomed_count, 0, sizeof(uint32_t));
   vh_call_run_lanes(&call, VH_PASS_decay, &job, vh_map_capacity(grid->map));
+  if (keep < 1 && grid->space.map)
+    vh_call_run(&call, VH_PASS_decay_hits, &job, job.regions.map.capacity * VH_REGION_WORDS);
   vh_free_faded(&call, grid, &job.fading);
   if (keep == 1) vh_space_erase(&call, grid, NULL);
   return vh_call_end(&call);

@@ -31,7 +31,8 @@ void vh_space_create(vh_call *call, vh_grid *grid) {
       .struct_size = sizeof options,
       .dims = 3,
       .capacity = given->free_space_capacity,
-      .value_bytes = {VH_REGION_WORDS * sizeof(uint32_t), sizeof(uint32_t)},
+      .value_bytes = {VH_REGION_WORDS * sizeof(uint32_t), VH_REGION_WORDS * sizeof(uint32_t),
+                      sizeof(uint32_t), VH_REGION_BLOCKS * sizeof(vh_chosen)},
       .fixed_capacity = given->fixed_capacity,
       .max_batch = given->fixed_capacity ? given->free_space_capacity + 1 : 0};
   grid->space.map = vh_map_new(call, &options);
@@ -61,7 +62,8 @@ void vh_space_reserve(vh_call *call, vh_grid *grid, size_t former_blocks) {
 
 vh_regions vh_regions_of(const vh_map *map) {
   if (!map) return (vh_regions){.bits = NULL};
-  return (vh_regions){map->storage.store, vh_map_values(map, 0), vh_map_values(map, 1)};
+  return (vh_regions){map->storage.store, vh_map_values(map, 0), vh_map_values(map, 1),
+                      vh_map_values(map, 2), vh_map_values(map, 3)};
 }
 
 void vh_space_erase(vh_call *call, vh_grid *grid, const vh_culling *part) {
@@ -71,6 +73,12 @@ void vh_space_erase(vh_call *call, vh_grid *grid, const vh_culling *part) {
   const vh_source doomed = {.data = job.regions.doomed, .count = job.regions.map.capacity};
   vh_call_run_lanes(call, VH_PASS_cull_regions, &job, doomed.count);
   vh_map_remove(call, grid->space.map, &doomed);
+}
+
+void vh_space_erase_hits(vh_call *call, vh_grid *grid, const int32_t *keys, size_t count) {
+  if (!grid->space.map) return;
+  vh_call_run(call, VH_PASS_forget_hits, &(vh_forgetting){vh_regions_of(grid->space.map), keys},
+              count);
 }
 
 vh_status vh_grid_query_occupancy(const vh_grid *grid, const vh_occupancy_query *query) {

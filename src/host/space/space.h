@@ -21,6 +21,9 @@ vh_regions vh_regions_of(const vh_map *map);
 /* Clears a part of space, if it is not NULL, and frees the regions that hold nothing. */
 void vh_space_erase(vh_call *call, vh_grid *grid, const vh_culling *part);
 
+/* Makes unknown the voxels that hold a reading in these blocks. The keys are on the device. */
+void vh_space_erase_hits(vh_call *call, vh_grid *grid, const int32_t *keys, size_t count);
+
 /* ---- sweep.c. A frame or scan looks, makes room, is fused, and sweeps. ---- */
 
 /* The most that a fixed-capacity grid's outlooks can take. */
@@ -39,6 +42,10 @@ void vh_space_make_room(vh_call *call, vh_grid *grid, vh_surveying *job);
 
 /* Records the free space and carves, unless the fusion was refused. Never waits or allocates. */
 void vh_space_sweep(vh_call *call, vh_grid *grid, vh_surveying *job);
+
+/* The same for a scan. */
+void vh_space_sweep_around(vh_call *call, vh_grid *grid, vh_surveying *job, const vh_scanning *scan,
+                           size_t count);
 
 /* ---- merge.c. The first step makes room and may fail; the second follows the blocks' merge. ----
  */

@@ -6,6 +6,7 @@
 /* From here up an image has tiles of 4 x 4 pixels, and below of 2 x 2. */
 #define LARGE_IMAGE_PIXELS 200000
 #define SCAN_PIXELS ((size_t)VH_MAX_FACES * VH_FACE_PIXELS * VH_FACE_PIXELS)
+#define SCAN_IMAGES 3 /* the nearest points, the farthest, and the first with its gaps closed */
 
 /* ---- Outlooks ---- */
 
@@ -25,7 +26,8 @@ size_t vh_outlook_most_bytes(const vh_grid_options *options) {
   const size_t pixels = options->max_pixels;
   const size_t whole = VH_MAX(pixels / 16, VH_MIN(pixels, LARGE_IMAGE_PIXELS) / 4);
   const size_t of_frame = outlook_bytes(pixels, whole + VH_MIN(pixels, VH_MAX_IMAGE_SIDE) + 1);
-  const size_t of_scan = options->max_points ? outlook_bytes(2 * SCAN_PIXELS, SCAN_PIXELS / 4) : 0;
+  const size_t of_scan =
+      options->max_points ? outlook_bytes(SCAN_IMAGES * SCAN_PIXELS, SCAN_PIXELS / 4) : 0;
   return VH_MAX(of_frame, of_scan);
 }
 
@@ -45,7 +47,7 @@ static void provide_outlook(vh_call *call, vh_grid *grid, vh_outlook *outlook) {
   }
   outlook->band = (float)grid->options.truncation_voxels;
   const size_t pixels =
-      vh_is_sparse(outlook) ? 2 * SCAN_PIXELS : (size_t)sides[0] * (size_t)sides[1];
+      vh_is_sparse(outlook) ? SCAN_IMAGES * SCAN_PIXELS : (size_t)sides[0] * (size_t)sides[1];
   vh_call_provide(call, &grid->space.outlook, outlook_bytes(pixels, vh_tiles_in_level(outlook)));
   lay_out(&(vh_layout){grid->space.outlook.data, 0}, pixels, vh_tiles_in_level(outlook), outlook);
 }
@@ -71,6 +73,7 @@ static vh_surveying survey(vh_call *call, vh_grid *grid, const vh_outlook *outlo
                       .levels_per_voxel = vh_levels_per_voxel(grid),
                       .removes = removes,
                       .carves = grid->options.carve && !removes,
+                      .forgets = (grid->options.carve || vh_is_capped(&grid->options)) && !removes,
                       .is_fixed = grid->options.fixed_capacity,
                       .latch = &call->context->mailbox->latch};
   provide_keys(call, grid, (size_t)job.regions.map.capacity + 1, &job);
@@ -90,7 +93,7 @@ vh_surveying vh_space_look(vh_call *call, vh_grid *grid, const vh_posed_shot *po
   outlook.least_readings = 1u << 2 * outlook.tile_bits >> 1;
   provide_outlook(call, grid, &outlook);
   /* A reading out of range shows that all the range is free. */
-  outlook.limit = images->max_reading * images->voxels_per_unit + outlook.band;
+  outlook.range = images->max_reading * images->voxels_per_unit;
   images->max_reading = images->is_float ? FLT_MAX : UINT16_MAX - 1;
   vh_call_run(call, VH_PASS_open_outlook, &(vh_opening){outlook.state, *posed}, 1);
   return survey(call, grid, &outlook, posed->shot.action == VH_ACTION_REMOVE);
@@ -101,7 +104,7 @@ vh_surveying vh_space_look_around(vh_call *call, vh_grid *grid, const vh_scannin
   if (!grid->space.map) return (vh_surveying){0};
   const double middle = (VH_FACE_PIXELS - 1) / 2.0;
   vh_drawing job = {
-      .outlook = {.faces = VH_MAX_FACES, .tile_bits = 1, .least_readings = 4, .limit = FLT_MAX},
+      .outlook = {.faces = VH_MAX_FACES, .tile_bits = 1, .least_readings = 4, .range = FLT_MAX},
       .scan = *scan,
       .optics = {{VH_FACE_PIXELS, VH_FACE_PIXELS, VH_FACE_FOCAL_LENGTH, VH_FACE_FOCAL_LENGTH,
                   middle, middle},
@@ -115,9 +118,11 @@ vh_surveying vh_space_look_around(vh_call *call, vh_grid *grid, const vh_scannin
                         .voxels_per_unit = 1};
   vh_camera_check(&job.optics.camera, "face", &images->lens);
   provide_outlook(call, grid, &job.outlook);
-  job.closed = job.outlook.depths ? job.outlook.depths + SCAN_PIXELS : NULL;
+  if (!vh_call_ok(call)) return (vh_surveying){0};
+  job.outlook.deepest = (uint32_t *)job.outlook.depths + SCAN_PIXELS;
+  job.closed = job.outlook.depths + 2 * SCAN_PIXELS;
   images->depth = (const char *)job.closed;
-  vh_call_fill(call, job.outlook.depths, 0xff, SCAN_PIXELS * sizeof(float));
+  vh_call_fill(call, job.outlook.depths, 0xff, 2 * SCAN_PIXELS * sizeof(float));
   vh_call_run(call, VH_PASS_open_faces, &job, VH_MAX_FACES);
   vh_call_run(call, VH_PASS_draw_points, &job, count);
   vh_call_run(call, VH_PASS_close_gaps, &job, SCAN_PIXELS);
@@ -152,10 +157,25 @@ void vh_space_make_room(vh_call *call, vh_grid *grid, vh_surveying *job) {
   list_regions(call, job);
 }
 
-void vh_space_sweep(vh_call *call, vh_grid *grid, vh_surveying *job) {
-  if (!grid->space.map) return;
-  job->regions = vh_regions_of(grid->space.map),
-  job->fading = vh_fading_of(grid); /* may have grown */
+static void sweep(vh_call *call, vh_grid *grid, vh_surveying *job) {
+  job->regions = vh_regions_of(grid->space.map); /* these may have grown */
+  job->fading = vh_fading_of(grid);
+  vh_call_run_lanes(call, VH_PASS_choose_blocks, job, job->workers);
   vh_call_run_lanes(call, VH_PASS_sweep_space, job, job->workers);
   if (job->carves) vh_free_faded(call, grid, &job->fading);
+}
+
+void vh_space_sweep(vh_call *call, vh_grid *grid, vh_surveying *job) {
+  if (!grid->space.map) return;
+  const vh_images *images = &job->outlook.images;
+  sweep(call, grid, job);
+  vh_call_run_lanes(call, VH_PASS_note_pixels, job,
+                    vh_runs_in_row(images) * (size_t)images->height);
+}
+
+void vh_space_sweep_around(vh_call *call, vh_grid *grid, vh_surveying *job, const vh_scanning *scan,
+                           size_t count) {
+  if (!grid->space.map) return;
+  sweep(call, grid, job);
+  vh_call_run(call, VH_PASS_note_points, &(vh_point_noting){*job, *scan}, count);
 }

@@ -114,17 +114,22 @@ void vh_annex_carry_cells(vh_call *call, const vh_grid *grid, size_t stored, con
 
 /* ---- Free space: all the keys and then all the bits, a chunk at a time ---- */
 
-uint64_t vh_annex_region_bytes(const vh_annex *annex) {
-  return annex->regions * (KEY_BYTES + REGION_BYTES);
+static size_t bit_bytes(bool has_hits) { return (has_hits ? 2 : 1) * REGION_BYTES; }
+
+uint64_t vh_annex_region_bytes(const vh_annex *annex, bool has_hits) {
+  return annex->regions * (KEY_BYTES + bit_bytes(has_hits));
 }
 
-const vh_ordered *vh_order_regions(vh_call *call, const vh_grid *grid, uint64_t *count) {
+const vh_ordered *vh_order_regions(vh_call *call, const vh_grid *grid, uint64_t *count,
+                                   bool *has_hits) {
   if (!grid->space.map) return NULL;
   const size_t end = vh_index_bound(call, grid->space.map);
-  const vh_region_culling job = {.regions = vh_regions_of(grid->space.map),
-                                 .order = vh_call_temporary(call, end * sizeof(vh_ordered))};
-  *count =
-      vh_count_by_pass(call, VH_PASS_cull_regions, &job, end << call->context->backend->lane_bits);
+  const size_t lanes = end << call->context->backend->lane_bits;
+  vh_region_culling job = {.regions = vh_regions_of(grid->space.map),
+                           .order = vh_call_temporary(call, end * sizeof(vh_ordered))};
+  *count = vh_count_by_pass(call, VH_PASS_cull_regions, &job, lanes);
+  job.counts_hits = true;
+  *has_hits = vh_count_by_pass(call, VH_PASS_cull_regions, &job, lanes);
   vh_sort_blocks(call, job.order, end);
   return job.order;
 }
@@ -133,31 +138,47 @@ static size_t rows_from(const vh_annex *annex, size_t row_bytes, size_t first) {
   return VH_MIN((size_t)annex->regions - first, VH_CHUNK_BYTES / row_bytes);
 }
 
-static void write_column(vh_archive *archive, const vh_annex *annex, const void *column,
-                         size_t row_bytes, const vh_ordered *order) {
+/* Packs rows of keys or of bits, or unpacks the latter. */
+static void carry_rows(vh_call *call, const vh_map *map, vh_row_packing job, size_t count) {
+  const bool are_keys = job.stride == KEY_BYTES / 4;
+  job.words = are_keys ? job.stride : VH_REGION_WORDS;
+  for (int b = 0; vh_call_ok(call) && (size_t)b < job.stride / job.words; b++) {
+    job.column = (uint32_t *)(are_keys ? vh_map_keys(map) : vh_map_values(map, b));
+    vh_call_run_lanes(call, VH_PASS_pack_rows, &job, count);
+    job.packed += job.words;
+  }
+}
+
+static vh_row_packing begin_rows(vh_call *call, const vh_annex *annex, size_t row_bytes) {
+  return (vh_row_packing){.packed =
+                              vh_call_temporary(call, rows_from(annex, row_bytes, 0) * row_bytes),
+                          .stride = row_bytes / 4};
+}
+
+static void write_rows(vh_archive *archive, const vh_annex *annex, const vh_map *map,
+                       size_t row_bytes, const vh_ordered *order) {
   vh_call *call = archive->call;
-  vh_row_packing job = {(uint32_t *)column,
-                        vh_call_temporary(call, rows_from(annex, row_bytes, 0) * row_bytes),
-                        row_bytes / 4, row_bytes / 4, order};
+  vh_row_packing job = begin_rows(call, annex, row_bytes);
+  job.order = order;
   for (size_t count; vh_call_ok(call) && (count = rows_from(annex, row_bytes, job.first));
        job.first += count) {
-    vh_call_run_lanes(call, VH_PASS_pack_rows, &job, count);
+    carry_rows(call, map, job, count);
     vh_call_copy_and_wait(call, archive->chunk, job.packed, count * row_bytes);
     vh_archive_write(archive, archive->chunk, count * row_bytes);
   }
 }
 
-void vh_annex_write_regions(vh_archive *archive, const vh_annex *annex, const vh_grid *grid,
-                            const vh_ordered *order) {
-  write_column(archive, annex, vh_map_keys(grid->space.map), KEY_BYTES, order);
-  write_column(archive, annex, vh_map_values(grid->space.map, 0), REGION_BYTES, order);
+void vh_annex_write_regions(vh_archive *archive, const vh_annex *annex, bool has_hits,
+                            const vh_grid *grid, const vh_ordered *order) {
+  write_rows(archive, annex, grid->space.map, KEY_BYTES, order);
+  write_rows(archive, annex, grid->space.map, bit_bytes(has_hits), order);
 }
 
 /* What is wrong with a key or a region's bits, or NULL. `least_code` carries the order of keys. */
 static const char *fault_of(const void *row, size_t row_bytes, uint64_t *least_code) {
-  static const char zeros[REGION_BYTES];
-  if (row_bytes == REGION_BYTES)
-    return memcmp(row, zeros, sizeof zeros) ? NULL : "is damaged: a region is empty";
+  static const char zeros[2 * REGION_BYTES];
+  if (row_bytes != KEY_BYTES)
+    return memcmp(row, zeros, row_bytes) ? NULL : "is damaged: a region is empty";
   const int32_t *key = row, limit = VH_BLOCK_KEY_LIMIT >> VH_REGION_BITS;
   for (int a = 0; a < 3; a++)
     if (key[a] < -limit || key[a] >= limit) return "is damaged: a region's key is out of range";
@@ -166,28 +187,30 @@ static const char *fault_of(const void *row, size_t row_bytes, uint64_t *least_c
   return NULL;
 }
 
-/* `column` may be NULL. */
-static void read_column(vh_archive *archive, const vh_annex *annex, char *column,
-                        size_t row_bytes) {
+/* `map` may be NULL. Distinct keys take the indices 0, 1, ... of an empty one. */
+static void read_rows(vh_archive *archive, const vh_annex *annex, vh_map *map, size_t row_bytes) {
   vh_call *call = archive->call;
+  vh_row_packing job = map ? begin_rows(call, annex, row_bytes) : (vh_row_packing){0};
   uint64_t least_code = 0;
-  for (size_t first = 0, count; vh_call_ok(call) && (count = rows_from(annex, row_bytes, first));
-       first += count) {
+  for (size_t count; vh_call_ok(call) && (count = rows_from(annex, row_bytes, job.first));
+       job.first += count) {
     vh_archive_read(archive, archive->chunk, count * row_bytes);
     for (size_t i = 0; i < count && vh_call_ok(call); i++) {
       const char *fault = fault_of(archive->chunk + i * row_bytes, row_bytes, &least_code);
       if (fault) vh_archive_refuse(archive, fault);
     }
-    if (column)
-      vh_call_copy_and_wait(call, column + first * row_bytes, archive->chunk, count * row_bytes);
+    if (!map) continue;
+    vh_call_copy_and_wait(call, job.packed, archive->chunk, count * row_bytes);
+    if (row_bytes == KEY_BYTES)
+      vh_add_keys(call, map, (const int32_t *)job.packed, NULL, count);
+    else
+      carry_rows(call, map, job, count);
   }
 }
 
-/* Distinct keys take the indices 0, 1, ... of an empty map. */
-void vh_annex_read_regions(vh_archive *archive, const vh_annex *annex, vh_grid *grid) {
+void vh_annex_read_regions(vh_archive *archive, const vh_annex *annex, bool has_hits,
+                           vh_grid *grid) {
   vh_map *map = grid ? grid->space.map : NULL;
-  void *keys = map ? vh_call_temporary(archive->call, (size_t)annex->regions * KEY_BYTES) : NULL;
-  read_column(archive, annex, keys, KEY_BYTES);
-  if (map) vh_add_keys(archive->call, map, keys, NULL, (size_t)annex->regions);
-  read_column(archive, annex, vh_map_values(map, 0), REGION_BYTES);
+  read_rows(archive, annex, map, KEY_BYTES);
+  read_rows(archive, annex, map, bit_bytes(has_hits));
 }

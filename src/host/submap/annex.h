@@ -42,15 +42,18 @@ void vh_annex_carry_cells(vh_call *call, const vh_grid *grid, size_t stored, con
 
 /* ---- Free space ---- */
 
-uint64_t vh_annex_region_bytes(const vh_annex *annex);
+/* From version 3, each region `has_hits` after its other bits. */
+uint64_t vh_annex_region_bytes(const vh_annex *annex, bool has_hits);
 
 /* Counts the regions that hold anything, and sorts them to the front of a temporary. Waits. */
-const vh_ordered *vh_order_regions(vh_call *call, const vh_grid *grid, uint64_t *count);
+const vh_ordered *vh_order_regions(vh_call *call, const vh_grid *grid, uint64_t *count,
+                                   bool *has_hits);
 
-void vh_annex_write_regions(vh_archive *archive, const vh_annex *annex, const vh_grid *grid,
-                            const vh_ordered *order);
+void vh_annex_write_regions(vh_archive *archive, const vh_annex *annex, bool has_hits,
+                            const vh_grid *grid, const vh_ordered *order);
 
 /* Checks the regions and, given an empty grid, puts them there. */
-void vh_annex_read_regions(vh_archive *archive, const vh_annex *annex, vh_grid *grid);
+void vh_annex_read_regions(vh_archive *archive, const vh_annex *annex, bool has_hits,
+                           vh_grid *grid);
 
 #endif

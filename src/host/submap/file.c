@@ -15,11 +15,13 @@ typedef struct header {
 } header;
 _Static_assert(offsetof(header, annex) == 48, "the header has no padding");
 
-static const vh_signature signature = {{'V', 'O', 'X', 'G', 'R', 'I', 'D', '\n'}, 2};
+static const vh_signature signature = {{'V', 'O', 'X', 'G', 'R', 'I', 'D', '\n'}, 3};
 
 static size_t header_bytes(const header *head) {
   return head->signature.version < 2 ? offsetof(header, annex) : sizeof *head;
 }
+
+static bool has_hits(const header *head) { return head->signature.version >= 3; }
 
 /* ---- Records, a chunk at a time ---- */
 
@@ -88,15 +90,17 @@ static header header_of(const vh_grid *grid, uint64_t blocks) {
                  .truncation_voxels = grid->options.truncation_voxels,
                  .blocks = blocks,
                  .annex = vh_annex_of(&grid->options)};
-  if (!vh_has_extras(&grid->options)) head.signature.version = 1;
+  head.signature.version = vh_has_extras(&grid->options) ? 2 : 1;
   return head;
 }
 
 /* Writes all that comes before the records. */
 static void write_front(vh_archive *archive, header head, const vh_grid *grid) {
-  const vh_ordered *regions = vh_order_regions(archive->call, grid, &head.annex.regions);
+  bool is_hit = false;
+  const vh_ordered *regions = vh_order_regions(archive->call, grid, &head.annex.regions, &is_hit);
+  if (is_hit) head.signature.version = 3;
   vh_archive_write(archive, &head, header_bytes(&head));
-  vh_annex_write_regions(archive, &head.annex, grid, regions);
+  vh_annex_write_regions(archive, &head.annex, is_hit, grid, regions);
   vh_archive_widen(archive, record_bytes(&head));
 }
 
@@ -200,7 +204,8 @@ static bool read_header(vh_archive *archive, header *head) {
       vh_grid_complete_options(head->voxel_size_m, &stored) != VH_OK)
     return vh_archive_refuse_header(archive);
   if (head->signature.version >= 2 && !vh_annex_read_header(archive, &head->annex)) return false;
-  return vh_archive_verify(archive, header_bytes(head) + vh_annex_region_bytes(&head->annex) +
+  return vh_archive_verify(archive, header_bytes(head) +
+                                        vh_annex_region_bytes(&head->annex, has_hits(head)) +
                                         head->blocks * record_bytes(head));
 }
 
@@ -215,7 +220,7 @@ static bool read_records(vh_archive *archive, const header *head, uint64_t skipp
     job.records = vh_call_temporary(call, records_from(head, 0) * record_bytes(head));
   }
   vh_archive_rewind(archive, header_bytes(head));
-  vh_annex_read_regions(archive, &head->annex, takes_space ? grid : NULL);
+  vh_annex_read_regions(archive, &head->annex, has_hits(head), takes_space ? grid : NULL);
   if (head->blocks) vh_archive_widen(archive, record_bytes(head));
   for (uint64_t left = skipped * record_bytes(head); left && vh_call_ok(call);
        left -= VH_MIN(left, VH_CHUNK_BYTES))

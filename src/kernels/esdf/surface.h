@@ -2,6 +2,7 @@
 #ifndef VH_KERNELS_ESDF_SURFACE_H
 #define VH_KERNELS_ESDF_SURFACE_H
 
+#include "kernels/space/record.h"
 #include "tile.h"
 
 typedef struct vh_surfacing {
@@ -9,6 +10,7 @@ typedef struct vh_surfacing {
   vh_queue due;
   vh_likeness *likenesses;
   vh_blocks blocks;
+  vh_regions regions;
   const uint64_t *stamps;
   uint64_t fresh_from; /* the earliest stamp that is news to the field */
   uint32_t min_views, full_nearness;
@@ -16,6 +18,33 @@ typedef struct vh_surfacing {
 } vh_surfacing;
 
 /* ---- Reading blocks ---- */
+
+/* Those of a tile's voxels, or NULL. */
+VH_INLINE const uint32_t *vh_hits_of_tile(const vh_surfacing *job, size_t tile) {
+  return vh_hits_beside(&job->regions,
+                        vh_free_words(&job->regions, vh_tile_key(&job->agenda.tiles, tile)));
+}
+
+/* One block of the regions, and the same index of the tiles. Hits need no block and have no stamps,
+ * so they are compared. */
+VH_INLINE void vh_notice_hits(const vh_surfacing *job, size_t index) {
+  const vh_agenda *agenda = &job->agenda;
+  const vh_regions *regions = &job->regions;
+  const size_t region = index / VH_REGION_BLOCKS;
+  if (region < regions->map.capacity && vh_bit_test(regions->map.occupied, (uint32_t)region) &&
+      vh_any_bit_unlike(regions->hits + index * VH_BLOCK_WORDS, 0)) {
+    int32_t key[3];
+    vh_block_of_region(vh_region_key(regions, region), index % VH_REGION_BLOCKS, key);
+    if (vh_tile_beside(&agenda->tiles, key, 0, 0) < 0) vh_wish_for(&agenda->wishes, key, 0, 0);
+  }
+  const vh_store *own = &agenda->tiles.map;
+  if (index >= own->capacity || !vh_bit_test(own->occupied, (uint32_t)index)) return;
+  const uint32_t *hits = vh_hits_of_tile(job, index), *kept = job->likenesses[index].hits;
+  uint32_t differ = 0;
+  VH_UNROLL
+  for (int w = 0; w < VH_BLOCK_WORDS; w++) differ |= kept[w] ^ (hits ? hits[w] : 0);
+  if (differ) vh_queue_offer(&agenda->queue, agenda->tiles.notes, (uint32_t)index);
+}
 
 /* One index of the grid, and the same of the tiles. A tile whose index changed may have lost its
  * block, which nothing in the grid would lead to. */
@@ -36,6 +65,7 @@ VH_INLINE uint64_t vh_pass_esdf_notice(const vh_surfacing *job, size_t index) {
     if (block != VH_NONE && (block >= grid->capacity || job->stamps[block] >= job->fresh_from))
       vh_queue_offer(&agenda->queue, agenda->tiles.notes, (uint32_t)index);
   }
+  if (job->regions.hits) vh_notice_hits(job, index);
   return 0;
 }
 
@@ -72,14 +102,19 @@ VH_INLINE uint64_t vh_pass_esdf_read(const vh_surfacing *job, size_t thread) {
     differ |= levels != *kept;
     *kept = levels;
   }
-  const bool changed = vh_lanes_any(differ);
+  const uint32_t *hits = vh_hits_of_tile(job, tile);
+  uint32_t any = 0;
+  VH_FOR_SHARE(w, lane, job->regions.hits ? VH_BLOCK_WORDS : 0u) {
+    any |= likeness->hits[w] = hits ? hits[w] : 0;
+  }
+  const bool changed = vh_lanes_any(differ), has_hits = vh_lanes_any(any);
   VH_FOR_SHARE(face, lane, 7) {
     const int32_t near = face == 6 ? (int32_t)tile
                          : changed ? vh_tile_at_face(tiles, tile, face)
                                    : -1;
     if (near >= 0) vh_queue_offer(&job->due, tiles->notes, (uint32_t)near);
   }
-  if (!lane) likeness->block = (uint32_t)block;
+  if (!lane) likeness->block = (uint32_t)block, likeness->has_hits = has_hits;
   return 0;
 }
 
@@ -128,14 +163,17 @@ VH_INLINE uint32_t vh_surface_row(const vh_surfacing *job, int32_t tile, const i
                                   uint32_t row) {
   const uint32_t y = row % 8, z = row / 8;
   const uint64_t own = vh_levels_row(job, tile, row);
-  if (!own) return 0;
+  uint32_t hits = job->regions.hits ? job->likenesses[tile].hits[row / 4] >> row % 4 * 8 & 255 : 0;
+  if (job->min_views > 1) /* gathers the top bit of each byte */
+    hits &= (uint32_t)((vh_observed_bytes(own) & 0x8080808080808080ull) * 0x2040810204081ull >> 56);
+  if (!own) return hits;
   const uint64_t around[6] = {own << 8 | vh_levels_row(job, faces[0], row) >> 56,
                               own >> 8 | vh_levels_row(job, faces[1], row) << 56,
                               vh_levels_row(job, y ? tile : faces[2], 8 * z + (y + 7) % 8),
                               vh_levels_row(job, y < 7 ? tile : faces[3], 8 * z + (y + 1) % 8),
                               vh_levels_row(job, z ? tile : faces[4], (row + 56) % 64),
                               vh_levels_row(job, z < 7 ? tile : faces[5], (row + 8) % 64)};
-  return vh_surface_bits(own, around, job->half_voxel);
+  return hits | vh_surface_bits(own, around, job->half_voxel);
 }
 
 typedef struct vh_nearness_row {
@@ -169,8 +207,9 @@ VH_INLINE uint64_t vh_pass_esdf_surface(const vh_surfacing *job, size_t thread) 
     rows[row] = fresh;
     any |= bits;
   }
-  const vh_tile_note note = {job->likenesses[tile].block == VH_NONE ? (uint32_t)VH_TILE_SPARE : 0,
-                             0, vh_lanes_any(any) ? job->full_nearness : 0,
+  const bool is_spare = job->likenesses[tile].block == VH_NONE && !job->likenesses[tile].has_hits;
+  const vh_tile_note note = {is_spare ? (uint32_t)VH_TILE_SPARE : 0, 0,
+                             vh_lanes_any(any) ? job->full_nearness : 0,
                              vh_lanes_any(differ) ? job->full_nearness : 0};
   if (!lane) tiles->notes[tile] = note;
   return 0;

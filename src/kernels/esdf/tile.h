@@ -40,9 +40,11 @@ typedef struct vh_likeness {
   /* A byte for each voxel: 0 if unobserved, else 1 + the mean sample rounded down. Up to 127 is
    * behind a surface. */
   uint64_t levels[VH_TILE_ROWS];
-  uint8_t behind[VH_TILE_ROWS]; /* a bit for each voxel, as of the last update that ended */
-  uint32_t block;               /* its index when last read; VH_NONE if it was gone */
-  uint32_t padding[3];          /* so that the map moves it in wide words */
+  uint32_t hits[VH_BLOCK_VOXELS / 32]; /* see space/record.h */
+  uint8_t behind[VH_TILE_ROWS];        /* a bit for each voxel, as of the last update that ended */
+  uint32_t block;                      /* its index when last read; VH_NONE if it was gone */
+  uint32_t has_hits;
+  uint32_t padding[2]; /* so that the map moves it in wide words */
 } vh_likeness;
 
 /* Tile indices in no order, each at most once. */

@@ -53,7 +53,7 @@ VH_INLINE uint64_t vh_pass_open_faces(const vh_drawing *job, size_t face) {
 VH_INLINE uint64_t vh_pass_draw_points(const vh_drawing *job, size_t point) {
   const vh_outlook *outlook = &job->outlook;
   float ray[3];
-  vh_read_ray(&job->scan, point, ray);
+  const bool is_surface = vh_read_ray(&job->scan, point, ray);
   const float square = vh_dot(ray, ray), voxels_per_m = (float)(1 / job->optics.voxel_size_m);
   if (!(square >= FLT_MIN && square < -VH_NO_READING) || !outlook->state->is_open) return 0;
   const float share = sqrtf(VH_MIN(job->scan.most_square * vh_reciprocal(square), 1.0f));
@@ -67,9 +67,9 @@ VH_INLINE uint64_t vh_pass_draw_points(const vh_drawing *job, size_t point) {
                 fmaf(turned[1], scale, 0.5f * VH_FACE_PIXELS), true);
     if (!at.seen) continue;
     const float depth = turned[2] * voxels_per_m, cut = fmaf(depth, share, outlook->band);
-    uint32_t *row = (uint32_t *)outlook->depths +
-                    (size_t)(face * VH_FACE_PIXELS + (uint32_t)at.v) * VH_FACE_PIXELS;
-    vh_atomic_lower(row + at.u, vh_bits_of_float(VH_MIN(depth, cut)));
+    const size_t pixel = (face * VH_FACE_PIXELS + (uint32_t)at.v) * VH_FACE_PIXELS + (uint32_t)at.u;
+    vh_atomic_lower((uint32_t *)outlook->depths + pixel, vh_bits_of_float(VH_MIN(depth, cut)));
+    if (is_surface) vh_atomic_lower(outlook->deepest + pixel, ~vh_bits_of_float(depth));
   }
   /* Its pixel, and near the sensor the gaps beside it, are wider than the point. */
   const float spread = fmaf(sqrtf(square) * share, 2 * voxels_per_m / VH_FACE_FOCAL_LENGTH, 2);

@@ -78,6 +78,21 @@ VH_INLINE uint64_t vh_pass_decay(const vh_decaying *job, size_t thread) {
   return 0;
 }
 
+/* One word of the regions, after that pass: a hit lasts as long as its voxel's samples. */
+VH_INLINE uint64_t vh_pass_decay_hits(const vh_decaying *job, size_t word) {
+  const vh_blocks *blocks = &job->fading.blocks;
+  int32_t key[3];
+  uint32_t hits = vh_hits_in_word(&job->regions, word, key), faded = 0;
+  if (!hits) return 0;
+  const int32_t index = vh_block_index(blocks, key);
+  for (; hits; hits &= hits - 1) {
+    const uint32_t bit = vh_lowest_bit(hits), first = (uint32_t)(word % VH_BLOCK_WORDS) * 32;
+    faded |= (uint32_t)!vh_word_of(blocks->shapes, index, first + bit) << bit;
+  }
+  job->regions.hits[word] &= ~faded, job->regions.bits[word] &= ~faded;
+  return 0;
+}
+
 /* ---- The weight cap ---- */
 
 typedef struct vh_capping {

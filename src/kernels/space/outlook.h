@@ -21,6 +21,7 @@ typedef struct vh_outlook_state {
   uint32_t is_open;       /* the pose is good, and was not withheld */
   uint32_t deepest;       /* the complement of the bits of the greatest depth */
   uint32_t extents[3][2]; /* likewise, how far a scan sees toward -x, +x, -y, ... */
+  uint32_t chosen;        /* blocks to sweep */
   uint32_t listed;        /* regions in sight; with VH_SOME_ABSENT on a growing grid */
   int32_t first[3];       /* the box of regions that may be */
   uint32_t sides[3];      /* all 0 if there is none */
@@ -33,7 +34,8 @@ typedef struct vh_outlook {
   vh_images images;
   uint32_t faces, tile_bits, least_readings;
   int32_t tile_counts[2];
-  float band, limit;       /* the truncation, and where depths are cut off */
+  uint32_t *deepest;       /* a scan's: the complement of each pixel's farthest point in range */
+  float band, range;       /* the truncation, and the farthest reading of a surface */
   float edges[2][2];       /* [x, y][low, high]: the sides of the view, at depth 1 */
   float edge_slants[2][2]; /* the lengths of (edge, 1) */
 } vh_outlook;
@@ -89,13 +91,16 @@ VH_INLINE uint64_t vh_pass_fill_tiles(const vh_outlook *job, size_t tile) {
     for (int u = left; u < right; u++) {
       const int stacked = face * images->height + v;
       const float reading = vh_outlook_reading(images, u, stacked);
-      const float depth = VH_MIN(reading, job->limit);
-      float *kept = &job->depths[(size_t)stacked * (size_t)images->width + (size_t)u];
+      const float depth = VH_MIN(reading, job->range + job->band);
+      const size_t pixel = (size_t)stacked * (size_t)images->width + (size_t)u;
+      float *kept = &job->depths[pixel];
       /* Between a scan's beams, space is free only as far out as they pass through the voxels. */
       const bool is_between = vh_is_sparse(job) && isnan(*kept);
       *kept = is_between ? VH_MIN(depth, images->lens.fx / 2 + job->band) : depth;
       own.nearest = depth > 0 ? VH_MIN(own.nearest, depth) : own.nearest;
       own.farthest = VH_MAX(own.farthest, depth);
+      if (vh_is_sparse(job) && !is_between)
+        own.farthest = VH_MAX(own.farthest, vh_float_of_bits(~job->deepest[pixel]));
       readings += depth > 0;
     }
   /* Speckle is passed over, but a hole may be a thin or dark object. */
@@ -206,8 +211,10 @@ VH_INLINE bool vh_cover_is_whole(const vh_outlook *outlook, const vh_cover *cove
          cover->sides[1][0] >= 0 && cover->sides[1][1] < (float)outlook->images.height;
 }
 
-/* Bounds the depths in the part of a window that is in the image, widened to whole tiles. */
-VH_INLINE vh_tile vh_cover_depths(const vh_outlook *outlook, uint32_t face, const vh_cover *cover) {
+/* Bounds the depths in the part of a window that is in the image, widened to whole tiles. A rough
+ * answer takes four loads at most, and has only `farthest`. */
+VH_INLINE vh_tile vh_cover_depths(const vh_outlook *outlook, uint32_t face, const vh_cover *cover,
+                                  bool is_rough) {
   int32_t ends[2][2];
   VH_UNROLL
   for (int k = 0; k < 4; k++) {
@@ -215,41 +222,43 @@ VH_INLINE vh_tile vh_cover_depths(const vh_outlook *outlook, uint32_t face, cons
     const float side = VH_MAX(cover->sides[k / 2][k % 2], 0.0f);
     ends[k / 2][k % 2] = (int32_t)VH_MIN(side, last) >> outlook->tile_bits;
   }
-  const int32_t shorter = VH_MIN(ends[0][1] - ends[0][0], ends[1][1] - ends[1][0]) + 1;
-  const uint32_t level = VH_MIN(vh_highest_bit((uint32_t)shorter), VH_TILE_LEVELS - 1u);
+  const int32_t wide = ends[0][1] - ends[0][0], high = ends[1][1] - ends[1][0];
+  const int32_t span = is_rough ? VH_MAX(wide, high) | 1 : VH_MIN(wide, high) + 1;
+  vh_tile all = vh_no_tile();
+  if (is_rough && span >> VH_TILE_LEVELS) {
+    all.farthest = vh_float_of_bits(~outlook->state->deepest);
+    return all;
+  }
+  const uint32_t level = VH_MIN(vh_highest_bit((uint32_t)span), VH_TILE_LEVELS - 1u);
   const int32_t side = 1 << level, across = outlook->tile_counts[0];
+  const int32_t last_x = VH_MAX(ends[0][1] + 1 - side, 0),
+                last_y = VH_MAX(ends[1][1] + 1 - side, 0);
   const vh_tile *tiles = outlook->tiles + level * vh_tiles_in_level(outlook) +
                          (size_t)face * (size_t)across * (size_t)outlook->tile_counts[1];
-  vh_tile all = vh_no_tile();
-  for (int32_t y = ends[1][0]; y <= ends[1][1]; y += side)
-    for (int32_t x = ends[0][0]; x <= ends[0][1]; x += side)
-      all = vh_tile_join(
-          all, tiles[VH_MIN(y, ends[1][1] + 1 - side) * across + VH_MIN(x, ends[0][1] + 1 - side)]);
+  for (int32_t y = ends[1][0]; y <= ends[1][1]; y += 2 * side)
+    for (int32_t x = ends[0][0]; x <= ends[0][1]; x += 2 * side) {
+      VH_UNROLL
+      for (int k = 0; k < 4; k++)
+        all = vh_tile_join(
+            all,
+            tiles[VH_MIN(y + k / 2 * side, last_y) * across + VH_MIN(x + k % 2 * side, last_x)]);
+    }
   return all;
 }
 
-/* Whether any voxel of the cube of `side` voxels that begins with a block may be seen as free. */
+/* Whether any voxel of the cube of `side` voxels that begins with a block may have a reading more
+ * than `behind` past its centre. VH_OR_WITHIN takes in the voxels that hold a reading. */
+#define VH_OR_WITHIN 0.0f
 VH_INLINE bool vh_may_see_cube(const vh_outlook *outlook, uint32_t face, const int32_t *key,
-                               int side) {
+                               int side, float behind) {
   const vh_view *view = &outlook->state->views[face];
   const vh_block_origin origin = vh_origin_in_view(view, key);
-  const float half = (float)(side - 1) / 2, radius = 1.77f * half; /* a pose may stretch by 1% */
+  const float half = (float)(side - 1) / 2;
+  const float radius = 1.77f * (behind > 0 ? half : half + 0.5f); /* a pose may stretch by 1% */
   const vh_cover cover =
       vh_cover_of(outlook, view, origin.x + half, origin.y + half, origin.z + half, radius);
   return cover.is_seen &&
-         vh_cover_depths(outlook, face, &cover).farthest - (cover.depth - radius) > outlook->band;
-}
-
-/* The same for every face, as a bit each. All the lanes of an item call it. */
-VH_INLINE uint32_t vh_faces_seeing(const vh_outlook *outlook, const int32_t *key, int side,
-                                   uint32_t lane) {
-  uint32_t faces = 0;
-  for (uint32_t first = 0; first < outlook->faces; first += VH_LANES) {
-    const uint32_t face = first + lane;
-    faces |= vh_lanes_vote(face < outlook->faces && vh_may_see_cube(outlook, face, key, side))
-             << first;
-  }
-  return faces;
+         vh_cover_depths(outlook, face, &cover, true).farthest - (cover.depth - radius) > behind;
 }
 
 /* Whether a voxel is seen through with `room` around its centre, to readings more than `behind`
@@ -262,7 +271,7 @@ VH_INLINE bool vh_sees_clearly(const vh_outlook *outlook, uint32_t face, vh_bloc
   /* Far away the room is less than the gap to the next reading, which may be of that surface. */
   for (int a = 0; a < 2; a++) cover.sides[a][0] -= 0.5f, cover.sides[a][1] += 0.5f;
   return vh_cover_is_whole(outlook, &cover) &&
-         vh_cover_depths(outlook, face, &cover).nearest - cover.depth > behind;
+         vh_cover_depths(outlook, face, &cover, false).nearest - cover.depth > behind;
 }
 
 #endif
