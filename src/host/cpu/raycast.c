@@ -38,18 +38,19 @@ typedef struct addresses {
 } addresses;
 
 VH_INLINE void set_address(addresses *at, int i, int32_t x, int32_t y, int32_t z) {
-  const vh_address address = vh_address_of(x >> 3, y >> 3, z >> 3);
+  const vh_address address = vh_address_of(x, y, z);
   at->voxel[0][i] = x, at->voxel[1][i] = y, at->voxel[2][i] = z;
   at->line[i] = address.line, at->tag[i] = address.tag, at->place[i] = vh_place_in_block(x, y, z);
 }
 
 /* Neighbouring rays ask for the same blocks, so the cursor spares most searches of the map. */
-VH_INLINE int32_t block_at(const vh_field *field, vh_cursor *contested, const addresses *at,
-                           int i) {
-  const int32_t block = vh_directory_read(field->directory, (vh_address){at->line[i], at->tag[i]});
+VH_INLINE int32_t block_at(const vh_casting *job, vh_cursor *contested, const addresses *at, int i) {
+  const int32_t block =
+      vh_directory_read(job->state->directory, (vh_address){at->line[i], at->tag[i]});
   if (block != VH_CONTESTED) return block;
-  const int32_t voxel[3] = {at->voxel[0][i], at->voxel[1][i], at->voxel[2][i]};
-  return vh_cursor_seek(contested, field, voxel);
+  int32_t voxel[3];
+  VH_EACH_AXIS(a) voxel[a] = at->voxel[a][i] - vh_local_excess(&job->view, a);
+  return vh_cursor_seek(contested, &job->field, voxel);
 }
 
 /* ---- A patch ---- */
@@ -68,6 +69,7 @@ typedef struct patch {
   uint64_t words[2][8][RAYS];      /* of each cell */
   uint32_t slices[VH_SLICE_WORDS]; /* of all its tiles together */
   vh_cursor contested;
+  bool any_partial; /* of the hits' cells */
 } patch;
 
 VH_INLINE int32_t least_of(const int32_t *values) {
@@ -136,7 +138,7 @@ VH_INLINE bool step_rays(const vh_casting *job, patch *p) {
     set_address(&at, i, voxel[0], voxel[1], voxel[2]);
   }
   EACH_RAY {
-    blocks[i] = block_at(&job->field, &p->contested, &at, i);
+    blocks[i] = block_at(job, &p->contested, &at, i);
     p->samples[i] = vh_word_of(job->field.shapes, blocks[i], at.place[i]);
   }
   EACH_RAY {
@@ -190,7 +192,7 @@ VH_INLINE void fetch_cells(const vh_casting *job, patch *p, int word, const int3
     for (int n = 0; n < count; n++) {
       const int i = listed[n];
       p->words[word][k][i] = vh_word_of(word ? job->field.tints : job->field.shapes,
-                                        block_at(&job->field, &p->contested, &at, i), at.place[i]);
+                                        block_at(job, &p->contested, &at, i), at.place[i]);
     }
   }
 }
@@ -221,6 +223,7 @@ VH_INLINE void read_cells(const vh_casting *job, patch *p, bool is_first) {
     PUT(p->readings, reading);
     any_partial |= p->is_hit[i] & !vh_cell_is_whole(&cell);
   }
+  p->any_partial = any_partial;
   if (!any_partial) return;
   EACH_RAY {
     GET(vh_place_in_grid, place, p->places);
@@ -232,7 +235,8 @@ VH_INLINE void read_cells(const vh_casting *job, patch *p, bool is_first) {
 
 VH_INLINE void refine_rays(const vh_casting *job, patch *p) {
   for (int step = 0;; step++) {
-    read_cells(job, p, step == 0);
+    if (step < VH_NEWTON_STEPS || vh_needs_last_cell(job) || p->any_partial)
+      read_cells(job, p, step == 0);
     if (step == VH_NEWTON_STEPS) break;
     EACH_RAY {
       GET(vh_ray, ray, p->rays);

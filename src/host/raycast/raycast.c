@@ -26,7 +26,7 @@ static vh_status check_colors(const vh_grid *grid, const uint8_t *colors) {
 
 static vh_field field_of(const vh_grid *grid, int min_views) {
   return (vh_field){grid->map->storage.store.table, vh_map_values(grid->map, 0),
-                    vh_tints_in(grid, grid->map), (uint32_t)VH_MAX(min_views, 1), NULL};
+                    vh_tints_in(grid, grid->map), (uint32_t)VH_MAX(min_views, 1)};
 }
 
 static float *float_output(vh_call *call, float *array, size_t count, const char *name) {
@@ -118,7 +118,6 @@ vh_casting vh_grid_cast_here(vh_call *call, vh_grid *grid, const vh_raycast *ray
   vh_call_provide(call, &grid->casting, sizeof(vh_cast_state));
   if (!vh_call_ok(call)) return job;
   job.state = grid->casting.data;
-  job.field.directory = job.state->directory;
   job.tiling.slices = job.state->slices;
   vh_call_run(call, VH_PASS_aim, &job, VH_AIM_ELEMENTS);
   vh_call_run(call, VH_PASS_splat, &job, (size_t)job.splatters << lane_bits);

@@ -9,7 +9,7 @@ constexpr int THREADS = TILE_WIDTH * TILE_HEIGHT;
 
 template <bool PoseOnDevice> __global__ RESIDENT(THREADS, 8) void cast(const vh_casting job) {
   await_earlier_kernels();
-  __builtin_assume(job.field.directory != nullptr);
+  __builtin_assume(job.field.min_views > 0);
   const vh_view *view = &job.view;
   if (PoseOnDevice) {
     __shared__ vh_view shared_view;

@@ -27,7 +27,7 @@ VH_INLINE const int32_t *vh_key_at(const vh_blocks *blocks, size_t index) {
 }
 
 VH_INLINE vh_field vh_field_of_blocks(const vh_blocks *blocks) {
-  vh_field field = {blocks->map.table, blocks->shapes, blocks->tints, 1, NULL};
+  vh_field field = {blocks->map.table, blocks->shapes, blocks->tints, 1};
   return field;
 }
 

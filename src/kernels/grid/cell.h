@@ -3,7 +3,8 @@
 #ifndef VH_KERNELS_GRID_CELL_H
 #define VH_KERNELS_GRID_CELL_H
 
-#include "directory.h"
+#include <voxhash/detail/table.h>
+
 #include "view.h"
 #include "voxel.h"
 
@@ -15,12 +16,15 @@ VH_INLINE int32_t vh_pick(int32_t when, int32_t then, int32_t otherwise) {
   return VH_EITHER(when ? then : otherwise, otherwise ^ ((then ^ otherwise) & -when));
 }
 
+/* The same holds for &&, while & would take a GPU's conditions out of its predicate registers. */
+VH_INLINE bool vh_both(bool p, bool q) { return VH_EITHER(p && q, p & q); }
+VH_INLINE bool vh_either(bool p, bool q) { return VH_EITHER(p || q, p | q); }
+
 /* The grid, for reading. */
 typedef struct vh_field {
   vh_table table;
   const uint64_t *shapes, *tints;
   uint32_t min_views;
-  const uint64_t *directory; /* if not NULL, it lists every block that will be asked for */
 } vh_field;
 
 /* The block last looked up. */
@@ -34,10 +38,6 @@ VH_INLINE vh_cursor vh_cursor_start(void) {
 }
 
 VH_INLINE int32_t vh_field_find(const vh_field *field, int32_t x, int32_t y, int32_t z) {
-  if (field->directory) {
-    const int32_t listed = vh_directory_read(field->directory, vh_address_of(x, y, z));
-    if (listed != VH_CONTESTED) return listed;
-  }
   const vh_shape shape = {3, 4};
   vh_key key = vh_key_zero();
   key.low[0] = x, key.low[1] = y, key.low[2] = z;
@@ -221,31 +221,43 @@ typedef struct vh_located_cell {
   vh_cell cell;
 } vh_located_cell;
 
-VH_INLINE size_t vh_cell_voxel(const vh_located_cell *at, int k) {
+VH_INLINE uint32_t vh_corner_place(const vh_located_cell *at, int k) {
   const int32_t *first = at->place.first;
-  return vh_voxel_number(at->blocks[k], first[0] + (k & 1), first[1] + (k >> 1 & 1),
-                         first[2] + (k >> 2));
+  return vh_place_in_block(first[0] + (k & 1), first[1] + (k >> 1 & 1), first[2] + (k >> 2));
+}
+
+VH_INLINE size_t vh_cell_voxel(const vh_located_cell *at, int k) {
+  return vh_voxel_number(at->blocks[k], 0, 0, 0) + vh_corner_place(at, k);
 }
 
 VH_INLINE uint64_t vh_cell_word(const vh_located_cell *at, const uint64_t *words, int k) {
-  return at->blocks[k] < 0 ? 0 : words[vh_cell_voxel(at, k)];
+  return vh_word_of(words, at->blocks[k], vh_corner_place(at, k));
 }
 
-/* Reads the voxels at `at->place`, looking each of their blocks up once. */
-VH_INLINE void vh_cell_load(vh_located_cell *at, const vh_field *field) {
-  int32_t key[3], crossed = 0;
-  VH_EACH_AXIS(a) key[a] = at->place.first[a] >> 3;
-  const int32_t home = vh_field_find(field, key[0], key[1], key[2]);
-  VH_EACH_AXIS(a) crossed |= ((at->place.first[a] & 7) == 7) << a;
-  VH_EACH_CORNER(k) at->blocks[k] = home;
-  for (int side = crossed; side; side = (side - 1) & crossed) {
-    int32_t block =
-        vh_field_find(field, key[0] + (side & 1), key[1] + (side >> 1 & 1), key[2] + (side >> 2));
-    VH_EACH_CORNER(k) at->blocks[k] = (k & crossed) == side ? block : at->blocks[k];
-  }
+/* The blocks of the cell that begins at a voxel, each looked up once. */
+VH_INLINE void vh_find_cell_blocks(const vh_field *field, const int32_t *first, int32_t *blocks) {
+  int32_t crossed = 0, side = 0;
+  VH_EACH_AXIS(a) crossed |= ((first[a] & 7) == 7) << a;
+  do {
+    const int32_t block =
+        vh_field_find(field, (first[0] >> 3) + (side & 1), (first[1] >> 3) + (side >> 1 & 1),
+                      (first[2] >> 3) + (side >> 2));
+    VH_EACH_CORNER(k) blocks[k] = !side || (k & crossed) == side ? block : blocks[k];
+    side = (side - 1) & crossed;
+  } while (side);
+}
+
+/* Reads the voxels of a cell whose blocks are known. */
+VH_INLINE void vh_cell_fetch(vh_located_cell *at, const vh_field *field) {
   uint64_t shapes[8];
   VH_EACH_CORNER(k) shapes[k] = vh_cell_word(at, field->shapes, k);
   at->cell = vh_cell_of(field, shapes);
+}
+
+/* Reads the voxels at `at->place`. */
+VH_INLINE void vh_cell_load(vh_located_cell *at, const vh_field *field) {
+  vh_find_cell_blocks(field, at->place.first, at->blocks);
+  vh_cell_fetch(at, field);
 }
 
 /* The outputs that ray casts and queries have in common. Any may be NULL. */

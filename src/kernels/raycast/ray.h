@@ -18,6 +18,7 @@ typedef struct vh_depth_limits {
 
 typedef struct vh_ray {
   float direction[3]; /* of length 1 */
+  float pace[3];      /* about its reciprocal, and never larger */
   float across[2];    /* x / z and y / z in the camera's frame */
   float depth_per_range;
   int32_t start, end; /* ranges: the first to sample, which is even, and the last */
@@ -45,6 +46,9 @@ VH_INLINE vh_ray vh_ray_of(const vh_view *view, vh_depth_limits limits, vh_point
   const float length = sqrtf(vh_dot(ray.direction, ray.direction));
   ray.depth_per_range = vh_reciprocal(length);
   VH_EACH_AXIS(a) ray.direction[a] *= ray.depth_per_range;
+  VH_EACH_AXIS(a) {
+    ray.pace[a] = copysignf(vh_reciprocal(fabsf(ray.direction[a]) + 0x1p-20f), ray.direction[a]);
+  }
   /* The sample behind a surface may be a stride past it, and refining moves a hit further. */
   const float start = limits.least * length, end = across.valid ? limits.most * length + 6 : -1;
   ray.start = (int32_t)VH_MIN(start, VH_MAX_RAY_VOXELS) & ~1;
@@ -61,8 +65,27 @@ VH_INLINE int32_t vh_voxel_at(const vh_view *view, int axis, float position) {
   return (int32_t)floorf(position) + vh_home_block(view, axis) * VH_BLOCK_SIDE;
 }
 
+/* Floats near this are whole numbers, so adding it rounds a position, and the sum's bits then number
+ * its voxel. Rays name voxels by these "local" numbers, which spares a GPU its slow conversions. */
+#define VH_LOCAL_ZERO 0x1.8p23f
+
+VH_INLINE int32_t vh_local_voxel(float position) {
+  return (int32_t)vh_bits_of_float(
+      VH_EITHER(__fadd_rd(position, VH_LOCAL_ZERO), floorf(position) + VH_LOCAL_ZERO));
+}
+
+/* Where that voxel begins. */
+VH_INLINE float vh_local_position(int32_t voxel) {
+  return vh_float_of_bits((uint32_t)voxel) - VH_LOCAL_ZERO;
+}
+
+/* What a local number exceeds the grid's by; a whole number of blocks. */
+VH_INLINE int32_t vh_local_excess(const vh_view *view, int axis) {
+  return (int32_t)vh_bits_of_float(VH_LOCAL_ZERO) - vh_home_block(view, axis) * VH_BLOCK_SIDE;
+}
+
 VH_INLINE void vh_ray_voxel(const vh_view *view, const vh_ray *ray, int32_t range, int32_t *voxel) {
-  VH_EACH_AXIS(a) voxel[a] = vh_voxel_at(view, a, vh_ray_at(view, ray, a, (float)range));
+  VH_EACH_AXIS(a) voxel[a] = vh_local_voxel(vh_ray_at(view, ray, a, (float)range));
 }
 
 /* ---- Marching ---- */
@@ -78,36 +101,40 @@ VH_INLINE vh_march vh_march_start(const vh_ray *ray) {
   return march;
 }
 
+VH_INLINE bool vh_is_in_front(vh_sums sums) { return vh_both(sums.weight > 0, sums.distance >= 0); }
+
 /* Between samples further apart, a crossing is too vague for refining to find. */
 VH_INLINE bool vh_march_crosses(const vh_march *march, vh_sums here) {
-  return (march->front.weight > 0) & (here.weight > 0) & (here.distance < 0) &
-         (march->range - march->last <= 2);
+  const bool is_behind = vh_both(here.weight > 0, !vh_is_in_front(here));
+  return vh_both(vh_both(march->front.weight > 0, is_behind), march->range - march->last <= 2);
 }
 
 /* Moves on from a sample that does not cross. A stride is at most four voxels, since a fused
  * distance says little about what lies beside the camera's own ray. */
 VH_INLINE vh_march vh_march_step(vh_march march, vh_sums here, int32_t levels_per_stride) {
-  const bool is_seen = here.weight > 0, was_front = march.front.weight > 0;
-  const int32_t front_weight = vh_pick(here.distance >= 0, here.weight, 0);
+  const bool is_seen = here.weight > 0, is_front = vh_is_in_front(here);
+  const bool was_front = march.front.weight > 0;
   const int32_t range = march.range, each = here.weight * levels_per_stride;
-  const int32_t free =
-      (here.distance >= each) + (here.distance >= 2 * each) + (here.distance >= 3 * each);
-  const int32_t extra = vh_pick(range < march.careful, 0, vh_pick(is_seen, free, ~range & 1));
+  int32_t reach = range + 4;
+  VH_UNROLL
+  for (int32_t k = 1; k < 4; k++) reach += (here.distance - k * each) >> 31;
+  reach = vh_pick(range < march.careful, range + 1, vh_pick(is_seen, reach, (range | 1) + 1));
   /* A stride out of free space, or from the unobserved to behind a surface, may have gone over a
    * crossing. */
-  const bool goes_back = (front_weight == 0) & (is_seen | was_front) & (range - march.last > 1);
+  const bool goes_back = 
+      vh_both(vh_both(!is_front, vh_either(is_seen, was_front)), range - march.last > 1);
   march.last = vh_pick(goes_back, vh_pick(was_front, march.last, range - 2), range);
-  march.range = march.last + 1 + vh_pick(goes_back, 0, extra);
+  march.range = vh_pick(goes_back, march.last + 1, reach);
   march.careful = vh_pick(goes_back, range, march.careful);
   march.front.distance = vh_pick(goes_back, march.front.distance, here.distance);
-  march.front.weight = vh_pick(goes_back, march.front.weight, front_weight);
+  march.front.weight = vh_pick(goes_back, march.front.weight, vh_pick(is_front, here.weight, 0));
   return march;
 }
 
 /* After a step from an unobserved sample: whether the ray may go on from any even range
  * before which it would meet nothing. */
 VH_INLINE bool vh_march_may_leap(const vh_march *march) {
-  return (march->front.weight == 0) & (march->last >= march->careful);
+  return vh_both(march->front.weight <= 0, march->last >= march->careful);
 }
 
 /* The next even range that may lie outside the block which the ray is in at `range`. */
@@ -115,10 +142,9 @@ VH_INLINE int32_t vh_range_past_block(const vh_view *view, const vh_ray *ray, in
   float room = 2 * VH_BLOCK_SIDE;
   VH_EACH_AXIS(a) {
     const float position = vh_ray_at(view, ray, a, (float)range);
-    const float inside = fmaf(floorf(position / VH_BLOCK_SIDE), -VH_BLOCK_SIDE, position);
-    const float ahead = (ray->direction[a] > 0 ? VH_BLOCK_SIDE - inside : inside) - 1.0f / 64;
-    const float steps = ahead * vh_reciprocal(fabsf(ray->direction[a]) + 0x1p-20f);
-    room = VH_MIN(room, steps);
+    const float middle = vh_local_position((vh_local_voxel(position) & ~7) | 4), pace = ray->pace[a];
+    const float steps = fmaf(middle - position, pace, (4 - 1.0f / 64) * fabsf(pace));
+    room = VH_EITHER(fminf(room, steps), VH_MIN(room, steps));
   }
   return (range + (int32_t)VH_MAX(room, 0.0f) + 2) & ~1;
 }
@@ -136,8 +162,8 @@ VH_INLINE vh_place_in_grid vh_place_on_ray(const vh_view *view, const vh_ray *ra
   vh_place_in_grid place;
   VH_EACH_AXIS(a) {
     const float position = vh_ray_at(view, ray, a, range) - 0.5f;
-    place.first[a] = vh_voxel_at(view, a, position);
-    place.within[a] = position - floorf(position);
+    place.first[a] = vh_local_voxel(position);
+    place.within[a] = position - vh_local_position(place.first[a]);
   }
   return place;
 }

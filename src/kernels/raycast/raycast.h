@@ -6,6 +6,7 @@
 #ifndef VH_KERNELS_RAYCAST_RAYCAST_H
 #define VH_KERNELS_RAYCAST_RAYCAST_H
 
+#include "directory.h"
 #include "kernels/lanes.h"
 #include "kernels/map/store.h"
 #include "ray.h"
@@ -83,8 +84,10 @@ VH_INLINE uint64_t vh_pass_splat(const vh_casting *job, size_t thread) {
     if (!vh_bit_test(job->occupied, index) ||
         !vh_footprint_of(&job->tiling, &view, key, VH_CELL_MARGIN, &footprint))
       continue;
+    int32_t voxel[3];
+    VH_EACH_AXIS(a) voxel[a] = key[a] * VH_BLOCK_SIDE + vh_local_excess(&view, a);
     if (!lane)
-      vh_directory_enter(job->state->directory, vh_address_of(key[0], key[1], key[2]), index);
+      vh_directory_enter(job->state->directory, vh_address_of(voxel[0], voxel[1], voxel[2]), index);
     if (vh_footprint_of(&job->tiling, &view, key, VH_SAMPLE_MARGIN, &footprint))
       vh_mark_footprint(&job->tiling, &footprint, (int32_t)lane, 1 << job->lane_bits);
   }
@@ -134,6 +137,36 @@ VH_INLINE void vh_hit_write(const vh_casting *job, const vh_hit *hit, size_t pix
   }
 }
 
+/* The index of the block that holds a local voxel, or -1. */
+VH_INLINE int32_t vh_block_in_view(const vh_casting *job, const vh_view *view,
+                                   const int32_t *voxel) {
+  const int32_t listed =
+      vh_directory_read(job->state->directory, vh_address_of(voxel[0], voxel[1], voxel[2]));
+  if (listed != VH_CONTESTED) return listed;
+  int32_t key[3];
+  VH_EACH_AXIS(a) key[a] = (voxel[a] - vh_local_excess(view, a)) >> 3;
+  return vh_field_find(&job->field, key[0], key[1], key[2]);
+}
+
+/* Reading the directory for every corner costs less than finding out which share a block. */
+VH_INLINE void vh_load_cell_in_view(const vh_casting *job, const vh_view *view,
+                                    vh_located_cell *at) {
+  const int32_t *first = at->place.first;
+  int32_t least = 0;
+  VH_EACH_CORNER(k) {
+    const vh_address address =
+        vh_address_of(first[0] + (k & 1), first[1] + (k >> 1 & 1), first[2] + (k >> 2));
+    at->blocks[k] = vh_directory_read(job->state->directory, address);
+    least = VH_MIN(least, at->blocks[k]);
+  }
+  if (least == VH_CONTESTED) {
+    int32_t in_grid[3];
+    VH_EACH_AXIS(a) in_grid[a] = first[a] - vh_local_excess(view, a);
+    vh_find_cell_blocks(&job->field, in_grid, at->blocks);
+  }
+  vh_cell_fetch(at, &job->field);
+}
+
 /* Returns whether the ray crosses a surface, and about where. One flat loop keeps a warp together:
  * an inner one for unobserved space, even looking four samples ahead, took twice as long. */
 VH_INLINE bool vh_find_crossing(const vh_casting *job, const vh_view *view, const vh_ray *ray,
@@ -146,19 +179,26 @@ VH_INLINE bool vh_find_crossing(const vh_casting *job, const vh_view *view, cons
   while (march.range <= ray->end) {
     int32_t voxel[3];
     vh_ray_voxel(view, ray, march.range, voxel);
-    const int32_t block = vh_field_find(&job->field, voxel[0] >> 3, voxel[1] >> 3, voxel[2] >> 3);
+    const int32_t block = vh_block_in_view(job, view, voxel);
     const uint32_t place = vh_place_in_block(voxel[0], voxel[1], voxel[2]);
     here = vh_sums_of(&job->field, vh_word_of(job->field.shapes, block, place));
     if (vh_march_crosses(&march, here)) break;
+    const int32_t sampled = march.range;
     march = vh_march_step(march, here, job->levels_per_stride);
     if (block < 0 && vh_march_may_leap(&march))
-      march.range = vh_skip_slices(slices, tiles, vh_range_past_block(view, ray, march.last));
+      march.range = vh_skip_slices(slices, tiles, vh_range_past_block(view, ray, sampled));
   }
   *crossing = vh_crossing_range(&march, here);
   return march.range <= ray->end;
 }
 
-/* Returns the hit's range, and leaves the cell and its reading there. */
+/* Without these outputs, all that matters of a hit's own cell is that it has an observed voxel. The
+ * last step is at most half a voxel, so it has one if the cell before it is whole. */
+VH_INLINE bool vh_needs_last_cell(const vh_casting *job) {
+  return job->normals || job->outputs.colors || job->outputs.voxels || job->outputs.shares;
+}
+
+/* Returns the hit's range, and leaves the cell and its reading there if they are needed. */
 VH_INLINE float vh_refine(const vh_casting *job, const vh_view *view, const vh_ray *ray,
                           float range, vh_located_cell *at, vh_reading *reading) {
   VH_NO_UNROLL
@@ -166,10 +206,12 @@ VH_INLINE float vh_refine(const vh_casting *job, const vh_view *view, const vh_r
     const vh_place_in_grid place = vh_place_on_ray(view, ray, range);
     const bool is_loaded = step > 0 && vh_is_same_cell(&place, &at->place);
     at->place = place;
-    if (!is_loaded) vh_cell_load(at, &job->field);
+    if (!is_loaded) vh_load_cell_in_view(job, view, at);
     *reading = vh_cell_read(&at->cell, place.within);
     if (step == VH_NEWTON_STEPS) return range;
     range += vh_newton_step(ray, reading, step);
+    if (step == VH_NEWTON_STEPS - 1 && !vh_needs_last_cell(job) && vh_cell_is_whole(&at->cell))
+      return range;
   }
 }
 

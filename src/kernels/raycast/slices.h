@@ -53,7 +53,7 @@ VH_INLINE int32_t vh_skip_slices(const uint32_t *slices, uint32_t stride, int32_
   const uint32_t slice = vh_slice_of(range);
   uint32_t wanted = ~vh_below(slice % 32);
   for (uint32_t word = slice / 32; word < VH_SLICE_WORDS; word++, wanted = ~0u) {
-    const uint32_t marked = slices[(size_t)word * stride] & wanted;
+    const uint32_t marked = slices[word * stride] & wanted;
     if (!marked) continue;
     const int32_t start = vh_slice_start(32 * word + vh_lowest_bit(marked));
     return VH_MAX(range, start);

@@ -1,10 +1,10 @@
 /* The blocks in one view, in a table that is read with one load and no probing.
  *
- * A block has one line, and line and tag together hold 15 bits of each of its coordinates, which
+ * A block has one line, and line and tag together hold 16 bits of each of its coordinates, which
  * tells apart all that a ray can reach. A line that two blocks want sends its readers to the map.
  */
-#ifndef VH_KERNELS_GRID_DIRECTORY_H
-#define VH_KERNELS_GRID_DIRECTORY_H
+#ifndef VH_KERNELS_RAYCAST_DIRECTORY_H
+#define VH_KERNELS_RAYCAST_DIRECTORY_H
 
 #include <voxhash/detail/table.h>
 
@@ -16,10 +16,12 @@ typedef struct vh_address {
   uint32_t line, tag;
 } vh_address;
 
+/* Of the block that holds a voxel. The blocks of a line form a lattice, and these factors put its
+ * points 43 blocks apart or more. */
 VH_INLINE vh_address vh_address_of(int32_t x, int32_t y, int32_t z) {
-  const uint32_t tag = (uint32_t)((x >> 5 & 1023) | (y >> 5 & 1023) << 10 | (z >> 5 & 1023) << 20);
-  const uint32_t near = (uint32_t)((x & 31) | (y & 31) << 5 | (z & 31) << 10);
-  vh_address address = {near ^ tag * 0x9e3779b1u >> (32 - VH_DIRECTORY_BITS), tag};
+  const uint32_t row = (uint32_t)y / 8, layer = (uint32_t)z / 8;
+  const uint32_t line = ((uint32_t)x + 8 * 25232 * row + 8 * 64365 * layer) / 8;
+  vh_address address = {line % VH_DIRECTORY_LINES, row + (layer << 16)};
   return address;
 }
 
