@@ -44,7 +44,8 @@ VH_INLINE void set_address(addresses *at, int i, int32_t x, int32_t y, int32_t z
 }
 
 /* Neighbouring rays ask for the same blocks, so the cursor spares most searches of the map. */
-VH_INLINE int32_t block_at(const vh_casting *job, vh_cursor *contested, const addresses *at, int i) {
+VH_INLINE int32_t block_at(const vh_casting *job, vh_cursor *contested, const addresses *at,
+                           int i) {
   const int32_t block =
       vh_directory_read(job->state->directory, (vh_address){at->line[i], at->tag[i]});
   if (block != VH_CONTESTED) return block;
@@ -112,7 +113,7 @@ VH_INLINE bool any_of(const int32_t *flags) {
 VH_INLINE void skip_slices(patch *p) {
   int32_t *ranges = (int32_t *)p->marches[RANGE_COLUMN], leaping[RAYS];
   EACH_RAY leaping[i] = vh_pick(p->may_leap[i], ranges[i], INT32_MAX);
-  const int32_t landing = vh_skip_slices(p->slices, 1, least_of(leaping));
+  const int32_t landing = vh_next_stretch(p->slices, 1, least_of(leaping)).start;
   EACH_RAY ranges[i] = VH_MAX(ranges[i], vh_pick(p->may_leap[i], landing, 0));
 }
 

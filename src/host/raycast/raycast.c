@@ -85,7 +85,8 @@ static void take_pose(vh_call *call, const double *pose, vh_casting *job) {
     return;
   }
   vh_pose_explain(call, vh_pose_check(pose, job->voxel_size_m), job->voxel_size_m);
-  if (vh_call_ok(call)) job->view = vh_unit_view(pose, job->voxel_size_m);
+  const vh_optics optics = vh_unit_optics(job->voxel_size_m);
+  if (vh_call_ok(call)) job->view = vh_view_of(&optics, pose);
 }
 
 static float depth_in_voxels(const vh_grid *grid, double depth_m) {

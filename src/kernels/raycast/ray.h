@@ -65,8 +65,9 @@ VH_INLINE int32_t vh_voxel_at(const vh_view *view, int axis, float position) {
   return (int32_t)floorf(position) + vh_home_block(view, axis) * VH_BLOCK_SIDE;
 }
 
-/* Floats near this are whole numbers, so adding it rounds a position, and the sum's bits then number
- * its voxel. Rays name voxels by these "local" numbers, which spares a GPU its slow conversions. */
+/* Floats near this are whole numbers, so adding it rounds a position, and the sum's bits then
+ * number its voxel. Rays name voxels by these "local" numbers, which spares a GPU its slow
+ * conversions. */
 #define VH_LOCAL_ZERO 0x1.8p23f
 
 VH_INLINE int32_t vh_local_voxel(float position) {
@@ -121,7 +122,7 @@ VH_INLINE vh_march vh_march_step(vh_march march, vh_sums here, int32_t levels_pe
   reach = vh_pick(range < march.careful, range + 1, vh_pick(is_seen, reach, (range | 1) + 1));
   /* A stride out of free space, or from the unobserved to behind a surface, may have gone over a
    * crossing. */
-  const bool goes_back = 
+  const bool goes_back =
       vh_both(vh_both(!is_front, vh_either(is_seen, was_front)), range - march.last > 1);
   march.last = vh_pick(goes_back, vh_pick(was_front, march.last, range - 2), range);
   march.range = vh_pick(goes_back, march.last + 1, reach);
@@ -142,7 +143,8 @@ VH_INLINE int32_t vh_range_past_block(const vh_view *view, const vh_ray *ray, in
   float room = 2 * VH_BLOCK_SIDE;
   VH_EACH_AXIS(a) {
     const float position = vh_ray_at(view, ray, a, (float)range);
-    const float middle = vh_local_position((vh_local_voxel(position) & ~7) | 4), pace = ray->pace[a];
+    const float middle = vh_local_position((vh_local_voxel(position) & ~7) | 4),
+                pace = ray->pace[a];
     const float steps = fmaf(middle - position, pace, (4 - 1.0f / 64) * fabsf(pace));
     room = VH_EITHER(fminf(room, steps), VH_MIN(room, steps));
   }

@@ -1,12 +1,13 @@
 /* Casting rays, in three steps:
  *
  *   aim    clears the slices and the directory, and reads a pose in device memory.
- *   splat  each block in view enters the directory, and marks the tiles and slices that it may
- * reach. cast   each ray marches through the marked slices to a surface. */
+ *   splat  each block in view enters the directory, and marks the tiles and slices it may reach.
+ *   cast   each ray marches through the marked slices to a surface. */
 #ifndef VH_KERNELS_RAYCAST_RAYCAST_H
 #define VH_KERNELS_RAYCAST_RAYCAST_H
 
 #include "directory.h"
+#include "kernels/grid/fuse.h"
 #include "kernels/lanes.h"
 #include "kernels/map/store.h"
 #include "ray.h"
@@ -22,6 +23,7 @@
 typedef struct vh_cast_state {
   vh_view view; /* for a pose in device memory, with its fault */
   uint32_t pose_fault;
+  uint64_t nothing; /* zero: the voxel of every absent block */
   uint32_t slices[VH_SLICE_WORDS * VH_MAX_TILES * VH_MAX_TILES];
   VH_ALIGNED(16) uint64_t directory[VH_DIRECTORY_LINES];
 } vh_cast_state;
@@ -48,12 +50,12 @@ typedef struct vh_casting {
   vh_cell_outputs outputs;
 } vh_casting;
 
-VH_INLINE vh_view vh_unit_view(const double *pose, double voxel_size_m) {
+VH_INLINE vh_optics vh_unit_optics(double voxel_size_m) {
   vh_optics optics;
   memset(&optics, 0, sizeof optics);
   optics.camera.fx = optics.camera.fy = 1;
   optics.voxel_size_m = voxel_size_m;
-  return vh_view_of(&optics, pose);
+  return optics;
 }
 
 /* One of VH_AIM_ELEMENTS. */
@@ -61,14 +63,12 @@ VH_INLINE uint64_t vh_pass_aim(const vh_casting *job, size_t element) {
   const uint64_t empty[2] = {VH_EMPTY_SLOT, VH_EMPTY_SLOT};
   vh_store_pair(job->state->directory + 2 * element, empty);
   job->state->slices[element] = 0;
-  if (element || !job->pose) return 0;
-  double pose[16];
-  for (int i = 0; i < 16; i++) pose[i] = job->pose[i];
-  job->state->pose_fault = vh_pose_check(pose, job->voxel_size_m);
-  if (job->state->pose_fault)
-    vh_atomic_store64(job->latch, (uint64_t)VH_BAD_POSE << 32);
-  else
-    job->state->view = vh_unit_view(pose, job->voxel_size_m);
+  if (element) return 0;
+  job->state->nothing = 0;
+  if (!job->pose) return 0;
+  const vh_optics optics = vh_unit_optics(job->voxel_size_m);
+  job->state->pose_fault = vh_read_pose(&optics, job->pose, NULL, &job->state->view);
+  if (job->state->pose_fault) vh_atomic_store64(job->latch, (uint64_t)VH_BAD_POSE << 32);
   return 0;
 }
 
@@ -79,17 +79,18 @@ VH_INLINE uint64_t vh_pass_splat(const vh_casting *job, size_t thread) {
   const uint32_t end = job->map_state->end, lane = (uint32_t)thread & vh_below(job->lane_bits);
   for (uint32_t index = (uint32_t)(thread >> job->lane_bits); index < end;
        index += job->splatters) {
-    const int32_t *key = (const int32_t *)job->field.table.keys + 3 * (size_t)index;
+    const int32_t *stored = (const int32_t *)job->field.table.keys + 3 * (size_t)index;
+    const int32_t key[3] = {stored[0], stored[1], stored[2]};
     vh_footprint footprint;
     if (!vh_bit_test(job->occupied, index) ||
         !vh_footprint_of(&job->tiling, &view, key, VH_CELL_MARGIN, &footprint))
       continue;
+    if (vh_footprint_of(&job->tiling, &view, key, VH_SAMPLE_MARGIN, &footprint))
+      vh_mark_footprint(&job->tiling, &footprint, (int32_t)lane, 1 << job->lane_bits);
     int32_t voxel[3];
     VH_EACH_AXIS(a) voxel[a] = key[a] * VH_BLOCK_SIDE + vh_local_excess(&view, a);
     if (!lane)
       vh_directory_enter(job->state->directory, vh_address_of(voxel[0], voxel[1], voxel[2]), index);
-    if (vh_footprint_of(&job->tiling, &view, key, VH_SAMPLE_MARGIN, &footprint))
-      vh_mark_footprint(&job->tiling, &footprint, (int32_t)lane, 1 << job->lane_bits);
   }
   return 0;
 }
@@ -175,18 +176,25 @@ VH_INLINE bool vh_find_crossing(const vh_casting *job, const vh_view *view, cons
   const uint32_t tiles = vh_tile_count(&job->tiling);
   vh_march march = vh_march_start(ray);
   vh_sums here = {0, 0};
-  march.range = vh_skip_slices(slices, tiles, march.range);
+  vh_stretch marked = vh_next_stretch(slices, tiles, march.range);
+  march.range = marked.start;
   while (march.range <= ray->end) {
     int32_t voxel[3];
     vh_ray_voxel(view, ray, march.range, voxel);
     const int32_t block = vh_block_in_view(job, view, voxel);
-    const uint32_t place = vh_place_in_block(voxel[0], voxel[1], voxel[2]);
-    here = vh_sums_of(&job->field, vh_word_of(job->field.shapes, block, place));
+    const uint64_t *word =
+        job->field.shapes + vh_voxel_number(VH_MAX(block, 0), voxel[0], voxel[1], voxel[2]);
+    const uint64_t shape = *(block < 0 ? &job->state->nothing : word);
+    /* A leap is worked out before it is known to be allowed, while the load is under way. */
+    int32_t landing = 0;
+    if (block < 0) {
+      landing = vh_range_past_block(view, ray, march.range);
+      if (landing >= marked.end) marked = vh_next_stretch(slices, tiles, landing);
+    }
+    here = vh_sums_of(&job->field, shape);
     if (vh_march_crosses(&march, here)) break;
-    const int32_t sampled = march.range;
     march = vh_march_step(march, here, job->levels_per_stride);
-    if (block < 0 && vh_march_may_leap(&march))
-      march.range = vh_skip_slices(slices, tiles, vh_range_past_block(view, ray, sampled));
+    if (vh_both(block < 0, vh_march_may_leap(&march))) march.range = VH_MAX(landing, marked.start);
   }
   *crossing = vh_crossing_range(&march, here);
   return march.range <= ray->end;

@@ -47,18 +47,26 @@ VH_INLINE int32_t vh_slice_start(uint32_t slice) {
          VH_SLICE_OFFSET;
 }
 
-/* The first range from `range` on that lies in a marked slice, or one past any ray's end. A
- * tile's words are `stride` apart. */
-VH_INLINE int32_t vh_skip_slices(const uint32_t *slices, uint32_t stride, int32_t range) {
+/* Ranges from `start` and before `end`, all in marked slices. */
+typedef struct vh_stretch {
+  int32_t start, end;
+} vh_stretch;
+
+/* The first such from `range` on, or one that starts past any ray's end. A tile's words are
+ * `stride` apart. */
+VH_INLINE vh_stretch vh_next_stretch(const uint32_t *slices, uint32_t stride, int32_t range) {
   const uint32_t slice = vh_slice_of(range);
   uint32_t wanted = ~vh_below(slice % 32);
+  vh_stretch stretch = {vh_slice_start(32 * VH_SLICE_WORDS), 0};
   for (uint32_t word = slice / 32; word < VH_SLICE_WORDS; word++, wanted = ~0u) {
-    const uint32_t marked = slices[word * stride] & wanted;
+    const uint32_t marked = slices[word * stride] & wanted, lowest = marked & (0 - marked);
     if (!marked) continue;
-    const int32_t start = vh_slice_start(32 * word + vh_lowest_bit(marked));
-    return VH_MAX(range, start);
+    const uint32_t first = 32 * word + vh_highest_bit(lowest);
+    stretch.start = VH_MAX(range, vh_slice_start(first));
+    stretch.end = vh_slice_start(first + vh_popcount(marked & ~(marked + lowest)));
+    break;
   }
-  return vh_slice_start(32 * VH_SLICE_WORDS);
+  return stretch;
 }
 
 /* The key of the block that the view's floats are relative to. */
