@@ -12,6 +12,7 @@
 typedef struct vh_mailbox {
   uint64_t latch;
   uint64_t answers[32];
+  VH_ALIGNED(16) char board[512 << 10]; /* for a longer answer; see `board_lock` */
 } vh_mailbox;
 
 typedef struct vh_relay vh_relay;
@@ -36,6 +37,7 @@ struct vh_context {
   vh_context *served; /* held. If set, this is a CPU context that keeps that one's paged blocks */
   vh_mailbox *mailbox;
   uint32_t answers_taken; /* a bit for each */
+  uint32_t board_lock;    /* a call that finds it taken does without the board */
   uint32_t holders;
   vh_diagnosis diagnosis; /* of the GPU, also when opening it has failed */
   vh_memory memory;

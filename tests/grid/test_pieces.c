@@ -208,6 +208,19 @@ static void speck_rule(const void *unused, const int32_t *voxel, uint32_t fields
       (voxel[0] & 7) == 3 && (voxel[1] & 7) == 3 && (voxel[2] & 7) == 3 ? 0 : 254;
 }
 
+/* More than the context's pinned memory has notes for. */
+TEST_BOTH(pieces, come_and_go_twenty_thousand_at_a_time) {
+  const recipe sheet = {0.125, 4, true, {0, 0, 0}, {199, 99, 0}, speck_rule};
+  vh_grid *grid = crafted_grid(context, &sheet);
+  viewer v = {context};
+  check_counts(&v, grid, 20000, 0);
+  OK(vh_grid_erase_box(grid, (const double[]){0, 0, 0}, (const double[]){199, 100, 1},
+                       VH_SIDE_INSIDE));
+  check_counts(&v, grid, 100, 19900);
+  viewer_clear(&v);
+  vh_grid_destroy(grid);
+}
+
 TEST_BOTH(grid, meshes_go_in_z_y_x_order_of_block) {
   enum { CUBES = 41, BLOCKS = 27 * CUBES };
   vh_grid *grid = open_grid(context, 1, (vh_grid_options){.depth_only = true, .capacity = 1});

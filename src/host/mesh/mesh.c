@@ -24,20 +24,17 @@ vh_status vh_mesher_start(const vh_grid *grid, const vh_mesh_options *options,
   return VH_OK;
 }
 
-static size_t tile_count(const vh_mesher *job) { return VH_DIV_UP(job->count, VH_MESH_TILE); }
-
 void vh_mesher_lay_out(vh_layout *layout, bool pieces, vh_mesher *job) {
   const size_t count = job->count;
   job->neighbors = vh_layout_take(layout, 27 * count, sizeof *job->neighbors);
   job->rows = vh_layout_take(layout, vh_rows_each(pieces) * count, sizeof *job->rows);
   job->starts = vh_layout_take(layout, count + 1, sizeof *job->starts);
-  job->tiles = vh_layout_take(layout, tile_count(job), sizeof *job->tiles);
 }
 
 void vh_mesher_count(vh_call *call, bool pieces, vh_mesher *job) {
   vh_call_run_lanes(call, pieces ? VH_PASS_piece_count : VH_PASS_mesh_count, job, job->count);
   job->answer = vh_call_ask(call);
-  vh_call_run_lanes(call, VH_PASS_mesh_sum, job, tile_count(job));
+  vh_call_run_lanes(call, VH_PASS_mesh_sum, job, vh_tiles_for(job->count));
 }
 
 static void lay_out_mesh(vh_layout *layout, bool colored, vh_mesh *mesh) {
@@ -47,19 +44,17 @@ static void lay_out_mesh(vh_layout *layout, bool colored, vh_mesh *mesh) {
   mesh->triangles = vh_layout_take(layout, 3 * mesh->triangle_count, sizeof(int32_t));
 }
 
+/* In one copy, which keeps the bus busy and lets the most threads share the clearing of new pages.
+ */
 static void download(vh_call *call, vh_mesh *mesh, vh_mesh_memory *memory) {
-  const vh_mesh from = *mesh;
   const size_t bytes = memory->on_device.bytes;
   memory->on_host = vh_host_allocate(bytes);
   if (!memory->on_host) {
     vh_call_fail(call, VH_ERROR_OUT_OF_MEMORY, "no host memory for a mesh of %zu bytes", bytes);
     return;
   }
-  lay_out_mesh(&(vh_layout){memory->on_host, 0}, from.colors, mesh);
-  vh_call_copy(call, mesh->positions, from.positions, 12 * from.vertex_count);
-  vh_call_copy(call, mesh->normals, from.normals, 12 * from.vertex_count);
-  if (from.colors) vh_call_copy(call, mesh->colors, from.colors, 3 * from.vertex_count);
-  vh_call_copy_and_wait(call, mesh->triangles, from.triangles, 12 * from.triangle_count);
+  lay_out_mesh(&(vh_layout){memory->on_host, 0}, mesh->colors, mesh);
+  vh_call_copy_and_wait(call, memory->on_host, memory->on_device.data, bytes);
   vh_call_release(call, &memory->on_device);
 }
 
@@ -92,14 +87,15 @@ void vh_mesher_write(vh_call *call, bool pieces, const vh_mesh_options *options,
 
   vh_layout sizing = {0};
   lay_out_mesh(&sizing, job->blocks.tints, mesh);
-  memory->on_device = vh_call_allocate(call, sizing.bytes);
+  const bool downloads = !options->on_device && call->context->device != VH_DEVICE_CPU;
+  /* The gaps between the arrays are copied too, and must not show what the memory held before. */
+  memory->on_device = (downloads ? vh_call_zeros : vh_call_allocate)(call, sizing.bytes);
   lay_out_mesh(&(vh_layout){memory->on_device.data, 0}, job->blocks.tints, mesh);
   /* With too few blocks to fill a GPU, the time is that of the block with the most vertices. */
   job->vertex_shares = call->context->backend->lane_bits && job->count <= FEW_BLOCKS ? 3 : 1;
   vh_call_run_lanes(call, pieces ? VH_PASS_piece_write : VH_PASS_mesh_write, job,
                     (size_t)job->count * (job->vertex_shares + (mesh->triangles != NULL)));
-  if (vh_call_ok(call) && !options->on_device && call->context->device != VH_DEVICE_CPU)
-    download(call, mesh, memory);
+  if (vh_call_ok(call) && downloads) download(call, mesh, memory);
   const vh_context *served = call->context->served;
   if (vh_call_ok(call) && options->on_device && served && served->device != VH_DEVICE_CPU)
     upload(call, mesh, memory);
@@ -117,6 +113,7 @@ static void lay_out_scratch(vh_layout *layout, vh_mesher *job) {
   job->order = vh_layout_take(layout, job->count, sizeof *job->order);
   job->places = vh_layout_take(layout, job->count, sizeof *job->places);
   job->signs = vh_layout_take(layout, VH_BLOCK_ROWS * (size_t)job->count, sizeof *job->signs);
+  job->tiles = vh_layout_take(layout, vh_tiles_for(job->count), sizeof *job->tiles);
   vh_mesher_lay_out(layout, false, job);
 }
 
@@ -127,7 +124,7 @@ static void extract(vh_call *call, const vh_grid *grid, const vh_mesh_options *o
   vh_layout sizing = {0};
   lay_out_scratch(&sizing, job);
   lay_out_scratch(&(vh_layout){vh_call_temporary(call, sizing.bytes), 0}, job);
-  vh_call_fill(call, job->tiles, 0, tile_count(job) * sizeof *job->tiles);
+  vh_call_fill(call, job->tiles, 0, vh_tiles_for(job->count) * sizeof *job->tiles);
   vh_call_run(call, VH_PASS_mesh_signs, job, VH_BLOCK_ROWS * (size_t)job->count);
   vh_sort_blocks(call, job->order, job->count);
   vh_mesher_count(call, false, job);

@@ -17,7 +17,7 @@ void vh_mesh_memory_destroy(vh_mesh_memory *memory);
 vh_status vh_mesher_start(const vh_grid *grid, const vh_mesh_options *options,
                           vh_mesh_options *given, vh_mesher *job);
 
-/* Lays out the arrays that go by place. The tiles come last, and must be made zero. */
+/* Lays out the arrays that go by place. */
 void vh_mesher_lay_out(vh_layout *layout, bool pieces, vh_mesher *job);
 
 /* Starts the counting. vh_mesher_write must follow, also after a failure. */

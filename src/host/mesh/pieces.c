@@ -3,7 +3,7 @@
 
 #include "mesh.h"
 
-#define MOST_SPREADERS 8192
+#define MOST_SPREADERS 16384
 
 typedef struct owned_update {
   vh_mesh_update update; /* first, so that the caller's pointer is this struct's */
@@ -18,7 +18,9 @@ static void lay_out_kept(vh_layout *layout, size_t capacity, vh_updating *job) {
   job->shown = vh_layout_take(layout, capacity, sizeof *job->shown);
   job->selected = vh_layout_take(layout, vh_word_count((uint32_t)capacity), sizeof(uint32_t));
   job->is_selected = vh_layout_take(layout, capacity, sizeof *job->is_selected);
-  job->listed_count = vh_layout_take(layout, 1, sizeof *job->listed_count);
+  job->selected_count = vh_layout_take(layout, 1, sizeof *job->selected_count);
+  job->removed_count = vh_layout_take(layout, 1, sizeof *job->removed_count);
+  mesher->tiles = vh_layout_take(layout, vh_tiles_for((uint32_t)capacity), sizeof *mesher->tiles);
   mesher->signs = vh_layout_take(layout, VH_BLOCK_ROWS * capacity, sizeof *mesher->signs);
   mesher->listed = vh_layout_take(layout, capacity, sizeof *mesher->listed);
   mesher->places = vh_layout_take(layout, capacity, sizeof *mesher->places);
@@ -42,38 +44,55 @@ static void attach_kept(vh_call *call, vh_piece_record *kept, size_t capacity, v
   kept->buffer = larger, kept->capacity = capacity;
 }
 
-/* ---- One update ---- */
+/* ---- What the device tells the host of the pieces ---- */
 
-static void list_bits(vh_call *call, const vh_map *map, const uint32_t *bits, vh_updating *job) {
-  const uint32_t capacity = map->storage.store.capacity;
-  const vh_listing listing = {
-      {bits, capacity, 0}, job->mesher.listed, capacity, job->listed_count, map->storage.parts};
-  VH_STEP(call, list, &listing);
+/* On the context's board, the host reads it while the device writes the triangles. If the board is
+ * taken or too small, it is copied. */
+typedef struct report {
+  uint64_t removed_count; /* from vh_pass_tell, which comes last */
+  vh_piece_note notes[];  /* and after them the removed keys */
+} report;
+
+static size_t report_bytes(size_t places) {
+  return sizeof(report) + places * (sizeof(vh_piece_note) + sizeof(int32_t[3]));
 }
 
-static void select_blocks(vh_call *call, const vh_map *map, vh_updating *job) {
-  job->spreaders = VH_MIN(map->storage.store.capacity, MOST_SPREADERS);
-  list_bits(call, map, job->mesher.blocks.changed, job);
-  vh_call_run_lanes(call, VH_PASS_spread_changes, job, job->spreaders);
-  list_bits(call, map, job->selected, job);
-  job->mesher.count = vh_read_word(call, job->listed_count);
+static bool is_on_board(const vh_call *call, const report *written) {
+  return (const char *)written == call->context->mailbox->board;
 }
 
-/* The count of removed pieces follows the tiles, so that one fill makes both zero, and leads the
- * notes, so that one copy brings both to the host. */
-typedef struct table {
-  uint32_t removed_count;
-  vh_piece_note notes[];
-} table;
-
-static size_t table_bytes(const vh_updating *job) {
-  return sizeof(table) + job->mesher.count * sizeof(vh_piece_note);
+/* Returns where the device is to write it, or NULL. */
+static report *open_report(vh_call *call, size_t places) {
+  vh_context *context = call->context;
+  const size_t bytes = report_bytes(places);
+  if (bytes <= sizeof context->mailbox->board && !vh_atomic_cas(&context->board_lock, 0, 1))
+    return memset(context->mailbox->board, 0, sizeof(report));
+  report *written = vh_call_temporary(call, bytes);
+  vh_call_fill(call, written, 0, bytes); /* the unused keys are copied too */
+  return written;
 }
 
-static table *lay_out_scratch(vh_layout *layout, vh_updating *job) {
-  job->removed = vh_layout_take(layout, job->mesher.count, sizeof(int32_t[3]));
-  vh_mesher_lay_out(layout, true, &job->mesher);
-  return vh_layout_take(layout, 1, table_bytes(job));
+/* Waits for it, and returns where the host can read it. */
+static report *await_report(vh_call *call, report *written, size_t places) {
+  if (!vh_call_ok(call)) return NULL;
+  if (is_on_board(call, written)) {
+    call->context->backend->await(call, &written->removed_count);
+    vh_atomic_cas(&call->context->board_lock, 1, 1); /* orders the reads that follow */
+    return written;
+  }
+  report *copy = malloc(report_bytes(places));
+  if (!copy) vh_call_fail(call, VH_ERROR_OUT_OF_MEMORY, "no host memory for %zu pieces", places);
+  vh_call_copy_and_wait(call, copy, written, report_bytes(places));
+  return copy;
+}
+
+static void close_report(vh_call *call, const report *written, report *read) {
+  if (!is_on_board(call, written)) {
+    free(read);
+    return;
+  }
+  if (!vh_call_ok(call)) call->context->backend->wait(call); /* so that no write can come late */
+  vh_unlock(&call->context->board_lock);
 }
 
 static int compare_keys(const void *a, const void *b) {
@@ -81,18 +100,24 @@ static int compare_keys(const void *a, const void *b) {
   return (p > q) - (p < q);
 }
 
-static void fetch_removed(vh_call *call, const vh_updating *job, size_t count,
-                          vh_mesh_update *update) {
+static void list_removed(vh_call *call, const void *keys, size_t count, vh_mesh_update *update) {
   if (!count) return;
   update->removed = malloc(count * sizeof(int32_t[3]));
   update->removed_count = count;
-  if (!update->removed)
+  if (update->removed)
+    qsort(memcpy(update->removed, keys, count * sizeof(int32_t[3])), count, sizeof(int32_t[3]),
+          compare_keys);
+  else
     vh_call_fail(call, VH_ERROR_OUT_OF_MEMORY, "no host memory for %zu removed pieces", count);
-  else if (vh_call_copy_and_wait(call, update->removed, job->removed, count * sizeof(int32_t[3])))
-    qsort(update->removed, count, sizeof(int32_t[3]), compare_keys);
 }
 
-static void list_pieces(const vh_piece_note *notes, size_t count, vh_mesh_update *update) {
+static void list_pieces(vh_call *call, const vh_piece_note *notes, size_t count,
+                        vh_mesh_update *update) {
+  update->pieces = malloc(count * sizeof *update->pieces);
+  if (!update->pieces) {
+    vh_call_fail(call, VH_ERROR_OUT_OF_MEMORY, "no host memory to list %zu pieces", count);
+    return;
+  }
   uint32_t vertices = 0, triangles = 0;
   size_t listed = 0;
   for (const vh_piece_note *note = notes; note < notes + count; note++) {
@@ -107,30 +132,43 @@ static void list_pieces(const vh_piece_note *notes, size_t count, vh_mesh_update
   update->piece_count = listed;
 }
 
+/* ---- One update ---- */
+
+static void select_blocks(vh_call *call, const vh_map *map, vh_updating *job) {
+  const uint32_t capacity = map->storage.store.capacity;
+  job->spreaders = VH_MIN(capacity, MOST_SPREADERS);
+  vh_call_run_lanes(call, VH_PASS_spread_changes, job, job->spreaders);
+  const vh_listing listing = {{job->selected, capacity, 0},
+                              job->mesher.listed,
+                              capacity,
+                              job->selected_count,
+                              map->storage.parts};
+  VH_STEP(call, list, &listing);
+  job->mesher.count = vh_read_word(call, job->selected_count);
+}
+
 static void make_pieces(vh_call *call, const vh_mesh_options *options, vh_updating *job,
                         owned_update *owned) {
   vh_mesher *mesher = &job->mesher;
   vh_mesh_update *update = &owned->update;
+  const size_t places = mesher->count;
   vh_layout sizing = {0};
-  lay_out_scratch(&sizing, job);
-  table *on_device = lay_out_scratch(&(vh_layout){vh_call_temporary(call, sizing.bytes), 0}, job);
-  if (!on_device) return;
-  job->removed_count = &on_device->removed_count, job->notes = on_device->notes;
-  vh_call_fill(call, mesher->tiles, 0, (size_t)((char *)job->notes - (char *)mesher->tiles));
+  vh_mesher_lay_out(&sizing, true, mesher);
+  vh_mesher_lay_out(&(vh_layout){vh_call_temporary(call, sizing.bytes), 0}, true, mesher);
+  report *written = open_report(call, places);
+  if (!written) return;
+  job->notes = written->notes, job->removed = (int32_t *)(written->notes + places);
   vh_mesher_count(call, true, mesher);
-  vh_call_run(call, VH_PASS_describe_pieces, job, mesher->count);
-
-  table *on_host = malloc(table_bytes(job));
-  update->pieces = malloc(mesher->count * sizeof *update->pieces);
-  const bool has_room = on_host && update->pieces;
-  if (!has_room)
-    vh_call_fail(call, VH_ERROR_OUT_OF_MEMORY, "no host memory for %u pieces", mesher->count);
-  else if (vh_call_copy_and_wait(call, on_host, on_device, table_bytes(job)))
-    fetch_removed(call, job, on_host->removed_count, update);
+  vh_call_run(call, VH_PASS_describe_pieces, job, places);
+  vh_call_run(call, VH_PASS_tell, &(vh_telling){job->removed_count, &written->removed_count}, 1);
   vh_mesher_write(call, true, options, mesher, &owned->memory);
   update->mesh = mesher->mesh;
-  if (has_room && vh_call_ok(call)) list_pieces(on_host->notes, mesher->count, update);
-  free(on_host);
+  report *read = await_report(call, written, places);
+  if (read && vh_call_ok(call)) {
+    list_pieces(call, read->notes, places, update);
+    list_removed(call, read->notes + places, (uint32_t)read->removed_count, update);
+  }
+  close_report(call, written, read);
 }
 
 static void update_mesh(vh_call *call, vh_grid *grid, const vh_mesh_options *options,

@@ -47,6 +47,7 @@ typedef struct vh_mesher {
   vh_mesh mesh;
 } vh_mesher;
 
+VH_INLINE uint32_t vh_tiles_for(uint32_t places) { return VH_DIV_UP(places, VH_MESH_TILE); }
 VH_INLINE uint32_t vh_rows_each(bool pieces) { return pieces ? VH_PIECE_ROWS : VH_BLOCK_ROWS; }
 VH_INLINE int vh_row_y(bool pieces, uint32_t row) { return (int)(row % (pieces ? 9 : 8)); }
 VH_INLINE int vh_row_z(bool pieces, uint32_t row) { return (int)(row / (pieces ? 9 : 8)); }

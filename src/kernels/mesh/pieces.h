@@ -15,21 +15,20 @@ typedef struct vh_shown {
   uint32_t showing;
 } vh_shown;
 
-/* What the host needs to know of a place. It is small because the copy is waited for. */
+/* What the host needs to know of a place. */
 typedef struct vh_piece_note {
-  int32_t key[3];
+  VH_ALIGNED(16) int32_t key[3];
   uint16_t vertices, triangles;
 } vh_piece_note;
 
 typedef struct vh_updating {
-  vh_mesher mesher; /* its list is first of the changed indices, then of the selected ones */
+  vh_mesher mesher; /* its list is of the selected indices */
   vh_shown *shown;
   uint32_t *selected, *is_selected; /* a bit and a word for each index; zero after an update */
-  uint32_t *listed_count;           /* the host learns this only for the selected */
-  uint32_t spreaders;               /* items that share the changed indices */
-  vh_piece_note *notes;             /* by place */
-  uint32_t *removed_count;
-  int32_t *removed; /* keys, in no order */
+  uint32_t *selected_count, *removed_count;
+  uint32_t spreaders;   /* items that share the indices */
+  vh_piece_note *notes; /* by place. These two may be in the host's memory */
+  int32_t *removed;     /* keys, in no order */
 } vh_updating;
 
 /* Many threads select each block, and the words keep them from all meeting in the bitset. */
@@ -44,46 +43,70 @@ VH_INLINE void vh_select_around(const vh_updating *job, const int32_t *key, uint
   }
 }
 
-/* The lanes of a spreader: renew the signs of its changed blocks, and select what they affect. */
+/* The lanes of a changed index: renew its signs, and select what it affects. */
+VH_INLINE void vh_spread_change(const vh_updating *job, uint32_t index, uint32_t lane) {
+  const vh_blocks *blocks = &job->mesher.blocks;
+  const vh_shown was = job->shown[index];
+  bool stayed = vh_bit_test(blocks->map.occupied, index);
+  if (stayed) {
+    const int32_t *key = vh_key_at(blocks, index);
+    VH_UNROLL
+    VH_FOR_SHARE(r, lane, VH_BLOCK_ROWS) {
+      vh_sign_row(&job->mesher, (size_t)index * VH_BLOCK_ROWS + r);
+    }
+    vh_select_around(job, key, lane);
+    stayed = key[0] == was.key[0] && key[1] == was.key[1] && key[2] == was.key[2];
+  }
+  if (stayed || was.showing == VH_NO_BLOCK) return;
+  vh_select_around(job, was.key, lane);
+  if (!lane) vh_select(job, index);
+}
+
+/* The lanes of a spreader. Changes come in runs of indices, so its own lie far apart. It also
+ * clears the sums that the later passes add to. */
 VH_INLINE uint64_t vh_pass_spread_changes(const vh_updating *job, size_t thread) {
   const vh_blocks *blocks = &job->mesher.blocks;
-  const uint32_t lane = vh_lane_of(thread), count = *job->listed_count;
-  for (size_t n = vh_item_of(thread); n < count; n += job->spreaders) {
-    const uint32_t index = job->mesher.listed[n];
-    const vh_shown was = job->shown[index];
-    bool stayed = vh_bit_test(blocks->map.occupied, index);
-    if (stayed) {
-      const int32_t *key = vh_key_at(blocks, index);
-      VH_UNROLL
-      VH_FOR_SHARE(r, lane, VH_BLOCK_ROWS) {
-        vh_sign_row(&job->mesher, (size_t)index * VH_BLOCK_ROWS + r);
-      }
-      vh_select_around(job, key, lane);
-      stayed = key[0] == was.key[0] && key[1] == was.key[1] && key[2] == was.key[2];
-    }
-    if (stayed || was.showing == VH_NO_BLOCK) continue;
-    vh_select_around(job, was.key, lane);
-    if (!lane) vh_select(job, index);
+  const uint32_t lane = vh_lane_of(thread), capacity = blocks->map.capacity;
+  const uint32_t threads = job->spreaders * VH_LANES;
+  const vh_mesh_size none = {0, 0};
+  for (size_t tile = thread; tile < vh_tiles_for(capacity); tile += threads)
+    job->mesher.tiles[tile] = none;
+  if (!thread) *job->removed_count = 0;
+  for (uint32_t first = (uint32_t)vh_item_of(thread); first < capacity; first += threads) {
+    const uint32_t own = first + lane * job->spreaders;
+    uint32_t changed = vh_lanes_vote(own < capacity && vh_bit_test(blocks->changed, own));
+    for (; changed; changed &= changed - 1)
+      vh_spread_change(job, first + vh_lowest_bit(changed) * job->spreaders, lane);
   }
   return 0;
 }
 
-/* One place: describes its piece, and names the one that its index had if that is gone. The block
- * may have been erased and have come back at another index, which is then selected too. */
+/* Whether the piece that an index had is gone. Its block may have been erased and have come back at
+ * another index, which is then selected too. */
+VH_INLINE bool vh_piece_is_gone(const vh_mesher *mesher, const vh_shown *was) {
+  if (was->showing != VH_BLOCK_AND_PIECE) return false;
+  const int32_t now = vh_block_index(&mesher->blocks, was->key);
+  return now < 0 || !vh_size_at(mesher, mesher->places[now]).triangles;
+}
+
+/* One place: describes its piece, and names the one that its index had if that is gone. */
 VH_INLINE uint64_t vh_pass_describe_pieces(const vh_updating *job, size_t place) {
   const vh_mesher *mesher = &job->mesher;
   const uint32_t index = mesher->listed[place];
   const vh_mesh_size size = vh_size_at(mesher, place);
   vh_piece_note note = {{0, 0, 0}, (uint16_t)size.vertices, (uint16_t)size.triangles};
   for (int a = 0; a < 3 && size.triangles; a++) note.key[a] = vh_key_at(&mesher->blocks, index)[a];
-  job->notes[place] = note;
+  uint64_t words[2]; /* one store, since each may be a message on the bus */
+  memcpy(words, &note, sizeof note);
+  vh_store_pair((uint64_t *)&job->notes[place], words);
 
   const vh_shown was = job->shown[index];
-  if (was.showing != VH_BLOCK_AND_PIECE) return 0;
-  const int32_t now = vh_block_index(&mesher->blocks, was.key);
-  if (now >= 0 && vh_size_at(mesher, mesher->places[now]).triangles) return 0;
-  int32_t *key = job->removed + 3 * (size_t)vh_atomic_add(job->removed_count, 1);
-  for (int a = 0; a < 3; a++) key[a] = was.key[a];
+  if (vh_piece_is_gone(mesher, &was)) {
+    int32_t *key = job->removed + 3 * (size_t)vh_atomic_add(job->removed_count, 1);
+    for (int a = 0; a < 3; a++) key[a] = was.key[a];
+  }
+  VH_EITHER(__threadfence_system(),
+            (void)0); /* the host reads these without a wait on the stream */
   return 0;
 }
 
