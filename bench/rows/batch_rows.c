@@ -99,19 +99,19 @@ static void find(const row *r) {
 }
 
 static void erase(const row *r) {
-  size_t count = r->count;
+  size_t count = r->variant ? r->count / (size_t)r->variant : r->count;
   sequence keys = keys_of(r->keys, count);
-  vh_map *map = empty_map(r->keys, count, 0);
-  const void *inserted = on_device(keys), *erased = on_device(shuffled(keys));
+  vh_map *map = empty_map(r->keys, r->count, 0);
+  const void *inserted = on_device(keys_of(r->keys, r->count)), *erased = on_device(shuffled(keys));
   int32_t *indices = index_array(count);
   while (next_run()) {
     must(vh_map_clear(map));
-    must(vh_map_activate(map, inserted, count, NULL, NULL));
+    must(vh_map_activate(map, inserted, r->count, NULL, NULL));
     poison_indices(indices, count);
     TIMED(vh_map_erase(map, erased, count, indices));
     if (!run_is_checked()) continue;
     expect("the indices", indices, shuffled(numbers(count)));
-    expect_size(map, 0);
+    expect_size(map, r->count - count);
     expect_found(map, inserted, indices, constant(-1, count));
   }
   vh_map_destroy(map);
@@ -204,6 +204,8 @@ const row batch_rows[] = {
     BATCH_OF(1e8),
     PATTERN(int32x4, 1e7), PATTERN(int16x3, 1e7), PATTERN(int64x3, 1e7), PATTERN(int32x1, 1e7),
     PATTERN(int32x2, 1e7), PATTERN(int32x6, 1e7), PATTERN(int64x6, 1e7),
+    {SIZED("more.erase.half", erase, 1e7), .variant = 2},
+    {SIZED("more.erase.tenth", erase, 1e7), .variant = 10},
     {SIZED("more.assign", assign, 1e6)},
     {SIZED("more.assign", assign, 1e7)},
     {SIZED("more.activate.masked", activate_masked, 1e6)},

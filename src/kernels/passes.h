@@ -35,6 +35,8 @@
 #define VH_SCALAR_PASSES(X)                                                                        \
   X(convert, vh_converting, 16)                                                                    \
   X(release, vh_erasure, 4096)                                                                     \
+  X(unmark, vh_erasure, 8192)                                                                      \
+  X(recount, vh_store, 65536)                                                                      \
   X(sweep, vh_store, 8192)                                                                         \
   X(wipe, vh_store, 65536)                                                                         \
   X(reenter, vh_store, 4096)                                                                       \

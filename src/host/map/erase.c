@@ -7,12 +7,17 @@ void vh_map_remove(vh_call *call, vh_map *map, const vh_source *indices) {
   const size_t lines = store->table.lines;
   if (!vh_call_ok(call)) return;
 
-  vh_erasure job = {*store, *indices, indices->count > lines};
-  vh_call_launch(call, VH_PASS_release, &job,
-                 (vh_launch){.count = indices->count, .tally = &state->size, .wide_tally = true});
-  if (job.sweeps)
+  const vh_erasure job = {*store, *indices};
+  if (indices->count <= lines) {
+    vh_call_launch(call, VH_PASS_release, &job,
+                   (vh_launch){.count = indices->count, .tally = &state->size, .wide_tally = true});
+  } else { /* a sweep of the table is cheaper than a probe for each key */
+    vh_call_run(call, VH_PASS_unmark, &job, indices->count);
+    vh_call_launch(call, VH_PASS_recount, store,
+                   (vh_launch){.count = vh_word_count(store->capacity), .tally = &state->size});
     vh_call_launch(call, VH_PASS_sweep, store,
                    (vh_launch){.count = 4 * lines, .tally = &state->tombstones});
+  }
   map->may_have_holes = true;
   map->most_tombstones += indices->count;
 

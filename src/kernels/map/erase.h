@@ -10,7 +10,6 @@
 typedef struct vh_erasure {
   vh_store map;
   vh_source source; /* of int32 indices */
-  bool sweeps;      /* a sweep of the table follows, which is cheaper than a probe for each key */
 } vh_erasure;
 
 /* Tallies that are added to the size and the tombstones together. */
@@ -24,16 +23,21 @@ VH_INLINE uint64_t vh_vacated_slot(const vh_bucket *bucket) {
   return vh_bucket_has_room(bucket) ? VH_EMPTY_SLOT : VH_TOMBSTONE;
 }
 
-/* One position: frees its index and, without a sweep, its slot. */
+/* Clears the bit of a position's index. Returns the index if it was in use, or else VH_NONE. */
+VH_INLINE uint32_t vh_unmark_position(const vh_erasure *job, size_t position) {
+  if (position == 0) job->map.state->purging = 0;
+  if (!vh_source_admits(&job->source, vh_source_end(&job->source), (uint32_t)position))
+    return VH_NONE;
+  const uint32_t index = ((const uint32_t *)job->source.data)[position], bit = 1u << index % 32;
+  if (index >= job->map.capacity) return VH_NONE;
+  return vh_atomic_and(&job->map.occupied[index / 32], ~bit) & bit ? index : VH_NONE;
+}
+
+/* One position: frees its index and its slot. */
 VH_INLINE uint64_t vh_pass_release(const vh_erasure *job, size_t position) {
   const vh_table *table = &job->map.table;
-  if (position == 0) job->map.state->purging = 0;
-  if (!vh_source_admits(&job->source, vh_source_end(&job->source), (uint32_t)position)) return 0;
-  uint32_t index = ((const uint32_t *)job->source.data)[position], bit = 1u << index % 32;
-  if (index >= job->map.capacity || !(vh_atomic_and(&job->map.occupied[index / 32], ~bit) & bit))
-    return 0;
-  if (job->sweeps) return VH_ONE_KEY_LESS;
-
+  const uint32_t index = vh_unmark_position(job, position);
+  if (index == VH_NONE) return 0;
   vh_key key = vh_key_load(table->shape, table->keys, index);
   vh_probe probe = vh_probe_start(table, table->shape, key);
   for (;; vh_probe_next(table, 4 * table->lines, &probe)) {
@@ -48,33 +52,54 @@ VH_INLINE uint64_t vh_pass_release(const vh_erasure *job, size_t position) {
   }
 }
 
-/* One bucket: vacates the slots whose index is free. A map with no key keeps no tombstone. */
+/* A long batch takes the next three passes instead. Nothing waits for what its atomics return.
+ * One position: frees its index. */
+VH_INLINE uint64_t vh_pass_unmark(const vh_erasure *job, size_t position) {
+  if (position == 0) job->map.state->size = 0;
+  vh_unmark_position(job, position);
+  return 0;
+}
+
+/* One word of the bitset: tallies the new size. */
+VH_INLINE uint64_t vh_pass_recount(const vh_store *map, size_t word) {
+  return vh_popcount(map->occupied[word]);
+}
+
+VH_INLINE void vh_empty_pair(const vh_store *map, size_t pair) {
+  const uint64_t empty[2] = {VH_EMPTY_SLOT, VH_EMPTY_SLOT};
+  vh_store_pair(map->table.slots + 2 * pair, empty);
+}
+
+/* One bucket: vacates the slots whose index is free. A map with no key keeps no tombstone, so its
+ * table need not be read. */
 VH_INLINE uint64_t vh_pass_sweep(const vh_store *map, size_t number) {
+  if (map->state->size == 0) {
+    if (number == 0) map->state->tombstones = 0;
+    vh_empty_pair(map, number);
+    vh_empty_pair(map, number + 4 * (size_t)map->table.lines);
+    return 0;
+  }
   vh_bucket bucket = vh_bucket_load(map->table.slots, (uint32_t)number);
-  uint64_t vacated = vh_vacated_slot(&bucket), tally = 0;
-  bool emptied = map->state->size == 0, changed = false;
+  const uint64_t vacated = vh_vacated_slot(&bucket);
+  uint32_t freed = 0;
   VH_UNROLL
   for (int i = 0; i < 4; i++) {
-    uint64_t was = bucket.slots[i];
-    if (emptied)
-      bucket.slots[i] = VH_EMPTY_SLOT;
-    else if ((uint32_t)was != VH_NONE && !vh_bit_test(map->occupied, (uint32_t)was))
-      bucket.slots[i] = vacated;
-    changed |= bucket.slots[i] != was;
-    tally += (uint64_t)((bucket.slots[i] == VH_TOMBSTONE) - (was == VH_TOMBSTONE));
+    const uint32_t index = (uint32_t)bucket.slots[i];
+    const bool is_freed = index != VH_NONE && !vh_bit_test(map->occupied, index);
+    bucket.slots[i] = is_freed ? vacated : bucket.slots[i];
+    freed += is_freed;
   }
-  if (changed) {
+  if (freed) {
     vh_store_pair(map->table.slots + 4 * number, bucket.slots);
     vh_store_pair(map->table.slots + 4 * number + 2, bucket.slots + 2);
   }
-  return tally;
+  return vacated == VH_TOMBSTONE ? freed : 0;
 }
 
 /* Two slots: empties them. */
 VH_INLINE uint64_t vh_pass_wipe(const vh_store *map, size_t pair) {
-  const uint64_t empty[2] = {VH_EMPTY_SLOT, VH_EMPTY_SLOT};
   if (pair == 0) map->state->purging = 1;
-  vh_store_pair(map->table.slots + 2 * pair, empty);
+  vh_empty_pair(map, pair);
   return 0;
 }
 
