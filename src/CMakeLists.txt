@@ -8,7 +8,7 @@ add_library(voxhash_objects OBJECT
   host/esdf/esdf.c host/esdf/update.c
   host/frame/extras.c host/frame/frame.c host/frame/fuse.c host/frame/rules.c
   host/grid/blocks.c host/grid/camera.c host/grid/changes.c host/grid/grid.c
-  host/map/activate.c host/map/batch.c host/map/erase.c host/map/file.c host/map/map.c
+  host/map/activate.c host/map/assign.c host/map/batch.c host/map/center.c host/map/erase.c host/map/file.c host/map/map.c
   host/map/reduce.c host/map/scratch.c host/map/storage.c host/map/survey.c
   host/memory/accounts.c host/memory/allocators.c host/memory/cache.c
   host/mesh/mesh.c host/mesh/part.c host/mesh/pieces.c

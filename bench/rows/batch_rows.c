@@ -5,7 +5,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { ORDERED = 1, HOST_ARRAYS = 2, WITH_VALUES = 4, MISSING = 8 };
+enum { ORDERED = 1, HOST_ARRAYS = 2, WITH_VALUES = 4, MISSING = 8, GROWN = 16 };
 
 /* Sizes a lattice to the row. */
 static key_pattern pattern_of(const row *r) {
@@ -86,7 +86,8 @@ static void find(const row *r) {
   key_pattern pattern = pattern_of(r);
   sequence keys = keys_of(&pattern, count);
   bool missing = r->variant & MISSING;
-  vh_map *map = full_map(&pattern, count, 0);
+  vh_map *map = empty_map(&pattern, r->variant & GROWN ? 0 : count, 0);
+  must(vh_map_activate(map, on_device(keys), count, NULL, NULL));
   const void *queries = placed(r, missing ? slice(keys, count, 1, count) : shuffled(keys));
   int32_t *indices = output_of(r);
   while (next_run()) {
@@ -98,6 +99,7 @@ static void find(const row *r) {
   vh_map_destroy(map);
 }
 
+/* Erases the first keys: all of them, or one in `variant`. */
 static void erase(const row *r) {
   size_t count = r->variant ? r->count / (size_t)r->variant : r->count;
   sequence keys = keys_of(r->keys, count);
@@ -195,6 +197,7 @@ const row batch_rows[] = {
 
     BOTH_SIZES(line), BOTH_SIZES(plane), BOTH_SIZES(cube), BOTH_SIZES(far),
     BOTH_SIZES(stride16), BOTH_SIZES(stride2048), BOTH_SIZES(stride65536),
+    {SIZED("more.find.far.grown", find, 1e7), .variant = GROWN, .keys = &far},
     {SIZED("more.activate.wide", activate, 1e7), .keys = &wide_keys},
     {SIZED("more.activate.line.ordered", activate, 1e7), .variant = ORDERED, .keys = &line},
     {SIZED("more.activate.cube.ordered", activate, 1e7), .variant = ORDERED, .keys = &cube},

@@ -40,6 +40,9 @@ typedef struct vh_map_options {
   bool fixed_capacity;
   size_t max_batch; /**< with a fixed capacity, the longest batch; default: the capacity */
   int max_channels; /**< with a fixed capacity, the most that vh_map_reduce takes; default 0 */
+  /** Keys in a large box around this one are found faster; no result depends on it. A large map
+   *  chooses anew when it grows, shrinks, or is cloned or loaded. */
+  int32_t center[VH_MAP_MAX_DIMS];
 } vh_map_options;
 
 VH_API vh_status vh_map_create(vh_context *context, const vh_map_options *options, vh_map **map);

@@ -10,7 +10,7 @@ NAMES(vh_map_operation, "activate", "insert", "assign", "find", "find_neighbors"
 static void bind_structs(nb::module_ &module) {
   STRUCT(vh_map_options, "MapOptions",
          IN(dims) IN(key_type) IN(capacity) IN(value_bytes) IN(fixed_capacity) IN(max_batch)
-         IN(max_channels))
+         IN(max_channels) IN(center))
   STRUCT(vh_batch, "Batch",
          IN(count) IN(keys) IN(points) IN(voxel_size_m) IN(mask) IN(live_count) IN(values)
          IN(offsets) IN(offset_count) IN(indices) IN(is_new))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple
 
 from . import _core, _open3d, _values
@@ -68,6 +68,7 @@ class Map(ReadOnlyMap):
         fixed_capacity: bool = False,
         max_batch: int | None = None,
         max_channels: int | None = None,
+        center: Sequence[int] | None = None,
         device: Device = "auto",
         arrays: ArrayKind | None = None,
     ) -> None:
@@ -83,6 +84,7 @@ class Map(ReadOnlyMap):
             fixed_capacity=fixed_capacity,
             max_batch=max_batch,
             max_channels=max_channels,
+            center=None if center is None else [int(x) for x in center],
         )
         self._place(context_for(device, fixed_capacity=fixed_capacity), arrays)
         self._handle = _core.Handle(self._core)

@@ -44,10 +44,11 @@
   X(scatter_words, vh_scatter, 2048)                                                               \
   X(gather, vh_gather, 4096)                                                                       \
   X(stand, vh_election, 8192)                                                                      \
-  X(elect, vh_election, 16384)                                                                     \
+  X(assign, vh_election, 4096)                                                                     \
   X(bounds, vh_survey, 512)                                                                        \
   X(extent, vh_survey, 65536)                                                                      \
   X(probe_lengths, vh_survey, 4096)                                                                \
+  X(sample_keys, vh_key_sampling, VH_KEY_SAMPLES)                                                  \
   X(sketch, vh_sketch, 8192)                                                                       \
   X(reduce_results, vh_reducer, 8192)                                                              \
   X(aim, vh_casting, 65536)                                                                        \

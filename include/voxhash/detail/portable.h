@@ -177,6 +177,11 @@ VH_INLINE void vh_atomic_lower64(uint64_t *p, uint64_t x) {
     seen = VH_EITHER((atomicMin(VH_ULL(p), x), x), vh_atomic_cas64(p, seen, x));
 }
 
+/* The same for a word that few threads share, where a GPU is quicker without the read. */
+VH_INLINE void vh_atomic_min(uint32_t *p, uint32_t x) {
+  VH_EITHER((void)atomicMin(p, x), vh_atomic_lower(p, x));
+}
+
 /* Lowers the low half of *p, whose high half stays, and returns the low half that was there. */
 VH_INLINE uint32_t vh_atomic_min_low(uint64_t *p, uint32_t x) {
 #ifdef __CUDA_ARCH__

@@ -3,7 +3,7 @@
  * A slot is 8 bytes: a tag over an index. Four slots make a bucket and four buckets a 128-byte
  * line. A probe reads one bucket of each successive line, and ends at a bucket with an empty slot.
  *
- * Keys near the origin are "compact": tag and place together identify them, so a lookup reads
+ * Keys in one box are "compact": tag and place together identify them, so a lookup reads
  * nothing else. Any other match is confirmed in the key buffer. */
 #ifndef VOXHASH_DETAIL_TABLE_H
 #define VOXHASH_DETAIL_TABLE_H
@@ -22,6 +22,7 @@ typedef struct vh_table {
   uint32_t spread_bits; /* bits of each compact coordinate that choose its place, not its tag */
   uint32_t exact_steps; /* a compact key's tag is exact in this many buckets from its home */
   vh_shape shape;
+  uint32_t bias[VH_MAP_MAX_DIMS]; /* moves the compact box's lowest corner to zero; even */
 } vh_table;
 
 typedef struct vh_probe {
@@ -55,7 +56,7 @@ VH_INLINE vh_probe vh_probe_start(const vh_table *table, vh_shape shape, vh_key 
   uint32_t tag = 0, used = 0, corner = 0, spread = 0, outside = 0, rest[VH_MAP_MAX_DIMS] = {0};
   VH_FOR_AXES(a, shape) {
     uint32_t bits = vh_verbatim_bits(shape.dims, a), in_cell = a == x_axis || a == x_axis + 1;
-    uint32_t shifted = (uint32_t)key.low[a] + (1u << (bits - 1) << table->spread_bits);
+    uint32_t shifted = (uint32_t)key.low[a] + table->bias[a];
     tag |= (shifted & vh_below(bits)) >> in_cell << used;
     used += bits - in_cell;
     if (in_cell) corner |= (shifted & 1) << (a - x_axis);
@@ -77,6 +78,11 @@ VH_INLINE vh_probe vh_probe_start(const vh_table *table, vh_shape shape, vh_key 
   const uint32_t h = vh_mix(tag), line = vh_scale(h + offset * (h | 1), table->lines);
   vh_probe probe = {4 * line + ((h + corner + (offset * 0x9e3779b1u >> 30)) & 3), tag, 0};
   return probe;
+}
+
+/* The home bucket of key (x + corner % 2, y + corner / 2), from that of an even x and y. */
+VH_INLINE uint32_t vh_bucket_of_corner(uint32_t bucket, uint32_t corner) {
+  return (bucket & ~3u) | ((bucket + corner) & 3);
 }
 
 /* Steps one line on. Returns true if that wrapped round; four laps cover every bucket. */

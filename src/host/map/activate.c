@@ -32,11 +32,13 @@ static bool try_activate(vh_call *call, vh_map *map, vh_activation *job) {
 
 /* The storage that the call began with is kept in `original` until the call ends: its inputs may
  * lie there, and if it fails the map goes back to it. */
-static void grow_to(vh_call *call, vh_map *map, size_t capacity, vh_map **original) {
+static void grow_to(vh_call *call, vh_map *map, const vh_source *source, size_t capacity,
+                    vh_map **original) {
   if (*original)
     vh_map_resize(call, map, capacity);
   else
     *original = vh_map_move(call, map, capacity);
+  if (!map->most_size) vh_map_center_on_batch(call, map, source);
 }
 
 /* The count of a refused batch may be cut short, so growth goes by an estimate that is the same on
@@ -45,7 +47,7 @@ static void grow_for(vh_call *call, vh_map *map, const vh_source *source, vh_map
   const size_t old = map->options.capacity;
   if (map->most_size + source->count <=
       2 * old) { /* doubling is sure to do, so spare the estimate */
-    grow_to(call, map, vh_map_next_capacity(call, map, 0), original);
+    grow_to(call, map, source, vh_map_next_capacity(call, map, 0), original);
     if (!vh_call_forgive(call, VH_ERROR_OUT_OF_MEMORY)) return;
   }
   const size_t size = vh_map_census(call, map).size;
@@ -53,7 +55,7 @@ static void grow_for(vh_call *call, vh_map *map, const vh_source *source, vh_map
   const size_t needed = VH_MAX(size + VH_MIN(estimate, source->count), old + 1);
   if (!vh_call_ok(call)) return;
   size_t capacity = vh_map_next_capacity(call, map, needed);
-  do grow_to(call, map, capacity, original);
+  do grow_to(call, map, source, capacity, original);
   while (vh_map_step_back(call, needed, &capacity));
 }
 
@@ -66,18 +68,8 @@ static void size_for_first_batch(vh_call *call, vh_map *map, const vh_source *so
       source->count <= 16 * VH_DEFAULT_CAPACITY)
     return;
   size_t estimate = vh_map_estimate_new(call, map, source);
-  if (estimate > 2 * capacity) grow_to(call, map, VH_MIN(estimate, source->count), original);
-}
-
-/* Marks the first position of each index in job->heads. */
-static void elect_first_positions(vh_call *call, const vh_activation *job) {
-  const uint32_t count = job->source.count, capacity = job->map.capacity;
-  vh_election election = {(const int32_t *)job->indices, job->links, VH_MIN(capacity, 2 * count),
-                          capacity <= 2 * count, job->heads};
-  vh_call_fill(call, election.seats, 0xff, election.seat_count * sizeof(uint32_t));
-  vh_call_fill(call, election.chosen, 0, vh_word_count(count) * sizeof(uint32_t));
-  vh_call_run(call, VH_PASS_stand, &election, count);
-  vh_call_run(call, VH_PASS_elect, &election, election.seat_count);
+  if (estimate > 2 * capacity)
+    grow_to(call, map, source, VH_MIN(estimate, source->count), original);
 }
 
 /* A short batch would leave most of a GPU idle, so its positions get up to a group each. */
@@ -90,16 +82,15 @@ static uint32_t scatter_lane_bits(const vh_call *call, const vh_rows *rows, size
 
 static void write_values(vh_call *call, const vh_map *map, vh_map_operation operation,
                          const vh_activation *job, const void *const *values) {
-  if (operation == VH_MAP_ASSIGN && map->column_count > 1) elect_first_positions(call, job);
+  if (operation == VH_MAP_ASSIGN && map->column_count > 1)
+    vh_map_assign_values(call, map, job, values);
   const size_t words = vh_word_count(job->source.count);
   for (int c = 1; c < map->column_count; c++) {
     const void *from = values ? values[c - 1] : NULL;
-    const bool to_old_keys = from && operation == VH_MAP_ASSIGN;
+    if (from && operation == VH_MAP_ASSIGN) continue;
     vh_rows rows =
         vh_rows_of(call, map->storage.columns[c].data, from, vh_column_bytes(&map->options, c));
-    vh_scatter scatter = {rows, (const int32_t *)job->indices,
-                          to_old_keys ? job->heads : (const uint32_t *)job->ranks,
-                          to_old_keys ? 1 : sizeof(vh_rank) / sizeof(uint32_t),
+    vh_scatter scatter = {rows, (const int32_t *)job->indices, job->ranks,
                           scatter_lane_bits(call, &rows, words)};
     if (vh_rows_are_words(&rows))
       vh_call_run(call, VH_PASS_scatter_words, &scatter, words * (32 / VH_WORDS_AT_ONCE));

@@ -147,6 +147,7 @@ static void read_contents(vh_archive *archive, const header *head, vh_map *map) 
   }
   uint32_t repeats = 0, *tally = vh_call_temporary(call, sizeof repeats);
   vh_call_fill(call, tally, 0, sizeof repeats);
+  vh_map_center_on_keys(call, map, head->rows);
   vh_map_rebuild(call, map, head->size, head->rows, tally);
   if (vh_call_copy_and_wait(call, &repeats, tally, sizeof repeats) && repeats)
     vh_archive_refuse(archive, "is damaged: it holds a key twice");

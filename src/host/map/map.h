@@ -101,6 +101,12 @@ bool vh_map_step_back(vh_call *call, size_t least, size_t *capacity);
 /* How a back end's threads should copy elements of `bytes` between two arrays. */
 vh_rows vh_rows_of(const vh_call *call, void *to, const void *from, size_t bytes);
 
+/* ---- center.c ---- */
+
+/* Both are for new storage whose table is still empty, since views hold the centre. They wait. */
+void vh_map_center_on_batch(vh_call *call, vh_map *map, const vh_source *source);
+void vh_map_center_on_keys(vh_call *call, vh_map *map, uint32_t end);
+
 /* ---- scratch.c ---- */
 
 /* These point the job's scratch arrays, `indices` among them, at enough memory. */
@@ -124,10 +130,13 @@ uint32_t vh_map_extent(vh_call *call, const vh_map *map);
 /* A little more than the number of distinct absent keys in a batch. Waits. */
 size_t vh_map_estimate_new(vh_call *call, const vh_map *map, const vh_source *source);
 
-/* ---- activate.c and erase.c, on device arrays ---- */
+/* ---- activate.c, assign.c and erase.c, on device arrays ---- */
 
 void vh_map_add(vh_call *call, vh_map *map, vh_map_operation operation, const vh_source *source,
                 const vh_batch *batch);
+/* After a batch is in: gives its keys, old and new, the values that are not NULL. */
+void vh_map_assign_values(vh_call *call, const vh_map *map, const vh_activation *job,
+                          const void *const *values);
 void vh_map_remove(vh_call *call, vh_map *map, const vh_source *indices);
 
 #endif

@@ -13,6 +13,7 @@ static vh_storage plan_storage(const vh_map_options *options) {
   vh_storage storage = {.store.capacity = (uint32_t)options->capacity};
   storage.store.table.shape = vh_shape_of(options);
   vh_table_lay_out(&storage.store.table, storage.store.capacity);
+  vh_table_center(&storage.store.table, options->center);
   for (int c = 0; c <= VH_MAP_MAX_BUFFERS; c++)
     storage.columns[c].bytes = options->capacity * vh_column_bytes(options, c);
   storage.slots.bytes = 128 * (size_t)storage.store.table.lines;
@@ -142,6 +143,7 @@ vh_map *vh_map_move(vh_call *call, vh_map *map, size_t capacity) {
   if (!other) return NULL;
   if (stretches) stretch_values(call, map, capacity);
   copy_contents(call, other, map, end);
+  if (end) vh_map_center_on_keys(call, other, end);
   if (end) vh_map_rebuild(call, other, census.size, end, NULL);
   if (!vh_call_ok(call)) {
     vh_map_delete(call, other);
@@ -266,6 +268,7 @@ vh_status vh_map_copy(const vh_map *map, vh_context *context, bool tight, vh_map
   } else if (made) {
     copy_contents(&call, made, map, end);
   }
+  if (made) vh_map_center_on_keys(&call, made, end);
   if (made) vh_map_rebuild(&call, made, census.size, end, NULL);
   if (vh_call_ok(&call))
     *clone = made;

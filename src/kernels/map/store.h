@@ -46,6 +46,16 @@ VH_INLINE void vh_table_lay_out(vh_table *table, uint32_t capacity) {
   table->exact_steps = table->lines >> dims * table->spread_bits;
 }
 
+VH_INLINE uint32_t vh_box_side(const vh_table *table, int axis) {
+  return 1u << vh_verbatim_bits(table->shape.dims, axis) << table->spread_bits;
+}
+
+/* For an empty table, once it is laid out. */
+VH_INLINE void vh_table_center(vh_table *table, const int32_t center[VH_MAP_MAX_DIMS]) {
+  for (int a = 0; a < table->shape.dims; a++)
+    table->bias[a] = vh_box_side(table, a) / 2 - ((uint32_t)center[a] & ~1u);
+}
+
 typedef enum vh_verdict {
   VH_FITS = 1,
   VH_DOES_NOT_FIT,

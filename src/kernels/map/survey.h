@@ -57,6 +57,36 @@ VH_INLINE uint64_t vh_pass_probe_lengths(const vh_survey *job, size_t index) {
   return probe.step + 1;
 }
 
+#define VH_KEY_SAMPLES 256
+
+typedef struct vh_key_sample {
+  int32_t coordinates[VH_MAP_MAX_DIMS];
+  uint32_t is_valid;
+} vh_key_sample;
+
+typedef struct vh_key_sampling {
+  vh_source source;
+  const uint32_t *occupied; /* if not NULL, the positions that hold a key */
+  vh_key_sample *samples;
+} vh_key_sampling;
+
+/* One sample: a key from its own stretch of the source, if int32 can hold it. */
+VH_INLINE uint64_t vh_pass_sample_keys(const vh_key_sampling *job, size_t number) {
+  const vh_source *source = &job->source;
+  const uint32_t end = vh_source_end(source), seed = (uint32_t)number;
+  const uint32_t position = vh_scale(seed << 24 | vh_mix(seed) >> 8, end);
+  vh_key key = vh_key_zero();
+  vh_key_sample *sample = &job->samples[number];
+  sample->is_valid = (!job->occupied || vh_bit_test(job->occupied, position)) &&
+                     vh_source_fetch(source, source->form, end, position, &key);
+  VH_UNROLL
+  for (int a = 0; a < VH_MAP_MAX_DIMS; a++) {
+    sample->coordinates[a] = key.low[a];
+    sample->is_valid &= !key.high[a];
+  }
+  return 0;
+}
+
 /* Absent keys are hashed into bins, each of which keeps the least of a second hash. The more
  * distinct keys, the lower those are; the estimate's standard error is 1 / sqrt(bins), 1.6%. */
 #define VH_SKETCH_BINS 4096

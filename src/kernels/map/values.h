@@ -2,7 +2,7 @@
 #ifndef VH_KERNELS_MAP_VALUES_H
 #define VH_KERNELS_MAP_VALUES_H
 
-#include "store.h"
+#include "activate.h"
 
 /* How threads share the copying of elements. A CPU thread takes a whole element; on a GPU a group
  * of neighbouring threads does, so that their accesses coalesce. */
@@ -39,9 +39,8 @@ VH_INLINE void vh_copy_row(const vh_rows *rows, size_t to_row, size_t from_row, 
 typedef struct vh_scatter {
   vh_rows rows;
   const int32_t *indices;
-  const uint32_t *chosen; /* a bitset of positions, whose words are `stride` apart */
-  uint32_t stride;
-  uint32_t lane_bits; /* threads for each word of it; at least a group */
+  const vh_rank *ranks; /* the positions that won are chosen */
+  uint32_t lane_bits;   /* threads for each 32 positions; at least a group */
 } vh_scatter;
 
 /* Elements of one word are the commonest and would be the dearest to copy one by one. */
@@ -55,7 +54,7 @@ VH_INLINE bool vh_rows_are_words(const vh_rows *rows) {
 VH_INLINE uint64_t vh_pass_scatter_words(const vh_scatter *job, size_t thread) {
   const uint32_t lanes = 32 / VH_WORDS_AT_ONCE, lane = (uint32_t)thread % lanes;
   const size_t word = thread / lanes, first = 32 * word + lane;
-  const uint32_t chosen = job->chosen[word * job->stride] >> lane;
+  const uint32_t chosen = job->ranks[word].won >> lane;
   int32_t indices[VH_WORDS_AT_ONCE];
   uint32_t values[VH_WORDS_AT_ONCE];
   VH_UNROLL
@@ -74,7 +73,7 @@ VH_INLINE uint64_t vh_pass_scatter_words(const vh_scatter *job, size_t thread) {
 VH_INLINE uint64_t vh_pass_scatter(const vh_scatter *job, size_t thread) {
   size_t word = thread >> job->lane_bits;
   uint32_t lane = (uint32_t)thread & vh_below(job->lane_bits), group_bits = job->rows.group_bits;
-  uint32_t chosen = job->chosen[word * job->stride], groups = 1u << (job->lane_bits - group_bits);
+  uint32_t chosen = job->ranks[word].won, groups = 1u << (job->lane_bits - group_bits);
   for (uint32_t bit = lane >> group_bits; bit < 32 && chosen >> bit; bit += groups) {
     int32_t index = chosen >> bit & 1 ? job->indices[32 * word + bit] : -1;
     if (index >= 0)
@@ -103,8 +102,10 @@ VH_INLINE uint64_t vh_pass_gather(const vh_gather *job, size_t thread) {
 typedef struct vh_election {
   const int32_t *indices;
   uint32_t *seats, seat_count;
-  bool direct; /* every index has its own seat */
-  uint32_t *chosen;
+  bool direct; /* seat s is for index `first_index` + s, and other indices are left out */
+  uint32_t first_index;
+  bool is_crowded; /* the batch is longer than the capacity, so it repeats keys */
+  vh_rows rows;
 } vh_election;
 
 /* One position: stands for its index's seat. */
@@ -112,21 +113,29 @@ VH_INLINE uint64_t vh_pass_stand(const vh_election *job, size_t number) {
   uint32_t position = (uint32_t)number;
   int32_t index = job->indices[position];
   if (index < 0 || (position && job->indices[position - 1] == index)) return 0;
-  uint32_t seat =
-      job->direct ? (uint32_t)index : vh_scale(vh_mix((uint32_t)index), job->seat_count);
+  uint32_t seat = job->direct ? (uint32_t)index - job->first_index
+                              : vh_scale(vh_mix((uint32_t)index), job->seat_count);
   for (; !job->direct; seat = seat + 1 < job->seat_count ? seat + 1 : 0) {
     uint32_t holder = vh_atomic_load(&job->seats[seat]);
     if (holder == VH_NONE) holder = vh_atomic_cas(&job->seats[seat], VH_NONE, position);
     if (holder == VH_NONE) return 0;
     if (job->indices[holder] == index) break;
   }
-  vh_atomic_lower(&job->seats[seat], position);
+  if (seat >= job->seat_count) return 0;
+  if (job->is_crowded)
+    vh_atomic_lower(&job->seats[seat], position);
+  else
+    vh_atomic_min(&job->seats[seat], position);
   return 0;
 }
 
-/* One seat: marks its holder as chosen. */
-VH_INLINE uint64_t vh_pass_elect(const vh_election *job, size_t seat) {
-  if (job->seats[seat] != VH_NONE) vh_bit_set(job->chosen, job->seats[seat]);
+/* One thread's share of a seat: copies its holder's element. Scattered reads cost less than
+ * scattered writes would. */
+VH_INLINE uint64_t vh_pass_assign(const vh_election *job, size_t thread) {
+  const uint32_t seat = (uint32_t)(thread >> job->rows.group_bits), holder = job->seats[seat];
+  if (holder == VH_NONE) return 0;
+  const uint32_t index = job->direct ? job->first_index + seat : (uint32_t)job->indices[holder];
+  vh_copy_row(&job->rows, index, holder, (uint32_t)thread & vh_below(job->rows.group_bits));
   return 0;
 }
 
