@@ -61,9 +61,9 @@ nb::tuple Array::lengths(size_t axes) const {
 }
 
 size_t Array::count() const {
-  size_t rows = 1;
-  for (size_t axis = 0; axis < row_axes; axis++) rows *= (size_t)length(axis);
-  return rows;
+  size_t entries = 1;
+  for (size_t axis = 0; axis < batch_axes; axis++) entries *= (size_t)length(axis);
+  return entries;
 }
 
 bool Array::has_layout(size_t packed_from) const {
@@ -78,8 +78,8 @@ bool Array::has_layout(size_t packed_from) const {
   return true;
 }
 
-static bool fit_rows(Array &array, nb::tuple shape) {
-  size_t &axes = array.row_axes = array.tensor.ndim();
+static bool fit_batch(Array &array, nb::tuple shape) {
+  size_t &axes = array.batch_axes = array.tensor.ndim();
   if (shape.size() == 1) return true;
   const auto width = nb::cast<int64_t>(shape[1]);
   if (axes <= 1 && width == 1) return true;
@@ -89,7 +89,7 @@ static bool fit_rows(Array &array, nb::tuple shape) {
 
 static bool fit_shape(Array &array, nb::tuple shape) {
   const size_t axes = shape.size();
-  if (axes && shape[0].ptr() == Py_Ellipsis) return fit_rows(array, shape);
+  if (axes && shape[0].ptr() == Py_Ellipsis) return fit_batch(array, shape);
   for (size_t axis = 0; axis < std::max(axes, array.tensor.ndim()); axis++) {
     const int64_t wanted = axis < axes ? nb::cast<int64_t>(shape[axis]) : 1;
     if (wanted >= 0 && wanted != array.length(axis)) return false;
@@ -136,7 +136,8 @@ void bind_array(nb::module_ &module) {
       .def_prop_ro("dtype", [](const Array &self) { return self.element->name; })
       .def_prop_ro("shape",
                    [](const Array &self) { return Shape(self.lengths(self.tensor.ndim())); })
-      .def_prop_ro("rows", [](const Array &self) { return Shape(self.lengths(self.row_axes)); })
+      .def_prop_ro("batch_shape",
+                   [](const Array &self) { return Shape(self.lengths(self.batch_axes)); })
       .def_prop_ro("count", &Array::count)
       .def("length", &Array::length)
       .def("stride_bytes",

@@ -22,7 +22,7 @@ struct Element {
   static const Element *of(const Tensor &tensor); /* or none */
 };
 
-/* What an input must be. In `shape`, -1 is any length, and a first `...` any axes of rows. Only
+/* What an input must be. In `shape`, -1 is any length, and a first `...` any axes of a batch. Only
  * axes from `packed_from` on need be contiguous. */
 struct Form {
   nb::str name;
@@ -40,16 +40,16 @@ struct Array {
   Tensor tensor;                    /* as it was given */
   const Element *element = nullptr; /* of `data` */
   bool is_copy = false;             /* `data` is packed, and not the tensor's */
-  size_t row_axes = 1;
+  size_t batch_axes = 1;
 
   bool is_on_gpu() const;
   bool has_layout(size_t packed_from) const;
-  /* Sets `row_axes` and the `element` that the library is to get, or raises why none will do. */
+  /* Sets `batch_axes` and the `element` that the library is to get, or raises why none will do. */
   void fit(const Form &form);
 
   int64_t length(size_t axis) const;
   nb::tuple lengths(size_t axes) const;
-  size_t count() const; /* of rows */
+  size_t count() const; /* of the batch */
 };
 
 /* Stands for an empty array, whose own address may be NULL, which means "none" to the library. */

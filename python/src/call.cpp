@@ -103,7 +103,7 @@ void bind_call(nb::module_ &module) {
       .def("refuse_gradient", &Call::refuse_gradient, "array"_a.none(), "name"_a)
       .def("columns", &Call::columns,
            nb::sig("def columns(self, arrays: tuple[object, ...], forms: tuple[object, ...], "
-                   "rows: tuple[int, ...], /) -> int"))
+                   "shape: tuple[int, ...], /) -> int"))
       .def("output", &Call::output,
            nb::sig("def output(self, shape: tuple[int, ...], dtype: str, /) -> Array"))
       .def("outputs", &Call::outputs,

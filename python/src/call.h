@@ -51,7 +51,7 @@ public:
   void refuse_gradient(nb::handle array, nb::str name) const;
 
   /* The list of a batch's values. A form is a buffer's name, dtypes and element's shape. */
-  uintptr_t columns(nb::tuple arrays, nb::tuple forms, nb::tuple rows);
+  uintptr_t columns(nb::tuple arrays, nb::tuple forms, nb::tuple batch_shape);
 
   /* A C list, in host memory, of structs. */
   nb::object pack(nb::list items);

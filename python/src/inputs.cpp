@@ -98,11 +98,11 @@ void Call::refuse_gradient(nb::handle array, nb::str name) const {
     latest_->refuse_gradient(array, name);
 }
 
-uintptr_t Call::columns(nb::tuple arrays, nb::tuple forms, nb::tuple rows) {
+uintptr_t Call::columns(nb::tuple arrays, nb::tuple forms, nb::tuple batch_shape) {
   for (size_t i = 0; i < std::min(arrays.size(), std::size(columns_)); i++) {
     const nb::tuple buffer = forms[i];
     const Form form = {nb::borrow<nb::str>(buffer[0]), nb::borrow<nb::tuple>(buffer[1]),
-                       nb::borrow<nb::tuple>(rows + buffer[2]), 0};
+                       nb::borrow<nb::tuple>(batch_shape + buffer[2]), 0};
     const nb::object array = input(arrays[i], form);
     refuse_gradient(arrays[i], form.name);
     columns_[i] = array.is_none() ? nullptr : nb::inst_ptr<Array>(array)->data;

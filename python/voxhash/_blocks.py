@@ -72,7 +72,7 @@ class Blocks(Resource):
         """The voxels' positions in metres, as [block, z, y, x, axis]; NaN for a free index."""
         with self._call() as call:
             given = call.lead(indices, "indices", INT32, INDICES)
-            centres = call.output((*given.rows, 8, 8, 8, 3), "float32")
+            centres = call.output((*given.batch_shape, 8, 8, 8, 3), "float32")
             _core.vh_grid_voxel_centers(self._handle, given, given.count, centres)
         return centres.object
 

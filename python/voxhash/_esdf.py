@@ -61,7 +61,7 @@ class Esdf(Resource):
             lead = call.lead(points, "points", FLOAT32, POINTS)
             call.refuse_gradient(points, "points")
             to = _core.Slice()  # for its two fields
-            found: Distances = call.outputs(to, _OUTPUTS, outputs, lead.rows)
+            found: Distances = call.outputs(to, _OUTPUTS, outputs, lead.batch_shape)
             _core.vh_esdf_query(self._handle, lead, lead.count, to.distances_m, to.gradients)
         return found
 

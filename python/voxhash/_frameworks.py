@@ -20,6 +20,7 @@ ArrayKind: TypeAlias = Literal["numpy", "torch", "cupy", "jax"]
 Shape: TypeAlias = tuple[int, ...]
 
 
+@functools.cache
 def dtype_name(dtype: Any) -> str:
     """The name that all the frameworks give a dtype, such as "float32"."""
     text = str(dtype).removeprefix("torch.")

@@ -99,17 +99,17 @@ class ReadOnlyMap(Resource):
         else:
             batch.points = lead = call.lead(keys, "points", FLOAT32, self._keys_shape)
             batch.voxel_size_m = voxel_size_m
-        batch.count, rows = lead.count, lead.rows
+        batch.count, shape = lead.count, lead.batch_shape
         if mask is not None or live is not None:
-            leave_out(call, batch, rows, mask, live)
-        return batch, rows
+            leave_out(call, batch, shape, mask, live)
+        return batch, shape
 
     def _locate(
         self, operation: str, keys: Array, voxel_size_m: float | None, mask: Array, live: Array
     ) -> Array:
         with self._call() as call:
-            batch, rows = self._batch(call, keys, voxel_size_m, mask, live)
-            batch.indices = indices = call.output(rows, "int32")
+            batch, shape = self._batch(call, keys, voxel_size_m, mask, live)
+            batch.indices = indices = call.output(shape, "int32")
             _core.vh_map_apply(self._handle, operation, batch)
         return indices.object
 
@@ -139,12 +139,12 @@ class ReadOnlyMap(Resource):
         the last three coordinates, with x fastest.
         """
         with self._call() as call:
-            batch, rows = self._batch(call, keys, voxel_size_m, mask, live_count)
+            batch, shape = self._batch(call, keys, voxel_size_m, mask, live_count)
             if isinstance(offsets, int | np.integer):
                 batch.offset_count = offsets
             elif given := call.input(offsets, "offsets", INT32, self._keys_shape):
                 batch.offsets, batch.offset_count = given, given.count
-            batch.indices = indices = call.output((*rows, batch.offset_count), "int32")
+            batch.indices = indices = call.output((*shape, batch.offset_count), "int32")
             _core.vh_map_apply(self._handle, "find_neighbors", batch)
         return indices.object
 
@@ -231,7 +231,7 @@ class ReadOnlyMap(Resource):
 
 
 def leave_out(
-    call: _core.Call, batch: _core.Batch, rows: Shape, mask: Array, live_count: Array
+    call: _core.Call, batch: _core.Batch, shape: Shape, mask: Array, live_count: Array
 ) -> None:
-    batch.mask = call.input(mask, "mask", ("bool",), rows)
+    batch.mask = call.input(mask, "mask", ("bool",), shape)
     batch.live_count = call.input(live_count, "live_count", INT32, ())

@@ -145,10 +145,10 @@ class Map(ReadOnlyMap):
         live: Array,
     ) -> Activation:
         with self._call() as call:
-            batch, rows = self._batch(call, keys, voxel_size_m, mask, live)
+            batch, shape = self._batch(call, keys, voxel_size_m, mask, live)
             if operation != "activate":
-                batch.values = self._inputs.pack(call, values, rows)
-            added: Activation = call.outputs(batch, _ACTIVATION, _BOTH, rows)
+                batch.values = self._inputs.pack(call, values, shape)
+            added: Activation = call.outputs(batch, _ACTIVATION, _BOTH, shape)
             _core.vh_map_apply(self._handle, operation, batch)
         return added
 
@@ -218,7 +218,7 @@ class Map(ReadOnlyMap):
             batch = _core.Batch()
             batch.keys = given = call.lead(indices, "indices", INT32, INDICES)
             batch.count = given.count
-            leave_out(call, batch, given.rows, mask, live_count)
+            leave_out(call, batch, given.batch_shape, mask, live_count)
             _core.vh_map_apply(self._handle, "erase_indices", batch)
 
     def reduce(
@@ -237,7 +237,7 @@ class Map(ReadOnlyMap):
         with self._call() as call:
             job = _core.Reduction()
             job.indices = lead = call.lead(indices, "indices", INT32, INDICES)
-            job.count, each = lead.count, lead.rows
+            job.count, each = lead.count, lead.batch_shape
             job.rows = rows = _core.vh_map_rows(self._handle) if rows is None else rows
             known = _COUNTING
             default: tuple[str, ...] = ("counts",)

@@ -134,7 +134,7 @@ class Meshing(Reading):
         with self._call() as call:
             positions = call.lead(mesh.positions, "positions", FLOAT32, POINTS)
             given = filled(_core.Mesh(), positions=positions, vertex_count=positions.count)
-            job, values = self._channel_job(call, channel, outputs, positions.rows)
+            job, values = self._channel_job(call, channel, outputs, positions.batch_shape)
             _core.vh_grid_mesh_channel(self._handle, given, job)
         return values
 

@@ -159,7 +159,7 @@ class Reading(Resource):
             job.points = lead = call.lead(points, "points", FLOAT32, POINTS)
             call.refuse_gradient(points, "points")
             job.count, job.min_views = lead.count, min_views
-            found: Query = call.outputs(job, _QUERY, outputs, lead.rows)
+            found: Query = call.outputs(job, _QUERY, outputs, lead.batch_shape)
             _core.vh_grid_query(self._handle, job)
         return found
 
@@ -169,7 +169,7 @@ class Reading(Resource):
             job = _core.OccupancyQuery()
             job.points = lead = call.lead(points, "points", FLOAT32, POINTS)
             job.count, job.min_views = lead.count, min_views
-            job.states = states = call.output(lead.rows, "uint8")
+            job.states = states = call.output(lead.batch_shape, "uint8")
             _core.vh_grid_query_occupancy(self._handle, job)
         return states.object
 
@@ -180,6 +180,6 @@ class Reading(Resource):
         with self._call() as call:
             lead = call.lead(points, "points", FLOAT32, POINTS)
             call.refuse_gradient(points, "points")
-            job, values = self._channel_job(call, channel, outputs, lead.rows)
+            job, values = self._channel_job(call, channel, outputs, lead.batch_shape)
             _core.vh_grid_query_channel(self._handle, lead, lead.count, job)
         return values

@@ -81,7 +81,7 @@ class Inputs:
             return tuple(values)
         return (values,)
 
-    def pack(self, call: _core.Call, values: Any, rows: Shape) -> int:
+    def pack(self, call: _core.Call, values: Any, shape: Shape) -> int:
         """The list of arrays that vh_batch takes."""
         is_several = values is None or isinstance(values, _CONTAINERS)
         arrays = self._one_for_each(values) if is_several else (values,)
@@ -89,4 +89,4 @@ class Inputs:
             raise ValueError(
                 f"`values` has {len(arrays)} arrays for {len(self._forms)} value buffers"
             )
-        return call.columns(arrays, self._forms, rows)
+        return call.columns(arrays, self._forms, shape)
