@@ -128,7 +128,7 @@ def scene(put, context, count, width, voxel_m):
     keys, keys_int64 = (put(cells[:, :3].astype(t)) for t in ("int32", "int64"))
     points, points_float64 = (put(cells[:, :3].astype(t)) for t in ("float32", "float64"))
     keys_strided, points_strided = put(cells)[:, :3], put(cells.astype("float32"))[:, :3]
-    m = Map(values=("float32", 3), capacity=2 * count, device=context)
+    m = Map(values=("float32", 3), capacity=max(2 * count, 4096), device=context)
     indices = m.insert(keys, points).indices
     indices_int64 = put(np.arange(count))
 

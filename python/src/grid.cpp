@@ -69,7 +69,6 @@ static void save_blocks(const Handle &like, nb::handle next, size_t count, uint6
 
 void bind_grid(nb::module_ &module) {
   bind_structs(module);
-  module.attr("MAX_IMAGE_SIDE") = VH_MAX_IMAGE_SIDE;
   FUNCTION(vh_grid_create, "context", "voxel_size_m", "options", "made");
   FUNCTION(vh_grid_get_options, "grid", "options");
   FUNCTION(vh_grid_get_stats, "grid", "stats");

@@ -28,8 +28,16 @@ void Call::import(Array &array, const Form &form) const {
                              "; move the array, or create the object with another `device`");
 }
 
-/* The copy stays where the array is. On a GPU it is the framework's if that has streams, so that a
- * graph can capture it. */
+/* A long host array is best converted by the GPU that it is bound for, as OpenMP's threads would
+ * spin against those that copy it. Its gaps go over too, so they must be few. */
+static bool is_worth_staging(const Tensor &tensor) {
+  size_t extent = 1;
+  for (size_t axis = 0; axis < tensor.ndim(); axis++)
+    extent += (tensor.shape(axis) - 1) * (size_t)std::abs(tensor.stride(axis));
+  return tensor.size() >= 1 << 15 && extent <= 4 * tensor.size();
+}
+
+/* A framework with streams makes the copy of its own device array, so a graph can capture that. */
 void Call::convert(Array &array, const Form &form) {
   const Tensor &tensor = array.tensor;
   vh_conversion job = {sizeof job, tensor.data(), Element::of(tensor)->type, (int)tensor.ndim()};
@@ -38,8 +46,9 @@ void Call::convert(Array &array, const Form &form) {
   job.to_type = array.element->type, job.tolerance = rounding, job.name = form.name.c_str();
 
   const bool on_gpu = array.is_on_gpu();
-  vh_context *context = on_gpu ? context_.pointer : context_.on_host();
-  if (on_gpu && !latest_->has_streams) {
+  const bool by_gpu = on_gpu || (context_.ordinal >= 0 && is_worth_staging(tensor));
+  vh_context *context = by_gpu ? context_.pointer : context_.on_host();
+  if (by_gpu && !(on_gpu && latest_->has_streams)) {
     vh_buffer &buffer = buffers_.emplace_back();
     run([&] {
       return vh_buffer_create(context, tensor.size() * array.element->bits / 8, &buffer);

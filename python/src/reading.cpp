@@ -40,6 +40,13 @@ static void renumber_part(const Array &pieces, const Array &triangles,
   run([&] { return vh_mesh_part_renumber(&part, (const int32_t *)first_vertices.data); });
 }
 
+/* Nothing is allocated for a size that the library is about to refuse. */
+static auto image_shape(nb::handle width, nb::handle height) {
+  const int columns = read<int>(width, "width"), rows = read<int>(height, "height");
+  const bool fits = std::min(columns, rows) > 0 && std::max(columns, rows) <= VH_MAX_IMAGE_SIDE;
+  return nb::make_tuple(fits ? rows : 0, fits ? columns : 0);
+}
+
 void bind_reading(nb::module_ &module) {
   static_assert(sizeof(vh_mesh_piece) == 7 * sizeof(int32_t), "as PIECE in _meshes.py has it");
   bind_structs(module);
@@ -53,6 +60,7 @@ void bind_reading(nb::module_ &module) {
   module.def("update_of", contents<vh_mesh_update>);
   module.def("part_of", contents<vh_mesh_part>);
 
+  module.def("image_shape", image_shape);
   FUNCTION(vh_grid_raycast, "grid", "raycast");
   FUNCTION(vh_grid_query, "grid", "query");
   FUNCTION(vh_grid_query_occupancy, "grid", "query");

@@ -24,6 +24,16 @@ def test_other_integers_are_converted(kit, dtype):
     assert kit.get(map_of_keys(kit.device).find(kit.put(KEYS, dtype))).tolist() == [0, 1, 2]
 
 
+def test_long_arrays_are_converted_and_checked(kit):
+    m, cells = voxhash.Map(device=kit.device), np.arange(800_000, dtype="uint32").reshape(-1, 4)
+    assert (kit.get(m.activate(kit.put(cells)[:, :3]).indices) == np.arange(200_000)).all()
+    assert (kit.get(m.find(kit.put(cells)[::9, :3])) == np.arange(0, 200_000, 9)).all()
+    cells[123_456, 2] = 2**31
+    with pytest.raises(ValueError, match="int32 cannot hold"):
+        m.erase(kit.put(cells)[:, :3])
+    assert len(m) == 200_000
+
+
 def test_strided_arrays_are_converted(kit):
     m = map_of_keys(kit.device)
     assert kit.get(m.find(kit.put(KEYS)[::2])).tolist() == [0, 2]

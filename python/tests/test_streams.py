@@ -113,6 +113,7 @@ def test_a_torch_graph_replays_fusion(torch):
     frame.world_from_camera, later.world_from_camera = map(
         put, (frame.world_from_camera, later.world_from_camera)
     )
+    frame.color = frame.color.permute(2, 0, 1).contiguous().permute(1, 2, 0)  # to be packed
     grid = voxhash.Grid(0.02, fixed_capacity=True, device="cuda")
 
     stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()

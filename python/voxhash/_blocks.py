@@ -8,6 +8,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from . import _core
+from ._devices import Context
 from ._frames import Channel, Frame, frame_input
 from ._frameworks import Array, Shape, to_numpy
 from ._lookups import Listing, ReadOnlyMap
@@ -109,12 +110,13 @@ class Blocks(Resource):
         `blocks` yields `count` observed blocks in z, y, x order, each as its key and its sums.
         """
         remaining, size = iter(blocks), _core.vh_grid_block_bytes(self._handle)
+        host = Context("cpu")
 
         def record() -> tuple[object, object]:
             key, sums = next(remaining, (None, None))
             if key is None:
                 raise ValueError(f"`blocks` has fewer than `count`, {count}")
-            with self._call() as call:
+            with host._call() as call:
                 head = call.input(to_numpy(key), "key", INT32, (3,))
                 return head, call.input(to_numpy(sums), "sums", UINT8, (size,))
 

@@ -10,7 +10,6 @@ from . import _core
 from ._devices import filled
 from ._frameworks import Array
 from ._grid import Grid
-from ._reading import image_shape
 from ._resource import FLOAT32, POINTS, Resource
 
 
@@ -86,7 +85,9 @@ class Esdf(Resource):
         job.column_step_m, job.row_step_m = column_step_m, row_step_m
         job.layers, job.layer_step_m = layers, layer_step_m
         with self._call() as call:
-            found: Distances = call.outputs(job, _OUTPUTS, outputs, image_shape(width, height))
+            found: Distances = call.outputs(
+                job, _OUTPUTS, outputs, _core.image_shape(width, height)
+            )
             _core.vh_esdf_slice(self._handle, job)
         return found
 

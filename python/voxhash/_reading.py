@@ -85,15 +85,11 @@ def raycast_job(
     in_camera_frame: bool = False,
 ) -> tuple[_core.Raycast, Raycast]:
     job = _core.Raycast()
-    job.camera, job.min_depth_m, job.max_depth_m = camera, min_depth_m, max_depth_m
-    job.min_views, job.in_camera_frame = min_views, in_camera_frame
-    return job, call.outputs(job, _RAYCAST, outputs, image_shape(camera[0], camera[1]))
-
-
-def image_shape(width: int, height: int) -> Shape:
-    """Nothing is allocated for a size that the library is about to refuse."""
-    fits = 0 < width <= _core.MAX_IMAGE_SIDE and 0 < height <= _core.MAX_IMAGE_SIDE
-    return (height, width) if fits else (0, 0)
+    job.camera = camera
+    if min_depth_m or max_depth_m or min_views != 1 or in_camera_frame:
+        job.min_depth_m, job.max_depth_m = min_depth_m, max_depth_m
+        job.min_views, job.in_camera_frame = min_views, in_camera_frame
+    return job, call.outputs(job, _RAYCAST, outputs, _core.image_shape(camera[0], camera[1]))
 
 
 class Reading(Resource):
@@ -137,7 +133,7 @@ class Reading(Resource):
             if channel is None:
                 _core.vh_grid_raycast(self._handle, job)
             else:
-                shape = image_shape(camera[0], camera[1])
+                shape = _core.image_shape(camera[0], camera[1])
                 values, at_hits = self._channel_job(call, channel, channel_outputs, shape)
                 _core.vh_grid_raycast_channel(self._handle, job, values)
                 images = images._replace(channel=at_hits)

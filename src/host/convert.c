@@ -94,12 +94,12 @@ static const void *bring_to_device(vh_call *call, const vh_conversion *given) {
   return (const char *)vh_call_input(call, lowest, extent, bytes, given->name) + before;
 }
 
-static void convert_and_check(vh_call *call, vh_converting *job, size_t spans) {
+static void convert_and_check(vh_call *call, vh_converting *job, size_t elements) {
   const vh_conversion *arrays = &job->arrays;
   if (!vh_call_refuse_capture(call, "a conversion that may change a value, as it must wait"))
     return;
   job->answer = vh_call_ask(call);
-  vh_call_run(call, VH_PASS_convert, job, spans);
+  vh_call_run(call, VH_PASS_convert, job, elements);
   vh_call_wait(call);
   vh_atomic_cas64(job->answer, 0, VH_VALUES_KEPT);
   if (vh_call_await(call, job->answer) != VH_VALUES_CHANGED) return;
@@ -120,8 +120,7 @@ vh_status vh_context_convert(vh_context *context, const vh_conversion *conversio
   vh_conversion given;
   VH_TRY(VH_READ_STRUCT(vh_conversion, &given, conversion));
   if (!given.name) given.name = "from";
-  /* A GPU's neighbouring threads should read neighbouring values, and a CPU's far apart. */
-  vh_converting job = {.arrays = given, .span = context->device == VH_DEVICE_CPU ? 2048 : 4};
+  vh_converting job = {.arrays = given};
   VH_TRY(check(&given, &job.count));
   if (!job.count) return VH_OK;
   lay_out(&job, &given);
@@ -129,12 +128,15 @@ vh_status vh_context_convert(vh_context *context, const vh_conversion *conversio
 
   vh_call call;
   vh_call_begin(&call, context);
-  const size_t bytes = vh_element_bytes(given.to_type), spans = VH_DIV_UP(job.count, job.span);
+  const size_t bytes = vh_element_bytes(given.to_type);
+  const size_t elements = context->device == VH_DEVICE_CPU
+                              ? VH_DIV_UP(job.count, VH_CPU_RUN)
+                              : VH_DIV_UP(job.count, VH_GPU_RUN) * VH_GPU_SHARERS;
   job.arrays.from = bring_to_device(&call, &given);
   job.arrays.to = vh_call_output(&call, given.to, job.count * bytes, bytes, "to");
   if (always_fits(given.from_type, given.to_type))
-    vh_call_run(&call, VH_PASS_convert, &job, spans);
+    vh_call_run(&call, VH_PASS_convert, &job, elements);
   else
-    convert_and_check(&call, &job, spans);
+    convert_and_check(&call, &job, elements);
   return vh_call_end(&call);
 }

@@ -10,11 +10,14 @@ typedef struct vh_converting {
   vh_conversion arrays; /* on the device, and without the last axis */
   size_t columns;       /* the last axis */
   ptrdiff_t column_stride;
-  size_t count, span; /* values in all, and in one element of the pass */
-  int64_t least;      /* the range of an integer `to_type` */
+  size_t count;
+  int64_t least; /* the range of an integer `to_type` */
   uint64_t most;
   uint64_t *answer; /* gets VH_VALUES_CHANGED if any does; NULL if none can */
 } vh_converting;
+
+/* A CPU's element is a run of values. On a GPU a warp shares one, so that its stores coalesce. */
+enum { VH_CPU_RUN = 2048, VH_GPU_RUN = 256, VH_GPU_SHARERS = 32 };
 
 enum { VH_VALUES_KEPT = 1, VH_VALUES_CHANGED };
 
@@ -130,40 +133,44 @@ VH_INLINE ptrdiff_t vh_row_start(const vh_conversion *arrays, size_t row) {
   return start + (ptrdiff_t)row * arrays->strides[0];
 }
 
-VH_INLINE bool vh_convert_span(const vh_converting *job, vh_element_type from_type,
-                               vh_element_type to_type, size_t at, size_t end) {
+VH_INLINE bool vh_convert_run(const vh_converting *job, vh_element_type from_type,
+                              vh_element_type to_type, size_t element) {
+  const uint32_t step = VH_EITHER(VH_GPU_SHARERS, 1), run = VH_EITHER(VH_GPU_RUN, VH_CPU_RUN);
   const vh_conversion *arrays = &job->arrays;
+  const size_t first = element / step * run, end = VH_MIN(first + run, job->count);
   const size_t columns = job->columns;
   const ptrdiff_t stride = job->column_stride;
+  const uint32_t skipped_rows = step / (uint32_t)VH_MIN(columns, step + 1);
   bool changed = false;
-  size_t row = at < columns ? 0 : at / columns;
-  for (size_t column = at - row * columns; at < end; row++, column = 0) {
+  size_t at = first + element % step, row = at < columns ? 0 : at / columns;
+  while (at < end) {
+    const size_t start = row * columns, last = VH_MIN(end, start + columns);
     ptrdiff_t from =
         (arrays->axes > 1 ? vh_row_start(arrays, row) : (ptrdiff_t)row * arrays->strides[0]) +
-        (ptrdiff_t)column * stride;
-    const size_t last = VH_MIN(end, at + columns - column);
+        (ptrdiff_t)(at - start) * stride;
     VH_NO_UNROLL
-    for (; at < last; at++, from += stride)
+    for (; at < last; at += step, from += (ptrdiff_t)step * stride)
       changed |= vh_convert_value(job, from_type, to_type, from, at);
+    row += VH_MAX(skipped_rows, 1);
+    row += at >= (row + 1) * columns;
   }
   return changed;
 }
 
 /* The commonest pairs of types get loops of their own. */
 VH_INLINE uint64_t vh_pass_convert(const vh_converting *job, size_t element) {
-  const size_t at = element * job->span, end = VH_MIN(at + job->span, job->count);
   const vh_element_type from = job->arrays.from_type, to = job->arrays.to_type;
   bool changed;
   if (from == VH_ELEMENT_INT64 && to == VH_ELEMENT_INT32)
-    changed = vh_convert_span(job, VH_ELEMENT_INT64, VH_ELEMENT_INT32, at, end);
+    changed = vh_convert_run(job, VH_ELEMENT_INT64, VH_ELEMENT_INT32, element);
   else if (from == VH_ELEMENT_FLOAT64 && to == VH_ELEMENT_FLOAT32)
-    changed = vh_convert_span(job, VH_ELEMENT_FLOAT64, VH_ELEMENT_FLOAT32, at, end);
+    changed = vh_convert_run(job, VH_ELEMENT_FLOAT64, VH_ELEMENT_FLOAT32, element);
   else if (from == VH_ELEMENT_UINT32 && to == VH_ELEMENT_UINT32)
-    changed = vh_convert_span(job, VH_ELEMENT_UINT32, VH_ELEMENT_UINT32, at, end);
+    changed = vh_convert_run(job, VH_ELEMENT_UINT32, VH_ELEMENT_UINT32, element);
   else if (from == VH_ELEMENT_UINT8 && to == VH_ELEMENT_UINT8)
-    changed = vh_convert_span(job, VH_ELEMENT_UINT8, VH_ELEMENT_UINT8, at, end);
+    changed = vh_convert_run(job, VH_ELEMENT_UINT8, VH_ELEMENT_UINT8, element);
   else
-    changed = vh_convert_span(job, from, to, at, end);
+    changed = vh_convert_run(job, from, to, element);
   if (changed && job->answer) vh_atomic_store64(job->answer, VH_VALUES_CHANGED);
   return 0;
 }
