@@ -22,6 +22,11 @@ struct Outputs {
     size_t position;
     const Element *element;
     nb::tuple entry;
+
+    /* Calls mostly repeat a shape, so the last one's layout is kept. */
+    Layout layout_for(nb::tuple shape) const;
+    mutable nb::tuple last_shape;
+    mutable Layout last_layout;
   };
   const Field &find(nb::handle name) const;
 

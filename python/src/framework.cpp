@@ -11,10 +11,11 @@ Framework::Framework(nb::handle framework)
     : object(nb::borrow(framework)),
       results(framework.is(framework.attr("results")) ? this : &of(framework.attr("results"))),
       has_streams(nb::cast<bool>(framework.attr("has_streams"))), block(framework.attr("block")),
-      stream_handle(framework.attr("stream_handle")), record(framework.attr("record")),
-      hold(framework.attr("hold")), held_bytes(framework.attr("held_bytes")),
-      refuse_gradient(framework.attr("refuse_gradient")), export_(framework.attr("export")),
-      address_(framework.attr("address")), place_(framework.attr("place")),
+      settle(framework.attr("settle")), stream_handle(framework.attr("stream_handle")),
+      record(framework.attr("record")), hold(framework.attr("hold")),
+      held_bytes(framework.attr("held_bytes")), refuse_gradient(framework.attr("refuse_gradient")),
+      export_(framework.attr("export")), address_(framework.attr("address")),
+      place_(framework.attr("place")),
       takes_strides_(nb::cast<bool>(framework.attr("takes_strides"))) {}
 
 Framework &Framework::of(nb::handle object) {
@@ -46,7 +47,22 @@ bool Framework::import(Array &array, uintptr_t stream) const {
   return array.element && (uintptr_t)array.tensor.data() % array.tensor.itemsize() == 0;
 }
 
-Array Framework::allocate(nb::tuple shape, nb::tuple entry, const Element &element, int ordinal,
+Layout::Layout(nb::tuple outer, nb::tuple entry) {
+  const size_t first = outer.size(), axes = first + entry.size();
+  lengths = nb::steal(PyTuple_New((Py_ssize_t)axes));
+  strides = nb::steal(PyTuple_New((Py_ssize_t)axes));
+  uint64_t stride = 1;
+  for (size_t axis = axes; axis--;) {
+    const nb::handle given = axis < first ? outer[axis] : entry[axis - first];
+    const int64_t length = read_integer(given, "length", 0, INT32_MAX);
+    PyTuple_SetItem(lengths.ptr(), (Py_ssize_t)axis, PyLong_FromLongLong(length));
+    PyTuple_SetItem(strides.ptr(), (Py_ssize_t)axis, PyLong_FromUnsignedLongLong(stride));
+    stride *= (uint64_t)std::max<int64_t>(length, 1);
+    count *= (size_t)length;
+  }
+}
+
+Array Framework::allocate(const Layout &layout, const Element &element, int ordinal,
                           nb::handle memory) {
   const size_t place = (size_t)(ordinal + 1), kind = element.type;
   if (allocators_.size() <= place) allocators_.resize(place + 1);
@@ -56,23 +72,10 @@ Array Framework::allocate(nb::tuple shape, nb::tuple entry, const Element &eleme
   }
   if (!dtypes_[kind].is_valid()) dtypes_[kind] = object.attr("dtype")(element.name);
 
-  const size_t outer = shape.size(), axes = outer + entry.size();
-  const nb::object lengths = nb::steal(PyTuple_New((Py_ssize_t)axes));
-  const nb::object strides = takes_strides_ ? nb::steal(PyTuple_New((Py_ssize_t)axes)) : nb::none();
-  uint64_t stride = 1;
-  for (size_t axis = axes; axis--;) {
-    const nb::handle given = axis < outer ? shape[axis] : entry[axis - outer];
-    const int64_t length = read_integer(given, "length", 0, INT32_MAX);
-    PyTuple_SetItem(lengths.ptr(), (Py_ssize_t)axis, PyLong_FromLongLong(length));
-    if (takes_strides_)
-      PyTuple_SetItem(strides.ptr(), (Py_ssize_t)axis, PyLong_FromUnsignedLongLong(stride));
-    stride *= (uint64_t)std::max<int64_t>(length, 1);
-  }
-
   const nb::object allocator = allocators_[place], dtype = dtypes_[kind];
-  Array array{memory.is_valid() ? place_(lengths, dtype, memory)
-              : takes_strides_  ? allocator(lengths, strides, dtype)
-                                : allocator(lengths, dtype)};
+  Array array{memory.is_valid() ? place_(layout.lengths, dtype, memory)
+              : takes_strides_  ? allocator(layout.lengths, layout.strides, dtype)
+                                : allocator(layout.lengths, dtype)};
   array.data =
       address_or_nothing(address_.is_none() ? nb::cast<Tensor>(array.object).data()
                                             : (void *)nb::cast<uintptr_t>(address_(array.object)));

@@ -6,6 +6,15 @@
 
 #include <vector>
 
+/* A packed array of the shape `outer` + `entry`, as allocators take it. */
+struct Layout {
+  Layout() = default;
+  Layout(nb::tuple outer, nb::tuple entry);
+
+  nb::object lengths, strides;
+  size_t count = 1;
+};
+
 class Framework {
 public:
   /* These last as long as the process. */
@@ -17,13 +26,12 @@ public:
   bool import(Array &array, uintptr_t stream) const;
 
   /* On that GPU or, for -1, on the host; or else in `memory`, which is a part of a `block`. */
-  Array allocate(nb::tuple shape, nb::tuple entry, const Element &element, int ordinal,
-                 nb::handle memory = {});
+  Array allocate(const Layout &layout, const Element &element, int ordinal, nb::handle memory = {});
 
   nb::object object;
   Framework *results; /* that of the results for this one's inputs */
   bool has_streams;
-  nb::object block, stream_handle, record, hold, held_bytes, refuse_gradient;
+  nb::object block, settle, stream_handle, record, hold, held_bytes, refuse_gradient;
 
 private:
   explicit Framework(nb::handle framework);

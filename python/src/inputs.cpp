@@ -56,7 +56,9 @@ void Call::convert(Array &array, const Form &form) {
     array.data = address_or_nothing(buffer.data);
   } else {
     Framework &maker = on_gpu ? *latest_ : Framework::numpy();
-    Array copy = maker.allocate(array.lengths(tensor.ndim()), nb::tuple(), *array.element,
+    const bool is_bfloat = array.element->type == VH_ELEMENT_BFLOAT16; /* which NumPy lacks */
+    Array copy = maker.allocate({array.lengths(tensor.ndim()), nb::tuple()},
+                                is_bfloat ? Element::named("uint16") : *array.element,
                                 on_gpu ? context_.ordinal : -1);
     array.data = copy.data;
     if (on_gpu)

@@ -2,11 +2,15 @@
 #include "bind.h"
 
 /* So that the next array is aligned as an allocation of its own would be. */
-static size_t padded_bytes(const Outputs::Field &field, nb::tuple shape) {
-  size_t bytes = field.element->bits / 8;
-  for (const nb::tuple &lengths : {shape, field.entry})
-    for (nb::handle length : lengths) bytes *= (size_t)read_integer(length, "length", 0, INT32_MAX);
-  return (bytes / 256 + 1) * 256;
+static size_t padded_bytes(const Layout &layout, const Element &element) {
+  return (layout.count * element.bits / 8 / 256 + 1) * 256;
+}
+
+Layout Outputs::Field::layout_for(nb::tuple shape) const {
+  if (last_layout.lengths.is_valid() && shape.equal(last_shape)) return last_layout;
+  const Layout layout(shape, entry);
+  last_shape = shape, last_layout = layout;
+  return layout;
 }
 
 Outputs::Outputs(nb::handle named_tuple, nb::dict arrays)
@@ -31,8 +35,10 @@ const Outputs::Field &Outputs::find(nb::handle name) const {
 
 Array Call::output(nb::tuple shape, nb::str dtype) {
   if (on_device) order_with(*framework);
-  return framework->allocate(shape, nb::tuple(), Element::named(dtype.c_str()),
-                             on_device ? context_.ordinal : -1);
+  Array array = framework->allocate({shape, nb::tuple()}, Element::named(dtype.c_str()),
+                                    on_device ? context_.ordinal : -1);
+  if (!framework->settle.is_none()) framework->settle(nb::make_tuple(array.object));
+  return array;
 }
 
 nb::object Call::outputs(nb::handle job, const Outputs &known, nb::handle wanted, nb::tuple shape) {
@@ -45,18 +51,23 @@ nb::object Call::outputs(nb::handle job, const Outputs &known, nb::handle wanted
   nb::object memory; /* what is left of one allocation for them all */
   if (names.size() > 1 && !framework->block.is_none()) {
     size_t bytes = 0;
-    for (nb::handle name : names) bytes += padded_bytes(known.find(name), shape);
+    for (nb::handle name : names) {
+      const Outputs::Field &field = known.find(name);
+      bytes += padded_bytes(field.layout_for(shape), *field.element);
+    }
     memory = framework->block(bytes);
   }
   for (size_t i = 0; i < names.size(); i++) {
     const Outputs::Field &field = known.find(names[i]);
-    Array array = framework->allocate(shape, field.entry, *field.element,
-                                      on_device ? context_.ordinal : -1, memory);
+    const Layout layout = field.layout_for(shape);
+    Array array =
+        framework->allocate(layout, *field.element, on_device ? context_.ordinal : -1, memory);
     if (memory.is_valid() && i + 1 < names.size())
-      memory = memory + nb::int_(padded_bytes(field, shape));
+      memory = memory + nb::int_(padded_bytes(layout, *field.element));
     nb::setattr(job, field.name, nb::int_((uintptr_t)array.data));
     PyTuple_SetItem(arrays.ptr(), (Py_ssize_t)field.position, array.object.release().ptr());
   }
+  if (!framework->settle.is_none()) framework->settle(arrays);
   return known.make(known.type, arrays);
 }
 

@@ -181,6 +181,13 @@ def test_files_that_take_little_or_call_back():
     assert taken == saved(fused(frame_at(0)))
 
 
+def test_a_pickle_joins_the_shared_context_only_if_it_left_one(device):
+    for fixed in (False, True):
+        m = voxhash.Map(fixed_capacity=fixed, device=device)
+        shares = pickle.loads(pickle.dumps(m)).context is m.context
+        assert shares == (device == "cuda" and not fixed)
+
+
 def test_a_pickle_opens_where_its_gpu_is_absent():
     m = voxhash.Map(1, device="cpu")
     m.activate([5, 7])

@@ -37,7 +37,7 @@ def test_c_can_be_given_an_address():
     assert library.vh_map_capacity(ctypes.c_void_p(m.address)) == 77
 
 
-def test_pickles_name_nothing_private():
+def test_pickles_name_no_private_module():
     grid = voxhash.Grid(0.1, channels=[voxhash.Channel("labels", 2)], device="cpu")
     objects = [voxhash.Map(values="int32"), voxhash.Tracker(grid), voxhash.Esdf(grid, 1)]
     assert b"voxhash._" not in pickle.dumps([*objects, grid.extract_mesh(), grid.stats()])

@@ -104,6 +104,7 @@ class Context:
         | None = None,
     ) -> None:
         kind, ordinal = _parse(device)
+        self._is_shared = False
         self._asked = device if isinstance(device, int) else str(device)
         self._options: dict[str, Any] = {
             "allocator": allocator,
@@ -149,17 +150,18 @@ class Context:
         with self._call():
             _core.vh_context_trim(self._core)
 
-    def __getstate__(self) -> tuple[Device, dict[str, Any]]:
+    def __reduce__(self) -> tuple[Any, ...]:
         """The stream and callbacks are of this process, and stay behind."""
-        return self._asked, self._options
+        return Context._unpickle, (self._asked, None if self._is_shared else self._options)
 
-    def __setstate__(self, state: tuple[Device, dict[str, Any]]) -> None:
-        device, options = state
+    @staticmethod
+    def _unpickle(device: Device, options: dict[str, Any] | None) -> Context:
         try:
-            Context.__init__(self, device, **options)
+            return context_for(device) if options is None else Context(device, **options)
         except NoDeviceError as error:
-            Context.__init__(self, threads=options["threads"])
-            warnings.warn(f"unpickled on {self.device}, not {device}: {error}", stacklevel=2)
+            context = Context()
+            warnings.warn(f"unpickled on {context.device}, not {device}: {error}", stacklevel=2)
+            return context
 
     def __repr__(self) -> str:
         return f"voxhash.Context({self.device!r})"
@@ -182,7 +184,7 @@ def context_for(device: Device, *, fixed_capacity: bool = False) -> Context:
     place = _parse(device)
     context = contexts.get(place) or Context(device)
     if context.device != "cpu":
-        contexts[place] = context
+        contexts[place], context._is_shared = context, True
     return context
 
 

@@ -45,6 +45,7 @@ class Framework:
     address: Any = None  # (array), if that is quicker than exporting it
     block: Any = None  # (bytes): memory for several results, if that is quicker than one each
     place: Any = None  # (shape, dtype, block + offset): an array there
+    settle: Any = None  # (arrays or None): waits until new ones can be written
     stream_handle: Any = None  # (ordinal), of the current stream
     record: Any = None  # (array, stream): keeps an input's memory until the stream has read it
     hold: Any = None  # (stream, inputs): without `record`, lets go of those that have been read
@@ -229,17 +230,22 @@ class Jax(Framework):
         jax = self.module
         on = jax.local_devices(backend="cpu" if ordinal < 0 else "cuda")
         device = next(d for d in on if ordinal in (-1, d.local_hardware_id))
-        zeros = jax.jit(jax.numpy.zeros, static_argnums=(0, 1))
+        there = jax.sharding.SingleDeviceSharding(device)
+        zeros = jax.jit(jax.numpy.zeros, static_argnums=(0, 1), out_shardings=there)
 
         def allocate(shape: Shape, dtype: Any) -> Array:
             if jax.dtypes.canonicalize_dtype(dtype) != dtype:
                 raise TypeError(f"this result is of {dtype}, for which JAX needs `jax_enable_x64`")
             if ordinal < 0:  # this compiles nothing for each new shape, but to a GPU it is slow
                 return jax.device_put(np.empty(shape, dtype), device).block_until_ready()
-            with jax.default_device(device):
-                return zeros(shape, dtype).block_until_ready()
+            return zeros(shape, dtype)
 
         return allocate
+
+    def settle(self, arrays: tuple[Array, ...]) -> None:
+        for array in arrays:
+            if array is not None:
+                array.block_until_ready()
 
     def address(self, array: Array) -> int:
         return int(array.unsafe_buffer_pointer()) if array.size else 0
