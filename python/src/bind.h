@@ -94,7 +94,7 @@ template <class T> void store(T &field, nb::handle value, const char *name) {
     field = read<T>(value, name);
   } else if constexpr (std::is_same_v<std::remove_extent_t<T>, double>) {
     read_reals(value, name, field, std::extent_v<T>);
-  } else { /* a list that the first zero ends */
+  } else if (!value.is_none()) { /* the rest stay zero */
     if (nb::len(value) > std::extent_v<T>)
       refuse(PyExc_ValueError, name, value,
              "at most " + std::to_string(std::extent_v<T>) + " entries");

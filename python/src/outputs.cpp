@@ -9,7 +9,10 @@ static size_t padded_bytes(const Layout &layout, const Element &element) {
 Layout Outputs::Field::layout_for(nb::tuple shape) const {
   if (last_layout.lengths.is_valid() && shape.equal(last_shape)) return last_layout;
   const Layout layout(shape, entry);
-  last_shape = shape, last_layout = layout;
+  /* Not `shape` itself, whose lengths may be arrays that later change. */
+  last_shape =
+      nb::steal<nb::tuple>(PyTuple_GetSlice(layout.lengths.ptr(), 0, (Py_ssize_t)shape.size()));
+  last_layout = layout;
   return layout;
 }
 

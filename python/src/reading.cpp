@@ -41,7 +41,7 @@ static void renumber_part(const Array &pieces, const Array &triangles,
 }
 
 /* Nothing is allocated for a size that the library is about to refuse. */
-static auto image_shape(nb::handle width, nb::handle height) {
+static nb::typed<nb::tuple, int, int> image_shape(nb::handle width, nb::handle height) {
   const int columns = read<int>(width, "width"), rows = read<int>(height, "height");
   const bool fits = std::min(columns, rows) > 0 && std::max(columns, rows) <= VH_MAX_IMAGE_SIDE;
   return nb::make_tuple(fits ? rows : 0, fits ? columns : 0);

@@ -168,6 +168,13 @@ def test_keys_and_results_are_not_copied():
     assert indices.nbytes <= peak < 1.5 * indices.nbytes
 
 
+def test_a_length_is_read_anew_in_each_call():
+    m, rows = map_of_keys(), np.array(1)
+    assert m.reduce([2], rows=rows).counts.tolist() == [0]
+    rows += 2
+    assert m.reduce([2], rows=rows).counts.tolist() == [0, 0, 1]
+
+
 def test_results_are_apart_and_outlive_each_other(kit):
     m, keys = voxhash.Map(1, device=kit.device), np.arange(1000, dtype="int32")
     first = m.activate(kit.put(keys))

@@ -172,7 +172,7 @@ def test_a_view_keeps_its_map_and_no_more():
 
 def test_copies_keep_indices_types_and_options(device, tmp_path):
     m = voxhash.Map(2, key_type="int64", values={"v": ("float16", (2, 1))}, capacity=7,
-                    fixed_capacity=True, max_channels=2, device=device)  # fmt: skip
+                    fixed_capacity=True, max_channels=2, center=(8, -4), device=device)  # fmt: skip
     keys = [[2**40, 1], [3, 4], [5, 6]]
     m.insert(keys, np.arange(6).reshape(3, 2, 1))
     m.erase([[3, 4]])
@@ -186,6 +186,7 @@ def test_copies_keep_indices_types_and_options(device, tmp_path):
         assert (twin.options, twin.device) == (m.options, m.device)
         assert twin.find(keys).tolist() == [0, -1, 2]
         assert twin.values("v")[2].tolist() == [[4], [5]]
+    assert m.options["center"] == (8, -4)
     assert saved(m) == (tmp_path / "é.vhm").read_bytes()
     assert voxhash.Map.load(io.BytesIO(saved(m))).buffers == ((0, "uint8", (4,)),)
 

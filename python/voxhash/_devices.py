@@ -154,12 +154,12 @@ class Context:
         """The stream and callbacks are of this process, and stay behind."""
         return Context._unpickle, (self._asked, None if self._is_shared else self._options)
 
-    @staticmethod
-    def _unpickle(device: Device, options: dict[str, Any] | None) -> Context:
+    @classmethod
+    def _unpickle(cls, device: Device, options: dict[str, Any] | None) -> Context:
         try:
-            return context_for(device) if options is None else Context(device, **options)
+            return context_for(device) if options is None else cls(device, **options)
         except NoDeviceError as error:
-            context = Context()
+            context = cls()
             warnings.warn(f"unpickled on {context.device}, not {device}: {error}", stacklevel=2)
             return context
 

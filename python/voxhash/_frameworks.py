@@ -230,15 +230,15 @@ class Jax(Framework):
         jax = self.module
         on = jax.local_devices(backend="cpu" if ordinal < 0 else "cuda")
         device = next(d for d in on if ordinal in (-1, d.local_hardware_id))
-        there = jax.sharding.SingleDeviceSharding(device)
-        zeros = jax.jit(jax.numpy.zeros, static_argnums=(0, 1), out_shardings=there)
+        zeros = jax.jit(jax.numpy.zeros, static_argnums=(0, 1))
 
         def allocate(shape: Shape, dtype: Any) -> Array:
             if jax.dtypes.canonicalize_dtype(dtype) != dtype:
                 raise TypeError(f"this result is of {dtype}, for which JAX needs `jax_enable_x64`")
             if ordinal < 0:  # this compiles nothing for each new shape, but to a GPU it is slow
                 return jax.device_put(np.empty(shape, dtype), device).block_until_ready()
-            return zeros(shape, dtype)
+            with jax.default_device(device):
+                return zeros(shape, dtype)
 
         return allocate
 

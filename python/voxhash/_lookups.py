@@ -71,7 +71,7 @@ class ReadOnlyMap(Resource):
         """The arguments that would create a map like this one."""
         options = _core.fields_of(self._options())
         del options["value_bytes"]
-        return options | {"values": self._buffers}
+        return options | {"values": self._buffers, "center": options["center"][: self.dims]}
 
     @property
     def capacity(self) -> int:

@@ -84,7 +84,7 @@ class Map(ReadOnlyMap):
             fixed_capacity=fixed_capacity,
             max_batch=max_batch,
             max_channels=max_channels,
-            center=None if center is None else [int(x) for x in center],
+            center=center,
         )
         self._place(context_for(device, fixed_capacity=fixed_capacity), arrays)
         self._handle = _core.Handle(self._core)
