@@ -143,6 +143,10 @@ VH_API vh_status vh_context_set_stream(vh_context *context, void *stream);
  *  last wait: VH_ERROR_FULL, or VH_ERROR_INVALID_ARGUMENT for a bad pose in device memory. */
 VH_API vh_status vh_context_wait(vh_context *context);
 
+/** Replaces `memory_limit_bytes`, for example once the device is known. It must be 0 for none, or
+ * at least what is in use. No other thread may be using the context. */
+VH_API vh_status vh_context_set_memory_limit(vh_context *context, size_t bytes);
+
 /** Gives a pool's cached memory back to the system. May wait. */
 VH_API vh_status vh_context_trim(vh_context *context);
 

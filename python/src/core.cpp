@@ -42,6 +42,7 @@ void bind_core(nb::module_ &module) {
   bind_structs(module);
   module.def("vh_version", vh_version);
   FUNCTION(vh_context_wait, "context");
+  FUNCTION(vh_context_set_memory_limit, "context", "count");
   FUNCTION(vh_context_trim, "context");
   FUNCTION(vh_context_copy, "context", "to", "source", "count");
   module.def(

@@ -16,6 +16,15 @@ from scene import frame_at, fused, saved
 import voxhash
 
 
+def test_a_memory_limit_can_change(device):
+    context = voxhash.Context(device)
+    context.set_memory_limit(1 << 10)
+    with pytest.raises(MemoryError):
+        voxhash.Map(capacity=1 << 16, device=context)
+    context.set_memory_limit(None)
+    assert voxhash.Map(capacity=1 << 16, device=context).capacity == 1 << 16
+
+
 def test_devices_agree_with_the_choice_of_one():
     found, context = voxhash.devices(), voxhash.Context()
     assert len(found) == voxhash.cuda_info().device_count

@@ -145,6 +145,12 @@ class Context:
             _core.vh_context_wait(self._core)
             self._core.pending.clear()
 
+    def set_memory_limit(self, limit_bytes: int | None) -> None:
+        """Replaces `memory_limit_bytes`. It cannot go below the bytes in use."""
+        with self._call():
+            _core.vh_context_set_memory_limit(self._core, limit_bytes or 0)
+        self._options["memory_limit_bytes"] = limit_bytes
+
     def trim(self) -> None:
         """Gives cached memory back to the system."""
         with self._call():

@@ -164,6 +164,17 @@ TEST_BOTH(allocators, the_cache_gives_way_to_the_memory_limit) {
   vh_context_destroy(pool);
 }
 
+TEST_CPU(allocators, a_memory_limit_can_change_but_not_below_what_is_held) {
+  vh_buffer buffer, more;
+  OK(vh_buffer_create(context, MIB, &buffer));
+  INVALID(vh_context_set_memory_limit(context, MIB - 1));
+  OK(vh_context_set_memory_limit(context, MIB));
+  CHECK_STATUS(vh_buffer_create(context, 1, &more), VH_ERROR_OUT_OF_MEMORY);
+  OK(vh_context_set_memory_limit(context, 0));
+  OK(vh_buffer_create(context, 1, &more));
+  vh_buffer_destroy(context, &buffer), vh_buffer_destroy(context, &more);
+}
+
 TEST_CPU(allocators, the_cache_hands_no_block_out_twice) {
   enum { BUFFERS = 700 }; /* more than it has places for */
   vh_context *pool = open_caching(context, 0, 0);

@@ -44,9 +44,8 @@ static vh_status create_context(const device_choice *choice, vh_context **contex
       info.device != VH_DEVICE_CPU)
     return status;
   /* A GPU refuses memory that it lacks. A host grants it, and kills the program that uses it. */
-  vh_context_destroy(*context);
-  wanted.memory_limit_bytes = (size_t)info.total_bytes / (size_t)own_share().sharers;
-  return vh_context_create(&wanted, context);
+  return vh_context_set_memory_limit(*context,
+                                     (size_t)info.total_bytes / (size_t)own_share().sharers);
 }
 
 static void start_device(crew *team, void *argument) {

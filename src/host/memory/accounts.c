@@ -89,6 +89,16 @@ uint64_t vh_memory_cache_room(const vh_memory *memory) {
   return VH_MIN(memory->cache_limit, unused);
 }
 
+vh_status vh_context_set_memory_limit(vh_context *context, size_t bytes) {
+  VH_NOT_NULL(context);
+  const uint64_t held = vh_atomic_load64(&context->memory.in_use);
+  VH_REQUIRE(!bytes || bytes >= held,
+             "a limit of %zu bytes is below the %llu in use; free some first", bytes,
+             (unsigned long long)held);
+  context->memory.limit = bytes ? bytes : UINT64_MAX;
+  return VH_OK;
+}
+
 vh_status vh_context_trim(vh_context *context) {
   VH_NOT_NULL(context);
   const vh_allocator *allocator = context->memory.allocator;
