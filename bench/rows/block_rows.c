@@ -76,8 +76,8 @@ static void voxel_centers(const row *r) {
     const float *got = run_is_checked() ? downloaded(centers, bytes) : NULL;
     for (size_t i = 0; got && i < 3 * all.count * VH_BLOCK_VOXELS; i++) {
       const size_t voxel = i / 3, axis = i % 3;
-      const double wanted = VH_BLOCK_SIDE * all.keys[voxel / VH_BLOCK_VOXELS][axis] +
-                            (int)(voxel >> 3 * axis & 7) + 0.5;
+      const int32_t key = all.keys[voxel / VH_BLOCK_VOXELS][axis];
+      const double wanted = VH_BLOCK_SIDE * key + (int)(voxel >> 3 * axis & 7) + 0.5;
       if (!(fabs(got[i] / all.work.voxel_size_m - wanted) < 0.01))
         wrong("voxel %zu is misplaced", voxel);
     }
