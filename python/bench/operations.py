@@ -5,7 +5,8 @@
 Times are medians in microseconds. "C" is the time inside the library, so an input that needs
 converting is compared with the same call on one that does not. With small inputs, 32 keys or
 32 x 24 pixels, a time is the host's alone and includes freeing the results. With large ones, a
-million keys or 640 x 480 pixels, it includes the wait for the device.
+million keys or 640 x 480 pixels, it includes the wait for the device. JAX's calls wait by
+themselves, so its "C" leaves that out.
 """
 
 import argparse
@@ -25,7 +26,7 @@ import numpy as np
 import voxhash
 from voxhash import _core
 
-# A row is "statement", or "preparation -> statement". A variant's "C" is that of the row above.
+# A row is "statement", or "preparation -> statement". An indented one has the "C" of that above.
 ROWS = """
 Map(device=context)
 Map(device=context).activate(keys)
@@ -244,7 +245,7 @@ def start_up(device):
 def main():
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("kinds", nargs="*", default=["numpy:cpu"])
-    parser.add_argument("--only", default="", help="the rows to run; a variant needs its first")
+    parser.add_argument("--only", default="", help="the rows; an indented one needs that above")
     parser.add_argument("--seconds", type=float, default=0.1, help="for each figure")
     arguments = parser.parse_args()
     kinds = [kind.split(":") for kind in arguments.kinds]

@@ -32,10 +32,10 @@ class Resource:
         if arrays == "cupy" and context.device == "cpu":
             raise ValueError("`arrays` is 'cupy', which needs a GPU, but the device is the CPU")
         self._context, self._core = context, context._core
-        self._take_habit(arrays or "numpy", arrays not in (None, "numpy"), arrays is not None)
+        self._take_habit(arrays or "numpy", False, arrays is not None)
 
     def _take_habit(self, kind: str, on_device: bool, fixed: bool) -> None:
-        on_device &= self._core.ordinal >= 0
+        on_device = (kind != "numpy" if fixed else on_device) and self._core.ordinal >= 0
         self._habit = _core.Habit(named(kind), on_device, fixed)
         self._call = functools.partial(_core.Call, self._core, self._habit)
 
