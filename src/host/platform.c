@@ -26,7 +26,7 @@ int vh_vector_level(void) {
 void *vh_host_allocate(size_t bytes) { return _aligned_malloc(bytes, 256); }
 void vh_host_release(void *memory) { _aligned_free(memory); }
 
-uint64_t vh_host_memory_bytes(void) {
+static uint64_t read_memory_bytes(void) {
   MEMORYSTATUSEX status = {.dwLength = sizeof status};
   return GlobalMemoryStatusEx(&status) ? status.ullTotalPhys : UINT64_MAX;
 }
@@ -59,7 +59,7 @@ static uint64_t limit_in(const char *path) {
   return limit ? limit : UINT64_MAX;
 }
 
-uint64_t vh_host_memory_bytes(void) {
+static uint64_t read_memory_bytes(void) {
   const long pages = sysconf(_SC_PHYS_PAGES);
   const uint64_t machine =
       pages > 0 ? (uint64_t)pages * (uint64_t)sysconf(_SC_PAGESIZE) : UINT64_MAX;
@@ -70,6 +70,13 @@ uint64_t vh_host_memory_bytes(void) {
 
 static void yield(void) { sched_yield(); }
 #endif
+
+/* Read once, since that takes as long as making a small map. */
+uint64_t vh_host_memory_bytes(void) {
+  static uint64_t known;
+  if (!vh_atomic_load64(&known)) vh_atomic_store64(&known, read_memory_bytes());
+  return vh_atomic_load64(&known);
+}
 
 #ifdef __linux__
 /* Whole huge pages, which the kernel then aligns; or 0 for what is left to the heap. */
