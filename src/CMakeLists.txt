@@ -44,7 +44,7 @@ if(VOXHASH_HAS_CUDA)
     kernels/cuda/activate.cu kernels/cuda/align.cu kernels/cuda/esdf.cu kernels/cuda/find.cu
     kernels/cuda/fuse.cu kernels/cuda/mark.cu kernels/cuda/passes.cu kernels/cuda/primitives.cu
     kernels/cuda/raycast.cu kernels/cuda/reduce.cu kernels/cuda/regions.cu kernels/cuda/sort.cu
-    kernels/cuda/find_sorted.cu kernels/cuda/tiles.cu)
+    kernels/cuda/find_sorted.cu)
   target_compile_definitions(voxhash_objects PRIVATE CCCL_DISABLE_NVTX NVTX_DISABLE)
   string(REPLACE ";" " " architectures "${CMAKE_CUDA_ARCHITECTURES}")
   set_source_files_properties(host/cuda/queries.c PROPERTIES

@@ -49,7 +49,6 @@
   X(extent, vh_survey, 65536)                                                                      \
   X(probe_lengths, vh_survey, 4096)                                                                \
   X(sample_keys, vh_key_sampling, VH_KEY_SAMPLES)                                                  \
-  X(sketch, vh_sketch, 8192)                                                                       \
   X(reduce_results, vh_reducer, 8192)                                                              \
   X(aim, vh_casting, 65536)                                                                        \
   X(splat, vh_casting, 512)                                                                        \
@@ -122,6 +121,7 @@
 
 /* Those that a CPU also has in its wider instructions, for their inner loops or their fma. */
 #define VH_VECTOR_PASSES(X)                                                                        \
+  X(sketch, vh_sketch, 8192)                                                                       \
   X(query, vh_querying, 1024)                                                                      \
   X(draw_points, vh_drawing, 4096)                                                                 \
   X(close_gaps, vh_drawing, 8192)                                                                  \

@@ -131,13 +131,17 @@ static void run_into_empty_table(vh_context *context, vh_map_options options) {
   twin_verify(&t);
   twin_apply(&t, VH_MAP_FIND, batch);
 
-  /* A sample of the batch sees new keys, but one region of the table gets a tenth of them. */
-  start_empty(&t, "one key all through a batch of new ones");
-  size_t key_bytes = vh_key_bytes(t.model.shape);
-  for (size_t i = 7; i < count; i += 10)
-    make_key(t.model.shape, KEYS_NEAR, 0, (char *)keys + i * key_bytes);
-  twin_keys(&t, VH_MAP_ACTIVATE, keys, count);
-  twin_verify(&t);
+  /* A sample misses the first; with the second, one region of the table gets far too many. */
+  const size_t strides[] = {count, 600, 10}, key_bytes = vh_key_bytes(t.model.shape);
+  for (size_t k = 0; k < COUNT_OF(strides); k++) {
+    start_empty(&t, "one key repeating through a batch of new ones");
+    free(keys);
+    keys = key_range(t.model.shape, KEYS_NEAR, 0, count);
+    for (size_t i = 7; i < count; i += strides[k])
+      make_key(t.model.shape, KEYS_NEAR, 0, (char *)keys + i * key_bytes);
+    twin_keys(&t, VH_MAP_ACTIVATE, keys, count);
+    twin_verify(&t);
+  }
   twin_keys(&t, VH_MAP_FIND, keys, count);
   free(keys), free(mask), free(points);
   twin_destroy(&t);

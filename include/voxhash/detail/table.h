@@ -51,7 +51,8 @@ VH_INLINE uint32_t vh_verbatim_bits(int dims, int axis) {
 /* A 2 x 2 cell of keys shares a line and a tag, and takes its four buckets. Compact cells with
  * equal tags are spaced evenly round the table by their high bits, `exact_steps` lines apart or
  * more, so they cannot meet while their tags are exact. */
-VH_INLINE vh_probe vh_probe_start(const vh_table *table, vh_shape shape, vh_key key) {
+VH_INLINE vh_probe vh_probe_of(const vh_table *table, int dims, int width, vh_key key) {
+  const vh_shape shape = {dims, width};
   const int x_axis = shape.dims == 4;
   uint32_t tag = 0, used = 0, corner = 0, spread = 0, outside = 0, rest[VH_MAP_MAX_DIMS] = {0};
   VH_FOR_AXES(a, shape) {
@@ -83,6 +84,14 @@ VH_INLINE vh_probe vh_probe_start(const vh_table *table, vh_shape shape, vh_key 
 /* The home bucket of key (x + corner % 2, y + corner / 2), from that of an even x and y. */
 VH_INLINE uint32_t vh_bucket_of_corner(uint32_t bucket, uint32_t corner) {
   return (bucket & ~3u) | ((bucket + corner) & 3);
+}
+
+/* Most of that work is on constants, once the number of coordinates is one. */
+VH_INLINE vh_probe vh_probe_start(const vh_table *table, vh_shape shape, vh_key key) {
+  if (shape.dims == 3) return vh_probe_of(table, 3, shape.width, key);
+  if (shape.dims == 4) return vh_probe_of(table, 4, shape.width, key);
+  if (shape.dims == 2) return vh_probe_of(table, 2, shape.width, key);
+  return vh_probe_of(table, shape.dims, shape.width, key);
 }
 
 /* Steps one line on. Returns true if that wrapped round; four laps cover every bucket. */

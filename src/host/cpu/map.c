@@ -106,15 +106,17 @@ VH_INLINE uint64_t find_as(const vh_lookup *job, vh_form form, uint32_t begin, u
   return 0;
 }
 
-static uint64_t claim_range(const void *job, size_t begin, size_t end) {
+VH_INLINE uint64_t claim_range_body(const void *job, size_t begin, size_t end) {
   const vh_activation own = *(const vh_activation *)job;
   return VH_WITH_FORM(own.source.form, claim_as, &own, (uint32_t)begin, (uint32_t)end);
 }
+VH_VECTORISED(claim_range)
 
-static uint64_t finish_range(const void *job, size_t begin, size_t end) {
+VH_INLINE uint64_t finish_range_body(const void *job, size_t begin, size_t end) {
   const vh_activation own = *(const vh_activation *)job;
   return VH_WITH_FORM(own.source.form, finish_as, &own, (uint32_t)begin, (uint32_t)end);
 }
+VH_VECTORISED(finish_range)
 
 static uint64_t find_range(const void *job, size_t begin, size_t end) {
   const vh_lookup own = *(const vh_lookup *)job;

@@ -57,7 +57,7 @@ uint32_t vh_order_blocks(vh_call *call, const vh_grid *grid, vh_packing *job) {
 
 void vh_add_keys(vh_call *call, vh_map *map, const int32_t *keys, const bool *mask, size_t count) {
   const vh_source source = {
-      .data = keys, .mask = mask, .count = (uint32_t)count, .form = VH_FORM(3, VH_FROM_KEYS)};
+      .data = keys, .mask = mask, .count = (uint32_t)count, .form = vh_form_of(3, VH_FROM_KEYS)};
   if (count && vh_call_ok(call)) vh_map_add(call, map, VH_MAP_ACTIVATE, &source, &(vh_batch){0});
 }
 

@@ -45,8 +45,8 @@ static void grow_to(vh_call *call, vh_map *map, const vh_source *source, size_t 
  * every run. Should that fall short, the next round doubles. */
 static void grow_for(vh_call *call, vh_map *map, const vh_source *source, vh_map **original) {
   const size_t old = map->options.capacity;
-  if (map->most_size + source->count <=
-      2 * old) { /* doubling is sure to do, so spare the estimate */
+  /* Where doubling is sure to do, it spares the estimate. */
+  if (map->most_size + source->count <= 2 * old) {
     grow_to(call, map, source, vh_map_next_capacity(call, map, 0), original);
     if (!vh_call_forgive(call, VH_ERROR_OUT_OF_MEMORY)) return;
   }

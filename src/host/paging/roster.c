@@ -135,7 +135,7 @@ void vh_roster_reserve(vh_call *call, vh_pager *pager, size_t more) {
 void vh_add_keys_alone(vh_call *call, vh_map *map, const int32_t *keys, uint32_t count,
                        uint32_t *indices, bool *is_new) {
   if (!count || !vh_call_ok(call)) return;
-  const vh_source source = {.data = keys, .count = count, .form = VH_FORM(3, VH_FROM_KEYS)};
+  const vh_source source = {.data = keys, .count = count, .form = vh_form_of(3, VH_FROM_KEYS)};
   const int columns = map->column_count;
   map->column_count = 1;
   vh_map_add(call, map, VH_MAP_ACTIVATE, &source,

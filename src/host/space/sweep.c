@@ -134,7 +134,7 @@ vh_surveying vh_space_look_around(vh_call *call, vh_grid *grid, const vh_scannin
 void vh_space_make_room(vh_call *call, vh_grid *grid, vh_surveying *job) {
   if (!grid->space.map || job->removes || !vh_call_ok(call)) return;
   const uint32_t *listed = &job->outlook.state->listed;
-  vh_source keys = {.data = job->keys, .count = job->room, .form = VH_FORM(3, VH_FROM_KEYS)};
+  vh_source keys = {.data = job->keys, .count = job->room, .form = vh_form_of(3, VH_FROM_KEYS)};
   if (job->is_fixed) {
     keys.live_count = (const int32_t *)listed;
     vh_map_add(call, grid->space.map, VH_MAP_ACTIVATE, &keys, &(vh_batch){0});

@@ -6,8 +6,8 @@
 
 namespace {
 
-__device__ bool was_built_by_region(const vh_activation &job) {
-  return job.sorting && job.map.state->by_region;
+__device__ uint32_t path_of(const vh_activation &job) {
+  return job.sorting ? job.map.state->path : VH_IN_PLACE;
 }
 
 // As many as leave each thread the registers that its form needs.
@@ -18,7 +18,7 @@ template <class Form, uint32_t Each>
 __global__ RESIDENT(BLOCK, CLAIMING_BLOCKS<Form>) void claim_batch(const vh_activation job) {
   await_earlier_kernels();
   if (thread_id() == 0) job.map.state->outcome = vh_open_batch(job.map.state);
-  if (was_built_by_region(job))
+  if (path_of(job) != VH_IN_PLACE)
     claim_spilled<Form>(job);
   else
     claim_runs<Form, Each>(job);
@@ -57,7 +57,7 @@ constexpr uint32_t SPANS = 4;
 template <class Form, uint32_t Each>
 __global__ RESIDENT(BLOCK, Form::tuned ? 6 : 4) void finish_batch(const vh_activation job) {
   await_earlier_kernels();
-  finish<Form, Each, SPANS>(job, job.map.state->outcome, was_built_by_region(job));
+  finish<Form, Each, SPANS>(job, job.map.state->outcome, path_of(job));
 }
 
 // A small batch takes one launch. Every block ranks all of it for itself, so that only a map with
@@ -91,7 +91,7 @@ __global__ RESIDENT(BLOCK, SMALL_RESIDENT) void activate_small(const vh_activati
 
   vh_activation own = job;
   own.ranks = ranks;
-  finish<Form, 1, 1>(own, vh_outcome_of(opened, winners, verdict), false);
+  finish<Form, 1, 1>(own, vh_outcome_of(opened, winners, verdict), VH_IN_PLACE);
   if (!__syncthreads_or(is_last)) return;
   for (uint32_t word = threadIdx.x; word < words; word += BLOCK)
     job.ranks[word] = ranks[word], job.lost[word] = 0;
@@ -111,7 +111,9 @@ constexpr uint32_t SHORT = 2;
 template <class Form> constexpr uint32_t LONG = Form::tuned ? 4 : SHORT;
 template <class Form> uint32_t positions_each(const vh_activation *job) {
   const uint32_t count = job->source.count;
-  return job->sorting || (count >= 1 << 24 && count / 16 > job->map.capacity) ? LONG<Form> : SHORT;
+
+  const bool dwarfs = count >= 1 << 24 && count / 16 > job->map.capacity;
+  return dwarfs || (job->sorting && count >= 1 << 23) ? LONG<Form> : SHORT;
 }
 
 template <class Form>
@@ -129,8 +131,9 @@ template <class Form> void launch_claim(vh_call *call, Form, const vh_activation
 
 template <class Form> void launch_finish(vh_call *call, Form, const vh_activation *job) {
   const uint32_t each = positions_each<Form>(job);
+  const uint32_t to_sweep = VH_MIN(job->source.count / (2 * BLOCK), resident_blocks(call) / 4 * 3);
   launch(call, each == SHORT ? finish_batch<Form, SHORT> : finish_batch<Form, LONG<Form>>,
-         {VH_DIV_UP(job->source.count, BLOCK * each * SPANS)}, *job);
+         {VH_MAX(VH_DIV_UP(job->source.count, BLOCK * each * SPANS), to_sweep)}, *job);
 }
 
 // The kernels take `sorting` to mean that the regions may have been built. Beside a batch that is
@@ -148,14 +151,14 @@ bool vh_cuda_activate_at_once(vh_call *call, const vh_activation *job) {
   const uint32_t most = call->context->cuda.multiprocessors * SMALL_RESIDENT;
   if (!call->context->cuda.cooperative || job->source.count > VH_MIN(most * BLOCK, SMALL_BATCH))
     return false;
-  VH_WITH_FORM(job->source.form, launch_small, call, job, most / 2);
+  WITH_FORM_TYPE(job->source.form, launch_small, call, job, most / 2);
   return true;
 }
 
 void vh_cuda_claim(vh_call *call, const vh_activation *job) {
   const vh_activation launched = as_launched(call, job);
   if (launched.sorting) vh_cuda_claim_by_region(call, job);
-  VH_WITH_FORM(job->source.form, launch_claim, call, &launched);
+  WITH_FORM_TYPE(job->source.form, launch_claim, call, &launched);
 }
 
 void vh_cuda_rank(vh_call *call, const vh_activation *job) {
@@ -166,5 +169,5 @@ void vh_cuda_rank(vh_call *call, const vh_activation *job) {
 
 void vh_cuda_finish(vh_call *call, const vh_activation *job) {
   const vh_activation launched = as_launched(call, job);
-  VH_WITH_FORM(job->source.form, launch_finish, call, &launched);
+  WITH_FORM_TYPE(job->source.form, launch_finish, call, &launched);
 }

@@ -122,15 +122,18 @@ template <class Form, uint32_t Each> __device__ void claim_runs(const vh_activat
   __syncwarp();
 
 #pragma unroll 1
-  for (uint32_t run = lane; run < runs; run += 32) {
+  for (uint32_t run = lane; run - lane < runs; run += 32) {
     const Run<Form> own = span.runs[run];
-    uint32_t start = own.start, position = first + start, value = VH_NONE;
+    const uint32_t start = run < runs ? own.start : DEAD, position = first + start;
+    uint32_t value = VH_NONE;
     if (!(start & DEAD)) {
       vh_probe probe = vh_probe_start(&job.map.table, form.shape, own.key(job.source, position));
       value = vh_claim_position(&job, form, site, probe, position).value;
-      if (value == site.base + position) atomicOr(&span.won[start / 32], 1u << start % 32);
     }
-    job.indices[first + run] = value;
+    __syncwarp(); // or the lanes that were done first run on alone
+    if (value == site.base + position) atomicOr(&span.won[start / 32], 1u << start % 32);
+    // Whole sectors, since memory would have to be read to fill a part of one.
+    if (run / 16 * 16 < runs && first + run < job.source.count) job.indices[first + run] = value;
   }
   __syncwarp();
   if (lane < Each && first + 32 * lane < job.source.count && ~span.won[lane])

@@ -168,9 +168,9 @@ template <class Form> void launch_neighbors(vh_call *call, Form, const vh_lookup
 
 void vh_cuda_find(vh_call *call, const vh_lookup *job) {
   if (vh_cuda_find_sorted(call, job)) return;
-  VH_WITH_FORM(job->source.form, launch_find, call, job);
+  WITH_FORM_TYPE(job->source.form, launch_find, call, job);
 }
 
 void vh_cuda_find_neighbors(vh_call *call, const vh_lookup *job) {
-  VH_WITH_FORM(job->source.form, launch_neighbors, call, job);
+  WITH_FORM_TYPE(job->source.form, launch_neighbors, call, job);
 }

@@ -4,7 +4,15 @@
 namespace {
 
 Tiles tiles_to_find(void *scratch, const vh_table *table, uint32_t count) {
-  return lay_out_tiles(scratch, table, count, SHORT_TILE, table->lines < 1 << 22 ? 17 : 18);
+  return lay_out_tiles(scratch, table, count, SHORT_TILE,
+                       table->lines < 1 << 22 ? 1 << 17 : 1 << 18);
+}
+
+template <class Form>
+__global__ RESIDENT(SHORT_TILE / TILE_ITEMS, 2) void sort_to_find(const vh_lookup job,
+                                                                  const Tiles tiles) {
+  await_earlier_kernels();
+  sort_tile<Form, SHORT_TILE>(job.table, job.source, tiles, [](uint32_t) {});
 }
 
 // Block (tile, part) replaces its entries' tags by their candidates, which keep the tag's
@@ -15,8 +23,8 @@ __global__ void find_in_parts(const vh_table table, const Tiles tiles) {
   uint64_t *entries = tiles.entries + size_t(blockIdx.x) * SHORT_TILE;
   for (uint32_t i = range[0] + threadIdx.x, end = range[1]; i < end; i += blockDim.x) {
     const uint64_t entry = __ldcs(entries + i);
-    const uint32_t within = uint32_t(entry) >> POSITION_BITS & vh_below(tiles.shift);
-    vh_probe probe = {blockIdx.y << tiles.shift | within, vh_slot_tag(entry), 0};
+    const uint32_t home = blockIdx.y * tiles.part_buckets + tiles.home_in(blockIdx.y, entry);
+    vh_probe probe = {home, vh_slot_tag(entry), 0};
     const uint32_t candidate = vh_table_candidate(&table, &probe);
     __stcs(entries + i, vh_slot(candidate | (probe.tag & VH_INEXACT), uint32_t(entry)));
   }
@@ -50,7 +58,8 @@ __global__ RESIDENT(1024, Form::tuned ? 2 : 1) void unsort_tiles(const vh_lookup
 
 template <class Form> void launch_find(vh_call *call, Form, const vh_lookup *job) {
   const Tiles tiles = tiles_to_find(job->sorting, &job->table, job->source.count);
-  vh_cuda_sort_tiles(call, job->table, job->source, tiles, nullptr);
+  launch(call, sort_to_find<Form>, {tiles.count, SHORT_TILE / TILE_ITEMS, tiles.shared_bytes()},
+         *job, tiles);
   launch(call, find_in_parts, {dim3(tiles.count, tiles.parts)}, job->table, tiles);
   launch(call, unsort_tiles<Form>, {tiles.count, 1024}, *job, tiles);
 }
@@ -68,6 +77,6 @@ size_t vh_cuda_bytes_to_find(const vh_context *context, const vh_table *table, u
 bool vh_cuda_find_sorted(vh_call *call, const vh_lookup *job) {
   if (!job->sorting || !vh_cuda_bytes_to_find(call->context, &job->table, job->source.count))
     return false;
-  VH_WITH_FORM(job->source.form, launch_find, call, job);
+  WITH_FORM_TYPE(job->source.form, launch_find, call, job);
   return true;
 }

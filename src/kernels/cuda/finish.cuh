@@ -16,11 +16,26 @@ __device__ inline void sweep_table(const vh_activation &job, vh_outcome outcome)
   }
 }
 
-// Whether the keys can be stored before it is known that all are new: they would overwrite nothing.
-__device__ inline bool may_finish_early(const vh_activation &job, vh_outcome outcome) {
-  return outcome.base == outcome.size_before &&
-         job.source.count <= job.map.capacity - outcome.base && !job.source.mask &&
-         !job.source.live_count;
+__device__ inline bool is_words(vh_form form) {
+  return form.origin == VH_FROM_KEYS && form.shape.width >= 4;
+}
+
+// A warp copies word from(i) of the batch to word to(i) of the key buffer. A lane for each key
+// would write every sector several times.
+template <uint32_t InFlight, class From, class To>
+__device__ void copy_words(const vh_activation &job, uint32_t count, From from, To to) {
+#pragma unroll 1
+  for (uint32_t i = lane_id(); i < count; i += 32 * InFlight) {
+    uint32_t loaded[InFlight];
+#pragma unroll
+    for (uint32_t k = 0; k < InFlight; k++)
+      if (i + 32 * k < count)
+        loaded[k] = static_cast<const uint32_t *>(job.source.data)[from(size_t(i) + 32 * k)];
+#pragma unroll
+    for (uint32_t k = 0; k < InFlight; k++)
+      if (i + 32 * k < count)
+        static_cast<uint32_t *>(job.map.table.keys)[to(size_t(i) + 32 * k)] = loaded[k];
+  }
 }
 
 // For a batch that was refused, or whose keys are all new: nothing needs resolving.
@@ -28,27 +43,18 @@ template <class Form, uint32_t Count>
 __device__ void finish_plainly(const vh_activation &job, vh_outcome outcome, uint32_t first) {
   const vh_form form = Form::of(job.source);
   const uint32_t lane = lane_id(), count = min(job.source.count - first, Count);
-  const bool copy_words = Form::tuned && form.origin == VH_FROM_KEYS && !outcome.refused;
-  if (copy_words) {
-    constexpr uint32_t EACH = 12;
-    const size_t dims = form.shape.dims;
-    const uint32_t *from = static_cast<const uint32_t *>(job.source.data) + first * dims;
-    uint32_t *to = static_cast<uint32_t *>(job.map.table.keys) + (outcome.base + first) * dims;
-#pragma unroll 1
-    for (uint32_t i = lane, words = count * dims; i < words; i += 32 * EACH) {
-      uint32_t loaded[EACH];
-#pragma unroll
-      for (uint32_t k = 0; k < EACH; k++) loaded[k] = i + 32 * k < words ? (from + i)[32 * k] : 0;
-#pragma unroll
-      for (uint32_t k = 0; k < EACH; k++)
-        if (i + 32 * k < words) (to + i)[32 * k] = loaded[k];
-    }
+  const bool by_words = is_words(form) && !outcome.refused;
+  if (by_words) {
+    const size_t each = vh_key_bytes(form.shape) / 4;
+    copy_words<12>(
+        job, count * each, [&](size_t i) { return first * each + i; },
+        [&](size_t i) { return (outcome.base + first) * each + i; });
   }
 #pragma unroll 1
   for (uint32_t position = first + lane; position < first + count; position += 32) {
     job.indices[position] = outcome.refused ? VH_NONE : outcome.base + position;
     if (job.is_new) job.is_new[position] = !outcome.refused;
-    if (!outcome.refused && !copy_words)
+    if (!outcome.refused && !by_words)
       vh_adopt(&job, form, position, outcome.base + position, false);
   }
 }
@@ -85,6 +91,16 @@ __device__ void adopt_winners(const vh_activation &job, vh_outcome outcome, uint
     count += __popc(won);
   }
   __syncwarp();
+  if (const vh_form form = Form::of(job.source); Form::tuned && is_words(form) && !fix_slots) {
+    const uint32_t dims = form.shape.dims;
+    copy_words<6>(
+        job, count * dims,
+        [&](uint32_t i) { return size_t(first + winners[i / dims]) * dims + i % dims; },
+        [&](uint32_t i) {
+          return size_t(vh_index_of_rank(&job, outcome, before + i / dims)) * dims + i % dims;
+        });
+    return;
+  }
 #pragma unroll 1
   for (uint32_t j = lane; j < count; j += 32)
     vh_adopt(&job, Form::of(job.source), first + winners[j],
@@ -119,7 +135,7 @@ template <uint32_t Each, uint32_t Spans> struct Share {
 template <class Form, uint32_t Each, uint32_t Spans>
 __device__ void finish_runs(const vh_activation &job, vh_outcome outcome, Share<Each, Spans> share,
                             bool by_region, bool fix_slots) {
-  constexpr uint32_t SPAN = 32 * Each, WORDS = Spans * Each, AT_ONCE = VH_MIN(WORDS, 2u);
+  constexpr uint32_t SPAN = 32 * Each, WORDS = Spans * Each, AT_ONCE = VH_MIN(WORDS, 4u);
   __shared__ uint32_t all_resolved[WARPS][32 * WORDS];
   uint32_t *resolved = all_resolved[threadIdx.x / 32];
   const uint32_t lane = lane_id(), first = share.first, left = job.source.count - first;
@@ -169,13 +185,14 @@ __device__ void finish_runs(const vh_activation &job, vh_outcome outcome, Share<
 }
 
 template <class Form, uint32_t Each, uint32_t Spans>
-__device__ void finish(const vh_activation &job, vh_outcome outcome, bool by_region) {
+__device__ void finish(const vh_activation &job, vh_outcome outcome, uint32_t path) {
+  const bool by_region = path != VH_IN_PLACE;
   const Share<Each, Spans> share(job);
   const bool identity = vh_is_identity(&job, outcome);
   // Many winners are cheaper to renumber in one sweep than by a random write each.
   const uint32_t most_by_slot = by_region || !job.slots ? 0 : job.map.table.lines;
   const bool sweep = outcome.refused ? !most_by_slot : !identity && outcome.added > most_by_slot;
-  const bool is_done = by_region && identity && may_finish_early(job, outcome);
+  const bool is_done = path == VH_BY_REGION_ALL_NEW && identity;
   if (share.first < job.source.count && !is_done) {
     if (outcome.refused || identity)
       finish_plainly<Form, 32 * Each * Spans>(job, outcome, share.first);

@@ -18,7 +18,7 @@ constexpr uint32_t ALL_LANES = ~0u, BLOCK = 256, WARPS = BLOCK / 32;
 #define RESIDENT(threads, blocks) __launch_bounds__(threads, blocks)
 #endif
 
-// A vh_form as a type, for VH_WITH_FORM. Keys of any form take many registers, so kernels hold
+// A vh_form as a type, for WITH_FORM_TYPE. Keys of any form take many registers, so kernels hold
 // fewer of those at a time.
 template <int Dims, vh_origin Origin> struct FixedForm {
   static constexpr bool tuned = true;
@@ -30,6 +30,10 @@ struct AnyForm {
   static constexpr bool tuned = false;
   static __device__ vh_form of(const vh_source &source) { return source.form; }
 };
+
+#define FIXED_FORM(dims, origin) (FixedForm<dims, origin>())
+#define WITH_FORM_TYPE(form, function, first, ...)                                                 \
+  VH_PICK_FORM(FIXED_FORM, AnyForm(), form, function, first, __VA_ARGS__)
 
 // Every kernel that `launch` starts must call this before it touches global memory. It may be
 // started while the kernel ahead of it still runs, which hides most of a launch's latency.

@@ -133,7 +133,7 @@ VH_INLINE bool vh_settle_slots(const vh_activation *job, vh_outcome outcome, uin
   bool any = false;
   VH_UNROLL
   for (int k = 0; k < 4; k++) {
-    bool provisional = (int32_t)slots[k] >= (int32_t)outcome.base;
+    bool provisional = vh_is_provisional(slots[k], outcome.base);
     if (provisional && outcome.refused) slots[k] = VH_EMPTY_SLOT;
     values[k] = (uint32_t)slots[k];
     any |= provisional;

@@ -39,6 +39,14 @@ VH_INLINE vh_site vh_site_of(const vh_store *map, uint32_t most_new, uint32_t sh
   return site;
 }
 
+VH_INLINE bool vh_is_provisional(uint64_t slot, uint32_t base) {
+  return (int32_t)slot >= (int32_t)base;
+}
+
+VH_INLINE void vh_count_taken(const vh_store *map, vh_site site, uint32_t slots) {
+  vh_atomic_add(map->state->filled[site.shard % VH_FILL_SHARDS], slots);
+}
+
 /* Long probes ask this, so that a batch that cannot fit stops before it has filled the table. */
 VH_INLINE bool vh_give_up(const vh_store *map) {
   vh_map_state *state = map->state;
@@ -82,7 +90,7 @@ VH_INLINE vh_claim vh_claim_slot(const vh_store *map, const vh_source *source, v
       if (stop >= 4) {
         uint64_t seen = vh_atomic_cas64(slot, VH_EMPTY_SLOT, vh_slot(probe.tag, mine));
         if (seen == VH_EMPTY_SLOT) {
-          if (site.counted) vh_atomic_add(map->state->filled[site.shard % VH_FILL_SHARDS], 1);
+          if (site.counted) vh_count_taken(map, site, 1);
           return claim;
         }
         if (vh_slot_tag(seen) != probe.tag) continue;

@@ -19,20 +19,14 @@ typedef struct vh_form {
 
 /* Calls `function(first, form, ...)`, with the form a constant if it is one of the tuned ones. */
 #define VH_WITH_FORM(form, function, first, ...)                                                   \
-  (vh_form_is(form, 3, VH_FROM_KEYS)   ? function(first, VH_FORM(3, VH_FROM_KEYS), __VA_ARGS__)    \
-   : vh_form_is(form, 4, VH_FROM_KEYS) ? function(first, VH_FORM(4, VH_FROM_KEYS), __VA_ARGS__)    \
-   : vh_form_is(form, 3, VH_FROM_POINTS)                                                           \
-       ? function(first, VH_FORM(3, VH_FROM_POINTS), __VA_ARGS__)                                  \
-       : function(first, VH_ANY_FORM(form), __VA_ARGS__))
+  VH_PICK_FORM(vh_form_of, form, form, function, first, __VA_ARGS__)
 
-/* In C inlining makes it a constant; CUDA's kernels need a type (see cuda/launch.cuh). */
-#ifdef __CUDACC__
-#define VH_FORM(dims, origin) (FixedForm<dims, origin>())
-#define VH_ANY_FORM(form) (AnyForm())
-#else
-#define VH_FORM(dims, origin) vh_form_of(dims, origin)
-#define VH_ANY_FORM(form) (form)
-#endif
+/* The same with `tuned(dims, origin)` or else `any` as the form, for kernels, which need a type. */
+#define VH_PICK_FORM(tuned, any, form, function, first, ...)                                       \
+  (vh_form_is(form, 3, VH_FROM_KEYS)     ? function(first, tuned(3, VH_FROM_KEYS), __VA_ARGS__)    \
+   : vh_form_is(form, 4, VH_FROM_KEYS)   ? function(first, tuned(4, VH_FROM_KEYS), __VA_ARGS__)    \
+   : vh_form_is(form, 3, VH_FROM_POINTS) ? function(first, tuned(3, VH_FROM_POINTS), __VA_ARGS__)  \
+                                         : function(first, any, __VA_ARGS__))
 
 typedef struct vh_source {
   const void *data;

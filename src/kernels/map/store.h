@@ -16,16 +16,20 @@ typedef struct vh_outcome {
   uint32_t added, refused;
 } vh_outcome;
 
+/* How a GPU claims a large batch. All give the same indices. */
+typedef enum vh_path { VH_IN_PLACE, VH_BY_REGION, VH_BY_REGION_ALL_NEW } vh_path;
+
 /* Lives on the device, so that no call needs the host to know the size. Zero is an empty map. */
 typedef struct vh_map_state {
   uint32_t size, tombstones; /* erasing adds to both as one 64-bit word */
   uint32_t end;              /* no index from here up is in use; lower ones may be free: holes */
   uint32_t gave_up;          /* a probe found that this batch cannot fit */
   vh_outcome outcome;
-  uint32_t purging;            /* the table was wiped and awaits its keys */
-  uint32_t by_region, spilled; /* the GPU's sorted path: chosen; keys that left their region */
-  uint32_t arrived;            /* CUDA blocks of a one-kernel batch that are done with this state */
-  uint32_t padding[20];
+  uint32_t purging;       /* the table was wiped and awaits its keys */
+  uint32_t path, spilled; /* on a GPU: the batch's vh_path; keys that left their region */
+  uint32_t arrived;       /* CUDA blocks of a one-kernel batch that are done with this state */
+  uint64_t sampled;       /* the sums that choose the path */
+  uint32_t padding[18];
   /* [i][0] counts slots taken by a batch that might not fit; a line each, against contention. */
   uint32_t filled[VH_FILL_SHARDS][32];
 } vh_map_state;

@@ -97,8 +97,7 @@ typedef struct vh_sketch {
   uint32_t *least;
 } vh_sketch;
 
-VH_INLINE uint64_t vh_pass_sketch(const vh_sketch *job, size_t position) {
-  const vh_form form = job->source.form;
+VH_INLINE uint64_t vh_sketch_as(const vh_sketch *job, vh_form form, size_t position) {
   vh_key key;
   if (!vh_source_fetch(&job->source, form, vh_source_end(&job->source), (uint32_t)position, &key))
     return 0;
@@ -109,6 +108,10 @@ VH_INLINE uint64_t vh_pass_sketch(const vh_sketch *job, size_t position) {
       (!job->map.state->size || vh_table_find(&job->map.table, form.shape, key) < 0))
     vh_atomic_lower(least, draw);
   return 0;
+}
+
+VH_INLINE uint64_t vh_pass_sketch(const vh_sketch *job, size_t position) {
+  return VH_WITH_FORM(job->source.form, vh_sketch_as, job, position);
 }
 
 #endif
