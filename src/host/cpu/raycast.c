@@ -46,9 +46,8 @@ VH_INLINE void set_address(addresses *at, int i, int32_t x, int32_t y, int32_t z
 /* Neighbouring rays ask for the same blocks, so the cursor spares most searches of the map. */
 VH_INLINE int32_t block_at(const vh_casting *job, vh_cursor *contested, const addresses *at,
                            int i) {
-  const int32_t block =
-      vh_directory_read(job->state->directory, (vh_address){at->line[i], at->tag[i]});
-  if (block != VH_CONTESTED) return block;
+  const uint64_t line = job->state->directory[at->line[i]];
+  if (!vh_line_is_contested(line)) return vh_line_block(line, at->tag[i]);
   int32_t voxel[3];
   VH_EACH_AXIS(a) voxel[a] = at->voxel[a][i] - vh_local_excess(&job->view, a);
   return vh_cursor_seek(contested, &job->field, voxel);
@@ -145,7 +144,7 @@ VH_INLINE bool step_rays(const vh_casting *job, patch *p) {
   EACH_RAY {
     GET(vh_ray, ray, p->rays);
     GET(vh_march, march, p->marches);
-    const vh_sums here = vh_sums_of(&job->field, p->samples[i]);
+    const vh_ray_sample here = vh_ray_sample_of(&job->field, p->samples[i]);
     const vh_march next = vh_march_step(march, here, job->levels_per_stride);
     PUT(stepped, next);
     moves[i] = (march.range <= ray.end) & !vh_march_crosses(&march, here);
@@ -173,7 +172,7 @@ VH_INLINE void march_rays(const vh_casting *job, patch *p) {
   EACH_RAY {
     GET(vh_ray, ray, p->rays);
     GET(vh_march, march, p->marches);
-    const float crossing = vh_crossing_range(&march, vh_sums_of(&job->field, p->samples[i]));
+    const float crossing = vh_crossing_range(&march, vh_sums_of(p->samples[i]));
     p->is_hit[i] = march.range <= ray.end;
     p->ranges[i] = march.range <= ray.end ? crossing : 0;
   }

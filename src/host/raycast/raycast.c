@@ -95,13 +95,12 @@ static float depth_in_voxels(const vh_grid *grid, double depth_m) {
 
 vh_casting vh_grid_cast_here(vh_call *call, vh_grid *grid, const vh_raycast *raycast) {
   const vh_store *map = &grid->map->storage.store;
-  const uint32_t lane_bits = VH_MIN(call->context->backend->lane_bits, 3u);
+  const uint32_t lane_bits = call->context->backend->lane_bits;
   vh_casting job = {
       .field = field_of(grid, raycast->min_views),
       .occupied = map->occupied,
       .map_state = map->state,
-      .splatters = VH_MIN(map->capacity, 16384u),
-      .lane_bits = lane_bits,
+      .splatters = VH_MIN(map->capacity, 4096u) << lane_bits,
       .latch = &call->context->mailbox->latch,
       .voxel_size_m = grid->voxel_size_m,
       .limits = {depth_in_voxels(grid, raycast->min_depth_m),
@@ -121,7 +120,7 @@ vh_casting vh_grid_cast_here(vh_call *call, vh_grid *grid, const vh_raycast *ray
   job.state = grid->casting.data;
   job.tiling.slices = job.state->slices;
   vh_call_run(call, VH_PASS_aim, &job, VH_AIM_ELEMENTS);
-  vh_call_run(call, VH_PASS_splat, &job, (size_t)job.splatters << lane_bits);
+  vh_call_run(call, VH_PASS_splat, &job, job.splatters);
   VH_STEP(call, cast, &job);
   return job;
 }

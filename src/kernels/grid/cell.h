@@ -68,20 +68,24 @@ VH_INLINE uint64_t vh_word_of(const uint64_t *words, int32_t block, uint32_t pla
   return block < 0 ? 0 : words[vh_voxel_number(block, 0, 0, 0) + place];
 }
 
-/* A voxel's signed sum, and its weight if it is observed, else zero. */
+/* A voxel's signed sum and its weight. */
 typedef struct vh_sums {
   int32_t distance, weight;
 } vh_sums;
 
-VH_INLINE vh_sums vh_sums_of(const vh_field *field, uint64_t shape) {
-  const uint32_t weight = vh_weight(shape);
-  vh_sums sums = {vh_signed_sum(shape), vh_pick(weight >= field->min_views, (int32_t)weight, 0)};
+VH_INLINE vh_sums vh_sums_of(uint64_t shape) {
+  vh_sums sums = {vh_signed_sum(shape), (int32_t)vh_weight(shape)};
   return sums;
 }
 
-/* To within an ulp, without a division. It is finite but means nothing if not observed. */
+VH_INLINE bool vh_is_observed(const vh_field *field, uint64_t shape) {
+  return vh_weight(shape) >= field->min_views;
+}
+
+/* To within an ulp, without a division. It is finite but means nothing for a weight of 0,
+ * which is the only one that the addition changes. */
 VH_INLINE float vh_mean_of(vh_sums sums) {
-  return (float)sums.distance * vh_reciprocal((float)VH_MAX(sums.weight, 1));
+  return (float)sums.distance * vh_reciprocal((float)sums.weight + 0x1p-30f);
 }
 
 /* ---- Interpolating. `within` is a position, from 0 at voxel 0's centre to 1 at voxel 7's. ---- */
@@ -95,9 +99,8 @@ VH_INLINE vh_cell vh_cell_of(const vh_field *field, const uint64_t *shapes) {
   vh_cell cell;
   cell.observed = 0;
   VH_EACH_CORNER(k) {
-    const vh_sums sums = vh_sums_of(field, shapes[k]);
-    cell.distances[k] = vh_mean_of(sums);
-    cell.observed |= sums.weight ? 1u << k : 0;
+    cell.distances[k] = vh_mean_of(vh_sums_of(shapes[k]));
+    cell.observed |= vh_is_observed(field, shapes[k]) ? 1u << k : 0;
   }
   return cell;
 }

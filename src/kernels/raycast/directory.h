@@ -10,7 +10,7 @@
 
 #define VH_DIRECTORY_BITS 16
 #define VH_DIRECTORY_LINES (1u << VH_DIRECTORY_BITS)
-#define VH_CONTESTED (-2)
+#define VH_CONTESTED 0xfffffffeu /* in place of an index */
 
 typedef struct vh_address {
   uint32_t line, tag;
@@ -29,14 +29,14 @@ VH_INLINE vh_address vh_address_of(int32_t x, int32_t y, int32_t z) {
 VH_INLINE void vh_directory_enter(uint64_t *lines, vh_address address, uint32_t index) {
   uint64_t *line = &lines[address.line];
   if (vh_atomic_cas64(line, VH_EMPTY_SLOT, vh_slot(address.tag, index)) != VH_EMPTY_SLOT)
-    vh_atomic_store64(line, vh_slot(VH_NONE, (uint32_t)VH_CONTESTED));
+    vh_atomic_store64(line, vh_slot(VH_NONE, VH_CONTESTED));
 }
 
-/* The block's index, -1 or VH_CONTESTED. */
-VH_INLINE int32_t vh_directory_read(const uint64_t *lines, vh_address address) {
-  const uint64_t line = lines[address.line];
-  const int32_t index = (int32_t)(uint32_t)line;
-  return vh_slot_tag(line) == address.tag ? index : VH_MIN(index, -1);
+VH_INLINE bool vh_line_is_contested(uint64_t line) { return (uint32_t)line == VH_CONTESTED; }
+
+/* From a line that is not contested: the index of the block with this tag, or -1. */
+VH_INLINE int32_t vh_line_block(uint64_t line, uint32_t tag) {
+  return vh_slot_tag(line) == tag ? (int32_t)(uint32_t)line : -1;
 }
 
 #endif

@@ -102,18 +102,28 @@ VH_INLINE vh_march vh_march_start(const vh_ray *ray) {
   return march;
 }
 
-VH_INLINE bool vh_is_in_front(vh_sums sums) { return vh_both(sums.weight > 0, sums.distance >= 0); }
+typedef struct vh_ray_sample {
+  vh_sums sums;
+  bool is_seen, is_front;
+} vh_ray_sample;
+
+VH_INLINE vh_ray_sample vh_ray_sample_of(const vh_field *field, uint64_t shape) {
+  const bool is_seen = vh_is_observed(field, shape);
+  vh_ray_sample sample = {vh_sums_of(shape), is_seen, vh_both(is_seen, vh_signed_sum(shape) >= 0)};
+  return sample;
+}
 
 /* Between samples further apart, a crossing is too vague for refining to find. */
-VH_INLINE bool vh_march_crosses(const vh_march *march, vh_sums here) {
-  const bool is_behind = vh_both(here.weight > 0, !vh_is_in_front(here));
+VH_INLINE bool vh_march_crosses(const vh_march *march, vh_ray_sample here) {
+  const bool is_behind = vh_both(here.is_seen, !here.is_front);
   return vh_both(vh_both(march->front.weight > 0, is_behind), march->range - march->last <= 2);
 }
 
 /* Moves on from a sample that does not cross. A stride is at most four voxels, since a fused
  * distance says little about what lies beside the camera's own ray. */
-VH_INLINE vh_march vh_march_step(vh_march march, vh_sums here, int32_t levels_per_stride) {
-  const bool is_seen = here.weight > 0, is_front = vh_is_in_front(here);
+VH_INLINE vh_march vh_march_step(vh_march march, vh_ray_sample sample, int32_t levels_per_stride) {
+  const vh_sums here = sample.sums;
+  const bool is_seen = sample.is_seen, is_front = sample.is_front;
   const bool was_front = march.front.weight > 0;
   const int32_t range = march.range, each = here.weight * levels_per_stride;
   int32_t reach = range + 4;
@@ -143,9 +153,10 @@ VH_INLINE int32_t vh_range_past_block(const vh_view *view, const vh_ray *ray, in
   float room = 2 * VH_BLOCK_SIDE;
   VH_EACH_AXIS(a) {
     const float position = vh_ray_at(view, ray, a, (float)range);
-    const float middle = vh_local_position((vh_local_voxel(position) & ~7) | 4),
-                pace = ray->pace[a];
-    const float steps = fmaf(middle - position, pace, (4 - 1.0f / 64) * fabsf(pace));
+    const float inside = position - vh_local_position(vh_local_voxel(position) & ~7);
+    /* The face that the ray goes to is just under half a block from the middle. */
+    const float pace = ray->pace[a], face = fmaf(4, pace, (4 - 1.0f / 64) * fabsf(pace));
+    const float steps = fmaf(-inside, pace, face);
     room = VH_EITHER(fminf(room, steps), VH_MIN(room, steps));
   }
   return (range + (int32_t)VH_MAX(room, 0.0f) + 2) & ~1;

@@ -21,9 +21,9 @@
 
 /* On the device. */
 typedef struct vh_cast_state {
-  vh_view view; /* for a pose in device memory, with its fault */
-  uint32_t pose_fault;
   uint64_t nothing; /* zero: the voxel of every absent block */
+  vh_view view;     /* for a pose in device memory, with its fault */
+  uint32_t pose_fault;
   uint32_t slices[VH_SLICE_WORDS * VH_MAX_TILES * VH_MAX_TILES];
   VH_ALIGNED(16) uint64_t directory[VH_DIRECTORY_LINES];
 } vh_cast_state;
@@ -34,7 +34,7 @@ typedef struct vh_casting {
   const vh_map_state *map_state;
   vh_cast_state *state;
   vh_tiling tiling;
-  uint32_t splatters, lane_bits; /* blocks splatted at a time, and the threads that share each */
+  uint32_t splatters; /* threads; a multiple of the lanes */
 
   vh_view view;       /* of a camera with focal lengths of 1 */
   const double *pose; /* if in device memory; then state->view holds instead */
@@ -76,9 +76,13 @@ VH_INLINE uint64_t vh_pass_aim(const vh_casting *job, size_t element) {
 VH_INLINE uint64_t vh_pass_splat(const vh_casting *job, size_t thread) {
   if (job->pose && job->state->pose_fault) return 0;
   const vh_view view = job->pose ? job->state->view : job->view;
-  const uint32_t end = job->map_state->end, lane = (uint32_t)thread & vh_below(job->lane_bits);
-  for (uint32_t index = (uint32_t)(thread >> job->lane_bits); index < end;
-       index += job->splatters) {
+  const uint32_t end = job->map_state->end;
+  /* The fewer the blocks, the more tiles each covers, and the more threads it can have. */
+  const uint32_t each = VH_MIN(VH_MAX(job->splatters / VH_MAX(end, 1u), 2u), VH_LANES);
+  const uint32_t lane_bits = vh_highest_bit(each);
+  const uint32_t lane = (uint32_t)thread & vh_below(lane_bits);
+  for (uint32_t index = (uint32_t)(thread >> lane_bits); index < end;
+       index += job->splatters >> lane_bits) {
     const int32_t *stored = (const int32_t *)job->field.table.keys + 3 * (size_t)index;
     const int32_t key[3] = {stored[0], stored[1], stored[2]};
     vh_footprint footprint;
@@ -86,7 +90,7 @@ VH_INLINE uint64_t vh_pass_splat(const vh_casting *job, size_t thread) {
         !vh_footprint_of(&job->tiling, &view, key, VH_CELL_MARGIN, &footprint))
       continue;
     if (vh_footprint_of(&job->tiling, &view, key, VH_SAMPLE_MARGIN, &footprint))
-      vh_mark_footprint(&job->tiling, &footprint, (int32_t)lane, 1 << job->lane_bits);
+      vh_mark_footprint(&job->tiling, &footprint, (int32_t)lane, 1 << lane_bits);
     int32_t voxel[3];
     VH_EACH_AXIS(a) voxel[a] = key[a] * VH_BLOCK_SIDE + vh_local_excess(&view, a);
     if (!lane)
@@ -141,9 +145,9 @@ VH_INLINE void vh_hit_write(const vh_casting *job, const vh_hit *hit, size_t pix
 /* The index of the block that holds a local voxel, or -1. */
 VH_INLINE int32_t vh_block_in_view(const vh_casting *job, const vh_view *view,
                                    const int32_t *voxel) {
-  const int32_t listed =
-      vh_directory_read(job->state->directory, vh_address_of(voxel[0], voxel[1], voxel[2]));
-  if (listed != VH_CONTESTED) return listed;
+  const vh_address address = vh_address_of(voxel[0], voxel[1], voxel[2]);
+  const uint64_t line = job->state->directory[address.line];
+  if (!vh_line_is_contested(line)) return vh_line_block(line, address.tag);
   int32_t key[3];
   VH_EACH_AXIS(a) key[a] = (voxel[a] - vh_local_excess(view, a)) >> 3;
   return vh_field_find(&job->field, key[0], key[1], key[2]);
@@ -153,19 +157,29 @@ VH_INLINE int32_t vh_block_in_view(const vh_casting *job, const vh_view *view,
 VH_INLINE void vh_load_cell_in_view(const vh_casting *job, const vh_view *view,
                                     vh_located_cell *at) {
   const int32_t *first = at->place.first;
-  int32_t least = 0;
+  bool is_contested = false;
   VH_EACH_CORNER(k) {
     const vh_address address =
         vh_address_of(first[0] + (k & 1), first[1] + (k >> 1 & 1), first[2] + (k >> 2));
-    at->blocks[k] = vh_directory_read(job->state->directory, address);
-    least = VH_MIN(least, at->blocks[k]);
+    const uint64_t line = job->state->directory[address.line];
+    at->blocks[k] = vh_line_block(line, address.tag);
+    is_contested = vh_either(is_contested, vh_line_is_contested(line));
   }
-  if (least == VH_CONTESTED) {
+  if (is_contested) {
     int32_t in_grid[3];
     VH_EACH_AXIS(a) in_grid[a] = first[a] - vh_local_excess(view, a);
     vh_find_cell_blocks(&job->field, in_grid, at->blocks);
   }
   vh_cell_fetch(at, &job->field);
+}
+
+/* From a sample in an absent block, the next even range that may be in another. `marked` is the
+ * stretch that the ray last entered. */
+VH_INLINE int32_t vh_leap(const vh_view *view, const vh_ray *ray, const uint32_t *slices,
+                          uint32_t tiles, vh_stretch *marked, int32_t range) {
+  const int32_t past = vh_range_past_block(view, ray, range);
+  if (past >= marked->end) *marked = vh_next_stretch(slices, tiles, past);
+  return VH_MAX(past, marked->start);
 }
 
 /* Returns whether the ray crosses a surface, and about where. One flat loop keeps a warp together:
@@ -175,28 +189,32 @@ VH_INLINE bool vh_find_crossing(const vh_casting *job, const vh_view *view, cons
   const uint32_t *slices = job->tiling.slices + vh_tile_at(&job->tiling, ray->across);
   const uint32_t tiles = vh_tile_count(&job->tiling);
   vh_march march = vh_march_start(ray);
-  vh_sums here = {0, 0};
+  vh_ray_sample here = {{0, 0}, false, false};
   vh_stretch marked = vh_next_stretch(slices, tiles, march.range);
-  march.range = marked.start;
+  /* Up to its first block a ray only leaps, and a warp's rays then start to march together. */
+  for (march.range = marked.start; march.range <= ray->end;
+       march.range = vh_leap(view, ray, slices, tiles, &marked, march.range)) {
+    int32_t voxel[3];
+    vh_ray_voxel(view, ray, march.range, voxel);
+    const vh_address address = vh_address_of(voxel[0], voxel[1], voxel[2]);
+    const uint64_t line = job->state->directory[address.line];
+    if (vh_line_is_contested(line) || vh_line_block(line, address.tag) >= 0) break;
+  }
   while (march.range <= ray->end) {
     int32_t voxel[3];
     vh_ray_voxel(view, ray, march.range, voxel);
     const int32_t block = vh_block_in_view(job, view, voxel);
-    const uint64_t *word =
-        job->field.shapes + vh_voxel_number(VH_MAX(block, 0), voxel[0], voxel[1], voxel[2]);
-    const uint64_t shape = *(block < 0 ? &job->state->nothing : word);
+    const uint64_t shape =
+        *(block < 0 ? &job->state->nothing
+                    : job->field.shapes + vh_voxel_number(block, voxel[0], voxel[1], voxel[2]));
     /* A leap is worked out before it is known to be allowed, while the load is under way. */
-    int32_t landing = 0;
-    if (block < 0) {
-      landing = vh_range_past_block(view, ray, march.range);
-      if (landing >= marked.end) marked = vh_next_stretch(slices, tiles, landing);
-    }
-    here = vh_sums_of(&job->field, shape);
+    const int32_t landing = block < 0 ? vh_leap(view, ray, slices, tiles, &marked, march.range) : 0;
+    here = vh_ray_sample_of(&job->field, shape);
     if (vh_march_crosses(&march, here)) break;
     march = vh_march_step(march, here, job->levels_per_stride);
-    if (vh_both(block < 0, vh_march_may_leap(&march))) march.range = VH_MAX(landing, marked.start);
+    if (vh_both(block < 0, vh_march_may_leap(&march))) march.range = landing;
   }
-  *crossing = vh_crossing_range(&march, here);
+  *crossing = vh_crossing_range(&march, here.sums);
   return march.range <= ray->end;
 }
 
