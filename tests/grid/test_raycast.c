@@ -235,6 +235,8 @@ TEST_BOTH(raycast, has_the_same_bits_with_no_space_to_skip_and_on_any_device) {
     const unsigned some = 1 + (unsigned)random_below(&random, ALL_IMAGES);
     const placement where = (placement)(i % PLACEMENTS);
     check_same_images(cast_view(context, grids[0], want, some, where), &want, some);
+    /* Depth alone takes a shorter way. */
+    check_same_images(cast_view(context, grids[0], want, 1 << DEPTH, where), &want, 1 << DEPTH);
     for (int g = 0; g < 2; g++)
       check_same_images(cast_view(context, grids[g], want, PLAIN_IMAGES, where), &want,
                         PLAIN_IMAGES);
