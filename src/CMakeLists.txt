@@ -1,5 +1,5 @@
 add_library(voxhash_objects OBJECT
-  host/archive.c host/call.c host/context.c host/convert.c host/crew.c host/platform.c
+  host/archive.c host/checksum.c host/call.c host/context.c host/convert.c host/crew.c host/platform.c
   host/replace.c host/status.c
   host/channel/define.c host/channel/fuse.c host/channel/read.c
   host/cpu/align.c host/cpu/backend.c host/cpu/esdf.c host/cpu/fuse.c host/cpu/map.c

@@ -3,10 +3,11 @@
 #define VH_HOST_ARCHIVE_H
 
 #include "call.h"
+#include "crew.h"
 #include "replace.h"
 
 #define VH_CHECKSUM_BYTES 4
-#define VH_CHUNK_BYTES ((size_t)1 << 20)
+#define VH_CHUNK_BYTES ((size_t)4 << 20)
 
 /* How every file begins. */
 typedef struct vh_signature {
@@ -28,9 +29,10 @@ typedef struct vh_archive {
   vh_medium medium;
   const char *path;        /* for messages; never NULL */
   vh_replacement output;   /* a reader uses only its `file` */
-  uint64_t size, position; /* in what is being read */
-  uint32_t checksum;
-  uint32_t (*tables)[256];
+  uint64_t size, position; /* the first, of what is being read */
+  uint32_t crc;            /* of all before the position, unless it `is_verified` */
+  bool is_verified;
+  vh_crew *crew;        /* NULL until there is enough to share */
   unsigned char *chunk; /* VH_CHUNK_BYTES, for the user's own staging too */
 } vh_archive;
 
@@ -38,7 +40,7 @@ typedef struct vh_archive {
 bool vh_archive_create(vh_archive *archive, vh_call *call, vh_medium medium);
 bool vh_archive_open(vh_archive *archive, vh_call *call, vh_medium medium);
 
-/* Makes `chunk` at least this long, and may move it. */
+/* Makes `chunk` at least this long, and may drop its contents. */
 void vh_archive_widen(vh_archive *archive, size_t bytes);
 
 void vh_archive_write(vh_archive *archive, const void *bytes, size_t count);
@@ -56,11 +58,18 @@ bool vh_archive_read_header(vh_archive *archive, const vh_signature *latest, con
 bool vh_archive_refuse(const vh_archive *archive, const char *why);
 bool vh_archive_refuse_header(const vh_archive *archive);
 
-/* Reads the whole file, which must be `bytes` and their checksum. */
-bool vh_archive_verify(vh_archive *archive, uint64_t bytes);
+/* The file must be `bytes` and their checksum. */
+bool vh_archive_expect(vh_archive *archive, uint64_t bytes);
 
-/* Reading goes on from just after the header. */
-bool vh_archive_rewind(vh_archive *archive, size_t header_bytes);
+/* After that, reads what is left and compares the checksum. A mismatch replaces any refusal of the
+ * contents, as it is the likelier cause. From here on, `position` may be set. */
+bool vh_archive_verify(vh_archive *archive);
+
+/* The first of `count` rows in `chunk` that is not sound, or `count`. Several threads ask. */
+typedef bool vh_row_test(const void *user, const void *row);
+size_t vh_archive_first_unsound(vh_archive *archive, size_t count, size_t row_bytes,
+                                vh_row_test *is_sound, const void *user);
+
 void vh_archive_close(vh_archive *archive);
 
 #endif

@@ -28,6 +28,16 @@ static bool status_of(FILE *file, file_status *status) { return !_fstat64(_filen
 static bool is_writable(const char *path) { return !_access(path, 2); }
 static bool reach_disk(FILE *file) { return !_commit(_fileno(file)); }
 
+static long read_some(FILE *file, uint64_t offset, void *bytes, size_t count) {
+  OVERLAPPED place = {0};
+  DWORD got = 0;
+  place.Offset = (DWORD)offset, place.OffsetHigh = (DWORD)(offset >> 32);
+  if (ReadFile((HANDLE)_get_osfhandle(_fileno(file)), bytes, (DWORD)count, &got, &place))
+    return (long)got;
+  errno = EIO;
+  return GetLastError() == ERROR_HANDLE_EOF ? 0 : -1;
+}
+
 char *vh_final_path(const char *path) { return _strdup(path); }
 
 /* A new file takes its permissions from its folder. */
@@ -55,6 +65,10 @@ static bool status_of(FILE *file, file_status *status) { return !fstat(fileno(fi
 static bool is_writable(const char *path) { return !access(path, W_OK); }
 static bool reach_disk(FILE *file) { return !fsync(fileno(file)); }
 static bool move_over(const char *from, const char *to) { return !rename(from, to); }
+
+static long read_some(FILE *file, uint64_t offset, void *bytes, size_t count) {
+  return (long)pread(fileno(file), bytes, count, (off_t)offset);
+}
 
 char *vh_final_path(const char *path) {
   char *end = strdup(path), link[PATH_MAX];
@@ -116,7 +130,7 @@ static bool look(const char *path, file_status *old, bool *exists) {
   return false;
 }
 
-enum { NAME_BYTES = 64 };
+enum { NAME_BYTES = 64, LONG_WRITE_BYTES = 1 << 20, MOST_READ_BYTES = 1 << 30 };
 
 /* Names the unnamed file, or creates one if there is none. The name does not hold the final one,
  * which may already be as long as names can be. */
@@ -173,6 +187,15 @@ bool vh_replacement_open(vh_replacement *replacement, const char *path) {
   return replacement->file;
 }
 
+bool vh_replacement_write(vh_replacement *replacement, const void *bytes, size_t count) {
+  if (fwrite(bytes, 1, count, replacement->file) != count) return false;
+#ifdef SYNC_FILE_RANGE_WRITE /* only a hint: closing flushes, and learns of any error */
+  if (count >= LONG_WRITE_BYTES && replacement->temporary && !replacement->is_expendable)
+    sync_file_range(fileno(replacement->file), 0, 0, SYNC_FILE_RANGE_WRITE);
+#endif
+  return true;
+}
+
 bool vh_replacement_close(vh_replacement *replacement, bool keep) {
   FILE *file = replacement->file;
   const bool needs_disk = replacement->temporary && !replacement->is_expendable;
@@ -209,4 +232,15 @@ bool vh_file_size(FILE *file, uint64_t *bytes) {
   }
   *bytes = (uint64_t)status.st_size;
   return true;
+}
+
+int vh_file_read(FILE *file, uint64_t offset, void *bytes, size_t count) {
+  for (size_t done = 0; done < count;) {
+    const size_t wanted = count - done < MOST_READ_BYTES ? count - done : MOST_READ_BYTES;
+    const long got = read_some(file, offset + done, (char *)bytes + done, wanted);
+    if (!got) return -1;
+    if (got < 0 && errno != EINTR) return errno;
+    if (got > 0) done += (size_t)got;
+  }
+  return 0;
 }

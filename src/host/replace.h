@@ -17,6 +17,10 @@ typedef struct vh_replacement {
 } vh_replacement;
 
 bool vh_replacement_open(vh_replacement *replacement, const char *path);
+
+/* As fwrite, but the disk starts on long writes at once, so that closing has little to wait for. */
+bool vh_replacement_write(vh_replacement *replacement, const void *bytes, size_t count);
+
 bool vh_replacement_close(vh_replacement *replacement, bool keep);
 
 /* Whether opening is likely to succeed. It leaves nothing behind, and does not open a pipe. */
@@ -26,5 +30,8 @@ bool vh_replacement_check(const char *path);
 char *vh_final_path(const char *path);
 
 bool vh_file_size(FILE *file, uint64_t *bytes);
+
+/* Threads may call it side by side. Returns 0, an errno, or -1 if the file ends first. */
+int vh_file_read(FILE *file, uint64_t offset, void *bytes, size_t count);
 
 #endif

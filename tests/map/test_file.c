@@ -83,6 +83,44 @@ TEST_BOTH(file, the_version_1_fixture_opens) {
   twin_destroy(&t);
 }
 
+/* The lengths cross those at which the checksum folds, and at which threads share the work. */
+TEST_BOTH(file, the_checksum_is_zlibs_at_any_length_and_covers_every_piece) {
+  const size_t lengths[] = {1, 299, 300, 301, 445, 4800, 4801, 7105, 23233, 60000, 262145, 1040000};
+  const int32_t keys[5][3] = {{1}, {2}, {3}, {4}, {5}};
+  rng r = {7};
+  for (size_t n = 0; n < COUNT_OF(lengths); n++) {
+    step("values of %zu bytes", lengths[n]);
+    const size_t count = n + 1 < COUNT_OF(lengths) ? 1 : 5, total = count * lengths[n];
+    uint8_t *values = allocate(total, 1);
+    for (size_t i = 0; i < total; i++) values[i] = (uint8_t)random_below(&r, 256);
+    vh_map *map = NULL, *copy = NULL;
+    OK(vh_map_create(
+        context,
+        &(vh_map_options){sizeof(vh_map_options), .capacity = count, .value_bytes = {lengths[n]}},
+        &map));
+    OK(vh_map_insert(map, keys, count, (const void *[]){values}, NULL, NULL));
+    const path file = temporary_path("long.vhm");
+    OK(vh_map_save(map, file.text));
+    size_t length = 0;
+    uint8_t *bytes = read_file(file.text, &length), stored[4];
+    memcpy(stored, bytes + length - 4, 4);
+    repair_checksum(bytes, length);
+    CHECK_TRUE(!memcmp(stored, bytes + length - 4, 4));
+    OK(vh_map_load(context, file.text, NULL, &copy));
+    OK(vh_context_copy(context, memset(values, 0, total), vh_map_values(copy, 0), total));
+    OK(vh_context_wait(context));
+    CHECK_TRUE(!memcmp(values, bytes + length - 4 - total, total));
+    vh_map_destroy(copy);
+    for (size_t at = length - 5; at > 112; at -= VH_MIN(at, 250000)) {
+      bytes[at] ^= 1;
+      CHECK_STATUS(vh_map_deserialize(context, bytes, length, NULL, &copy), VH_ERROR_FORMAT);
+      CHECK_MESSAGE("checksum");
+      bytes[at] ^= 1;
+    }
+    vh_map_destroy(map), free(values), free(bytes), remove(file.text);
+  }
+}
+
 TEST_CPU(file, bytes_depend_only_on_the_contents) {
   twin t = open_sample(context);
   size_t bytes;

@@ -30,6 +30,7 @@ static void write_column(vh_archive *archive, const char *column, size_t row_byt
     size_t end = VH_MIN(at + VH_CHUNK_BYTES, total);
     if (!vh_call_copy_and_wait(archive->call, archive->chunk, column + at, end - at)) return;
     for (size_t row = at / row_bytes; row * row_bytes < end; row++) {
+      if (occupied[row / 32] == UINT32_MAX) row |= 31;
       if (vh_bit_test(occupied, (uint32_t)row)) continue;
       size_t from = VH_MAX(row * row_bytes, at), to = VH_MIN((row + 1) * row_bytes, end);
       memset(archive->chunk + (from - at), 0, to - from);
@@ -98,7 +99,9 @@ static bool read_header(vh_archive *archive, header *head, vh_map_options *store
   uint64_t expected = sizeof *head + 4 * (uint64_t)vh_word_count(head->rows);
   for (int c = 0; c <= VH_MAP_MAX_BUFFERS; c++)
     expected += (uint64_t)head->rows * vh_column_bytes(stored, c);
-  return vh_archive_verify(archive, expected) && vh_archive_rewind(archive, sizeof *head);
+  if (!vh_archive_expect(archive, expected) || !vh_archive_verify(archive)) return false;
+  archive->position = sizeof *head;
+  return true;
 }
 
 /* Gives the caller's options the file's shape. */
@@ -141,8 +144,9 @@ static void read_contents(vh_archive *archive, const header *head, vh_map *map) 
     size_t total = head->rows * vh_column_bytes(&map->options, c);
     for (size_t at = 0; at < total && vh_call_ok(call); at += VH_CHUNK_BYTES) {
       size_t count = VH_MIN(total - at, VH_CHUNK_BYTES);
-      vh_archive_read(archive, archive->chunk, count);
-      vh_call_copy_and_wait(call, column + at, archive->chunk, count);
+      const bool is_staged = vh_call_is_remote(call, column);
+      vh_archive_read(archive, is_staged ? (char *)archive->chunk : column + at, count);
+      if (is_staged) vh_call_copy_and_wait(call, column + at, archive->chunk, count);
     }
   }
   uint32_t repeats = 0, *tally = vh_call_temporary(call, sizeof repeats);

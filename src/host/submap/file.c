@@ -48,14 +48,9 @@ VH_INLINE uint64_t tally_voxels_body(const uint64_t *const *buffers, size_t begi
 }
 VH_VECTORISED(tally_voxels)
 
-/* What is wrong with a record, or NULL. `least_code` carries the order from record to record. */
-static const char *fault_of(const header *head, const uint64_t *record, uint64_t *least_code) {
+/* What is wrong with a record's voxels and cells, or NULL. */
+static const char *fault_of_sums(const header *head, const uint64_t *record) {
   static const uint64_t no_tints[VH_BLOCK_VOXELS];
-  int32_t key[4];
-  memcpy(key, record, sizeof key);
-  if (!vh_key_is_legal(key) || key[3]) return "has a key that is out of range";
-  if (vh_block_code(key) < *least_code) return "is repeated or out of order";
-  *least_code = vh_block_code(key) + 1;
   const uint64_t *shapes = record + VH_RECORD_KEY_WORDS;
   const uint64_t *buffers[2] = {shapes, head->buffers == 2 ? shapes + VH_BLOCK_VOXELS : no_tints};
   const uint64_t tally = tally_voxels(buffers, 0, VH_BLOCK_VOXELS);
@@ -64,21 +59,47 @@ static const char *fault_of(const header *head, const uint64_t *record, uint64_t
   return tally >> 32 ? "has a voxel with impossible sums" : tally ? NULL : "is empty";
 }
 
+static bool has_sound_sums(const void *head, const void *record) {
+  return !fault_of_sums(head, record);
+}
+
+/* The same for its key. `least_code` carries the order from record to record. */
+static const char *fault_of_key(const int32_t *key, uint64_t *least_code) {
+  if (!vh_key_is_legal(key) || key[3]) return "has a key that is out of range";
+  if (vh_block_code(key) < *least_code) return "is repeated or out of order";
+  *least_code = vh_block_code(key) + 1;
+  return NULL;
+}
+
 /* Checks the records in the archive's chunk. Users can write voxels, so saving checks too: it must
  * not replace a good file with one that will not load. */
-static bool check_records(const vh_archive *archive, const header *head, size_t count, bool saving,
+static bool check_records(vh_archive *archive, const header *head, size_t count, bool saving,
                           uint64_t *least_code) {
+  if (!vh_call_ok(archive->call)) return false;
+  const size_t bytes = record_bytes(head);
+  const size_t unsound = vh_archive_first_unsound(archive, count, bytes, has_sound_sums, head);
   for (size_t i = 0; i < count && vh_call_ok(archive->call); i++) {
-    const void *record = archive->chunk + i * record_bytes(head);
-    const char *fault = fault_of(head, record, least_code);
-    if (!fault) continue;
-    int32_t key[3];
+    const void *record = archive->chunk + i * bytes;
+    int32_t key[4];
     memcpy(key, record, sizeof key);
+    const char *fault = fault_of_key(key, least_code);
+    if (!fault && i == unsound) fault = fault_of_sums(head, record);
+    if (!fault) continue;
     vh_call_fail(archive->call, saving ? VH_ERROR_INVALID_ARGUMENT : VH_ERROR_FORMAT,
                  "%s %s: block (%d, %d, %d) %s", archive->path,
                  saving ? "was not saved" : "is damaged", key[0], key[1], key[2], fault);
   }
   return vh_call_ok(archive->call);
+}
+
+/* Where a pass can reach a chunk of records. On the CPU that is the archive's own. */
+static uint64_t *room_for_records(const vh_archive *archive, const header *head) {
+  if (archive->call->context->device == VH_DEVICE_CPU) return (uint64_t *)archive->chunk;
+  return vh_call_temporary(archive->call, records_from(head, 0) * record_bytes(head));
+}
+
+static void move_records(vh_call *call, void *to, const void *from, size_t bytes) {
+  if (to != from) vh_call_copy_and_wait(call, to, from, bytes);
 }
 
 /* ---- Saving ---- */
@@ -111,13 +132,13 @@ static void write_grid(vh_archive *archive, const vh_grid *grid) {
   vh_call_copy_and_wait(call, &head.halvings, vh_halvings_of(grid), sizeof head.halvings);
   write_front(archive, head, grid);
   job.record_words = record_bytes(&head) / 8;
-  job.records = vh_call_temporary(call, records_from(&head, 0) * record_bytes(&head));
+  job.records = room_for_records(archive, &head);
   uint64_t least_code = 0;
   for (size_t count; vh_call_ok(call) && (count = records_from(&head, job.first));
        job.first += (uint32_t)count) {
     vh_call_run_lanes(call, VH_PASS_pack, &job, count);
     vh_annex_carry_cells(call, grid, head.annex.channel_count, &job, count);
-    vh_call_copy_and_wait(call, archive->chunk, job.records, count * record_bytes(&head));
+    move_records(call, archive->chunk, job.records, count * record_bytes(&head));
     check_records(archive, &head, count, true, &least_code);
     vh_archive_write(archive, archive->chunk, count * record_bytes(&head));
   }
@@ -194,7 +215,7 @@ vh_status vh_grid_save_blocks(const vh_grid *like, const vh_block_series *series
 
 /* ---- Loading ---- */
 
-/* Reads the header, and checks it against the file's length and checksum. */
+/* Reads the header, and checks it against the file's length. */
 static bool read_header(vh_archive *archive, header *head) {
   if (!vh_archive_read_header(archive, &signature, "grid", head, offsetof(header, annex)))
     return false;
@@ -204,7 +225,7 @@ static bool read_header(vh_archive *archive, header *head) {
       vh_grid_complete_options(head->voxel_size_m, &stored) != VH_OK)
     return vh_archive_refuse_header(archive);
   if (head->signature.version >= 2 && !vh_annex_read_header(archive, &head->annex)) return false;
-  return vh_archive_verify(archive, header_bytes(head) +
+  return vh_archive_expect(archive, header_bytes(head) +
                                         vh_annex_region_bytes(&head->annex, has_hits(head)) +
                                         head->blocks * record_bytes(head));
 }
@@ -215,26 +236,27 @@ static bool read_records(vh_archive *archive, const header *head, uint64_t skipp
                          bool takes_space) {
   vh_call *call = archive->call;
   vh_packing job = {.record_words = record_bytes(head) / 8};
-  if (grid) {
-    job.blocks = vh_blocks_of(grid);
-    job.records = vh_call_temporary(call, records_from(head, 0) * record_bytes(head));
-  }
-  vh_archive_rewind(archive, header_bytes(head));
+  archive->position = header_bytes(head);
   vh_annex_read_regions(archive, &head->annex, has_hits(head), takes_space ? grid : NULL);
+  archive->position += skipped * record_bytes(head);
   if (head->blocks) vh_archive_widen(archive, record_bytes(head));
-  for (uint64_t left = skipped * record_bytes(head); left && vh_call_ok(call);
-       left -= VH_MIN(left, VH_CHUNK_BYTES))
-    vh_archive_read(archive, archive->chunk, (size_t)VH_MIN(left, VH_CHUNK_BYTES));
+  if (grid) job.blocks = vh_blocks_of(grid), job.records = room_for_records(archive, head);
   uint64_t least_code = 0;
   for (size_t count; vh_call_ok(call) && (count = records_from(head, job.first));
        job.first += (uint32_t)count) {
     vh_archive_read(archive, archive->chunk, count * record_bytes(head));
     if (!check_records(archive, head, count, false, &least_code) || !grid) continue;
-    vh_call_copy_and_wait(call, job.records, archive->chunk, count * record_bytes(head));
+    move_records(call, job.records, archive->chunk, count * record_bytes(head));
     vh_call_run_lanes(call, VH_PASS_unpack, &job, count);
     vh_annex_carry_cells(call, grid, head->annex.channel_count, &job, count);
   }
   return vh_call_ok(call);
+}
+
+/* Reads the whole file once, before any memory is taken for it. */
+static bool check_contents(vh_archive *archive, const header *head) {
+  read_records(archive, head, 0, NULL, false);
+  return vh_archive_verify(archive);
 }
 
 /* An empty grid with the file's shape and room for its blocks. */
@@ -290,7 +312,7 @@ static vh_status load(vh_context *context, vh_medium medium, int part, int parts
   header head = {0};
   vh_grid *made = NULL;
   uint64_t skipped = 0;
-  if (read_header(&archive, &head) && read_records(&archive, &head, 0, NULL, false)) {
+  if (read_header(&archive, &head) && check_contents(&archive, &head)) {
     skipped = take_share(&head, part, parts);
     call.status = create_for(&archive, &head, given, &made);
   }
