@@ -19,7 +19,7 @@ add_library(voxhash_objects OBJECT
   host/scene/scene.c
   host/space/fade.c host/space/merge.c host/space/record.c host/space/sweep.c
   host/submap/annex.c host/submap/erase.c host/submap/file.c host/submap/import.c
-  host/submap/merge.c host/submap/resample.c host/submap/sums.c
+  host/submap/merge.c host/submap/sums.c
   host/track/plan.c host/track/tracker.c)
 target_include_directories(voxhash_objects PRIVATE ${PROJECT_SOURCE_DIR}/include .)
 set_target_properties(voxhash_objects PROPERTIES

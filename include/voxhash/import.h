@@ -43,7 +43,8 @@ typedef struct vh_tsdf_blocks {
  *  VH_LATTICE_CENTERS each voxel is copied.
  *
  *  A repeated key, or an observed voxel with a value out of range, is VH_ERROR_INVALID_ARGUMENT.
- *  The work is done on the host, to which device arrays are copied. Waits. */
+ *  Host arrays are copied to the grid's device, which also holds the converted blocks and up to
+ *  120 MB of scratch during the call. Waits. */
 VH_API vh_status vh_grid_import(vh_grid *grid, const vh_tsdf_blocks *blocks);
 
 #ifdef __cplusplus

@@ -27,7 +27,7 @@
 #include "space/carve.h"
 #include "space/faces.h"
 #include "space/hits.h"
-#include "submap/merge.h"
+#include "submap/resample.h"
 #include "submap/sums.h"
 #include "track/verdict.h"
 
@@ -62,6 +62,8 @@
   X(sums_check, vh_carrying, 64)                                                                   \
   X(doom, vh_carrying, 4096)                                                                       \
   X(cull, vh_culling, 16384)                                                                       \
+  X(import_check, vh_foreign, 4)                                                                   \
+  X(import_explain, vh_foreign, 1)                                                                 \
   X(merge_reach, vh_merging, 8192)                                                                 \
   X(merge_probe, vh_merging, 32)                                                                   \
   X(merge_add, vh_merging, 16)                                                                     \
@@ -131,6 +133,7 @@
   X(choose_blocks, vh_surveying, 64)                                                               \
   X(note_pixels, vh_surveying, 512)                                                                \
   X(note_points, vh_point_noting, 4096)                                                            \
+  X(import_resample, vh_resampling, 8)                                                             \
   X(sweep_space, vh_surveying, 128)                                                                \
   X(cap_weights, vh_capping, 512)                                                                  \
   X(decay, vh_decaying, 64)                                                                        \

@@ -158,7 +158,7 @@ TEST_BOTH(import, a_plane_stays_in_place_and_keeps_its_rims_however_it_is_given)
   vh_grid_destroy(want), vh_context_destroy(cpu);
 }
 
-TEST_CPU(import, parts_that_are_one_voxel_thick_stay_in_the_mesh) {
+TEST_BOTH(import, parts_that_are_one_voxel_thick_stay_in_the_mesh) {
   vh_grid *grid = imported(context, thin_parts, (vh_tsdf_blocks){0}, ON_HOST);
   vh_mesh *mesh = extract(grid, 1);
   size_t parts = 0;
@@ -220,7 +220,7 @@ TEST_CPU(import, weights_are_rounded_into_range_and_the_farthest_blocks_fit) {
     CHECK_MESSAGE(word);                                                                           \
   } while (0)
 
-TEST_CPU(import, bad_blocks_are_refused_and_change_nothing) {
+TEST_BOTH(import, bad_blocks_are_refused_and_change_nothing) {
   const float fine[6] = {1, 1, 1, 1, 1, 1};
   const vh_tsdf_blocks good = {sizeof good,
                                .count = 2,
