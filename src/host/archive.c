@@ -8,6 +8,7 @@
 /* ---- Work that threads share ---- */
 
 #define PIECE_BYTES ((size_t)256 << 10)
+#define LEAST_SHARED_PIECES 8
 #define MOST_PIECES 64
 #define MOST_THREADS 8
 
@@ -26,20 +27,24 @@ typedef struct sharing {
   } * results;
 } sharing;
 
-/* Returns the number of pieces. Without a crew, one thread does them all. */
+/* Returns the number of pieces. On the CPU, OpenMP's threads stay busy between the call's passes, so
+ * they do these too. Beside a GPU they would keep the cores from the threads that copy. */
 static size_t share(vh_archive *archive, vh_task *task, sharing *job) {
   job->each = VH_MAX(VH_DIV_UP(PIECE_BYTES, job->row_bytes), VH_DIV_UP(job->count, MOST_PIECES));
-  const size_t pieces = VH_DIV_UP(job->count, job->each);
-  const int threads = VH_MIN(archive->call->context->threads, MOST_THREADS);
-  if (!archive->crew && threads > 1 && pieces >= MOST_THREADS)
-    archive->crew = vh_crew_create(threads - 1);
-  if (archive->crew && pieces > 1) {
-    vh_crew_start(archive->crew, task, job, pieces);
+  const int pieces = (int)VH_DIV_UP(job->count, job->each);
+  const vh_context *context = archive->call->context;
+  const bool is_cpu = context->device == VH_DEVICE_CPU;
+  const int threads = pieces < LEAST_SHARED_PIECES ? 1 : context->threads;
+  if (!is_cpu && threads > 1 && !archive->crew)
+    archive->crew = vh_crew_create(VH_MIN(threads, MOST_THREADS) - 1);
+  if (archive->crew) {
+    vh_crew_start(archive->crew, task, job, (size_t)pieces);
     vh_crew_finish(archive->crew);
   } else {
-    for (size_t piece = 0; piece < pieces; piece++) task(job, piece);
+#pragma omp parallel for schedule(dynamic) num_threads(threads) if (threads > 1)
+    for (int piece = 0; piece < pieces; piece++) task(job, (size_t)piece);
   }
-  return pieces;
+  return (size_t)pieces;
 }
 
 static void pass_piece(const void *shared, size_t piece) {

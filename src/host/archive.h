@@ -32,7 +32,7 @@ typedef struct vh_archive {
   uint64_t size, position; /* the first, of what is being read */
   uint32_t crc;            /* of all before the position, unless it `is_verified` */
   bool is_verified;
-  vh_crew *crew;        /* NULL until there is enough to share */
+  vh_crew *crew;        /* beside a GPU, once there is enough to share */
   unsigned char *chunk; /* VH_CHUNK_BYTES, for the user's own staging too */
 } vh_archive;
 

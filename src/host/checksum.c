@@ -55,7 +55,7 @@ VH_INLINE void fold(const uint8_t *bytes, size_t count, size_t unit, uint8_t *re
 }
 
 VH_INLINE uint64_t crc_of_body(const uint8_t *bytes, size_t begin, size_t end) {
-  uint8_t wide[REACH * WIDE], narrow[REACH];
+  uint8_t wide[REACH * WIDE], narrow[REACH] = {0};
   size_t count = end - begin;
   bytes += begin;
   if (count > sizeof wide) fold(bytes, count, WIDE, wide), bytes = wide, count = sizeof wide;

@@ -224,6 +224,19 @@ TEST_BOTH(hits, every_point_of_a_scan_in_range_is_an_obstacle) {
   free(zeros), vh_grid_destroy(grid);
 }
 
+TEST_BOTH(hits, a_refused_frame_leaves_none) {
+  const scene s = wire();
+  const spots on = spots_on(&s);
+  vh_frame frame = view_of(&s);
+  vh_grid *grid = open_grid(
+      context, PROBED_VOXEL_M,
+      (vh_grid_options){.carve = true, .capacity = 2, .fixed_capacity = true, .max_pixels = 9000});
+  fuse_times(grid, &frame, 1);
+  CHECK_STATUS(vh_context_wait(context), VH_ERROR_FULL);
+  CHECK_EQUAL(count_state(grid, on.at[0], SPOTS, VH_OCCUPANCY_UNKNOWN), SPOTS);
+  vh_grid_destroy(grid), frame_free(&frame);
+}
+
 TEST_BOTH(hits, a_lone_stray_pixel_is_none) {
   scene s = wire();
   s.radius_m = 0;
@@ -237,4 +250,19 @@ TEST_BOTH(hits, a_lone_stray_pixel_is_none) {
     CHECK_EQUAL(state_at(grid, stray), i ? VH_OCCUPANCY_OCCUPIED : VH_OCCUPANCY_FREE);
   }
   vh_grid_destroy(grid), frame_free(&frame);
+}
+
+/* Its grid of 20 mm saw one point, at (0.082, 0.082, 0.245), and sampled no voxel. */
+TEST_BOTH(hits, the_stored_file_of_version_3_opens_whole) {
+  blob file;
+  file.data = read_file(beside_executable("fixtures/version3.vhg").text, &file.count);
+  vh_grid *grid = NULL;
+  OK(load_bytes(context, file, (vh_grid_options){0}, &grid));
+  CHECK_EQUAL(state_at(grid, (vec){0.09, 0.09, 0.25}), VH_OCCUPANCY_OCCUPIED);
+  CHECK_EQUAL(state_at(grid, (vec){0.07, 0.09, 0.25}), VH_OCCUPANCY_UNKNOWN);
+  size_t hit = file.count - 5;
+  while (!file.data[hit]) hit--;
+  check_edit_is_refused(context, file, hit, 0, "region is empty");
+  check_saves_as(grid, file);
+  vh_grid_destroy(grid);
 }

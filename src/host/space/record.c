@@ -32,7 +32,7 @@ void vh_space_create(vh_call *call, vh_grid *grid) {
       .dims = 3,
       .capacity = given->free_space_capacity,
       .value_bytes = {VH_REGION_WORDS * sizeof(uint32_t), VH_REGION_WORDS * sizeof(uint32_t),
-                      sizeof(uint32_t), VH_REGION_BLOCKS * sizeof(vh_chosen)},
+                      VH_REGION_BLOCKS * sizeof(vh_chosen)},
       .fixed_capacity = given->fixed_capacity,
       .max_batch = given->fixed_capacity ? given->free_space_capacity + 1 : 0};
   grid->space.map = vh_map_new(call, &options);
@@ -63,7 +63,7 @@ void vh_space_reserve(vh_call *call, vh_grid *grid, size_t former_blocks) {
 vh_regions vh_regions_of(const vh_map *map) {
   if (!map) return (vh_regions){.bits = NULL};
   return (vh_regions){map->storage.store, vh_map_values(map, 0), vh_map_values(map, 1),
-                      vh_map_values(map, 2), vh_map_values(map, 3)};
+                      vh_map_values(map, 2), vh_map_values(map, 2)};
 }
 
 void vh_space_erase(vh_call *call, vh_grid *grid, const vh_culling *part) {

@@ -49,7 +49,7 @@ VH_INLINE void vh_measure_gaps(const vh_outlook *outlook, const vh_block_sight *
   VH_FOR_OWN(k, VH_OWN_VOXELS) gaps[k] = depths[pixels[k]];
   VH_FOR_OWN(k, VH_OWN_VOXELS) {
     const float gap = gaps[k] - own[k];
-    gaps[k] = (gap > band) | (gaps[k] <= range) ? gap : VH_NO_READING;
+    gaps[k] = ((gap > band) | (gaps[k] <= range)) ? gap : VH_NO_READING;
   }
 }
 

@@ -90,7 +90,7 @@ VH_INLINE void vh_locate_pixels(const vh_outlook *outlook, bool distorts, int fi
   VH_FOR_OWN(k, VH_OWN_PIXELS) {
     const int u = first + (int)k;
     const float reading = row[VH_MIN(u, width - 1)];
-    const float depth = (u < width) & (reading > 0) & (reading <= range) ? reading : 0;
+    const float depth = ((u < width) & (reading > 0) & (reading <= range)) ? reading : 0;
     const bool has_ray =
         vh_voxel_seen(&view, &lens, distorts, (float)u, (float)v, depth, voxels + k, VH_OWN_PIXELS);
     depths[k] = has_ray ? depth : 0;

@@ -25,7 +25,7 @@ typedef struct vh_chosen {
 typedef struct vh_regions {
   vh_store map;
   uint32_t *bits, *hits; /* NULL if the grid keeps no free space */
-  /* Scratch. */
+  /* One scratch buffer, in either use. */
   uint32_t *doomed;  /* for each index: itself, or VH_NONE */
   vh_chosen *chosen; /* room for every block */
 } vh_regions;
