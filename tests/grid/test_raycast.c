@@ -245,3 +245,19 @@ TEST_BOTH(raycast, has_the_same_bits_with_no_space_to_skip_and_on_any_device) {
   vh_grid_destroy(reference), vh_grid_destroy(grids[0]), vh_grid_destroy(grids[1]);
   vh_context_destroy(cpu);
 }
+
+/* More tiles than a GPU starts at once, which it therefore orders; the last ones are cut off. */
+TEST_BOTH(raycast, has_the_same_bits_in_a_large_view_of_odd_size) {
+  const scatter sparse = {false, 127};
+  const recipe r = scatter_recipe(&sparse);
+  vh_context *cpu = open_cpu(1);
+  vh_grid *reference = crafted_grid(cpu, &r), *grid = crafted_grid(context, &r);
+  const pose from = looking_at((vec){0, 0.1, 0}, (vec){0.3, -0.2, 1.5});
+  vh_raycast want = cast_view(cpu, reference, view_from(&from, centred_camera(613, 301, 400)),
+                              PLAIN_IMAGES, ON_HOST);
+  CHECK_TRUE(count_hits(&want) > 50000);
+  check_same_images(cast_view(context, grid, want, PLAIN_IMAGES, ON_DEVICE), &want, PLAIN_IMAGES);
+  view_free(&want);
+  vh_grid_destroy(reference), vh_grid_destroy(grid);
+  vh_context_destroy(cpu);
+}
