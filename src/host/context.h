@@ -15,6 +15,11 @@ typedef struct vh_mailbox {
   VH_ALIGNED(16) char board[512 << 10]; /* for a longer answer; see `board_lock` */
 } vh_mailbox;
 
+/* Not the board, which would take longer than all else in opening the CPU. */
+static inline void vh_mailbox_clear(vh_mailbox *mailbox) {
+  memset(mailbox, 0, offsetof(vh_mailbox, board));
+}
+
 typedef struct vh_relay vh_relay;
 
 typedef struct vh_cuda_device {

@@ -39,8 +39,9 @@ vh_status vh_open_cpu(vh_context *context, const vh_context_options *options) {
   context->threads = vh_host_threads(options);
   context->total_bytes = vh_host_memory_bytes();
   snprintf(context->name, sizeof context->name, "CPU");
-  context->mailbox = calloc(1, sizeof *context->mailbox);
+  context->mailbox = malloc(sizeof *context->mailbox);
   if (!context->mailbox) return vh_fail(VH_ERROR_OUT_OF_MEMORY, "no host memory for a context");
+  vh_mailbox_clear(context->mailbox);
   vh_call call;
   vh_call_begin(&call, context);
   vh_memory_open(&call, options, (vh_memory_offer){VH_ALLOCATOR_PLAIN, NULL, (uint64_t)1 << 30});

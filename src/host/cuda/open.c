@@ -29,7 +29,7 @@ static cudaError_t equip(vh_context *context) {
   context->cuda.handover = handover;
   void *mailbox = NULL;
   CUDA_TRY(cudaHostAlloc(&mailbox, sizeof(vh_mailbox), cudaHostAllocMapped));
-  context->mailbox = memset(mailbox, 0, sizeof(vh_mailbox));
+  vh_mailbox_clear(context->mailbox = mailbox);
   return cudaSuccess;
 }
 
