@@ -35,10 +35,8 @@ VH_INLINE int32_t vh_view_find(const vh_map_view *view, const void *key) {
 
 /** The same, and faster, for a map of three int32 coordinates. Any other map gives -1. */
 VH_INLINE int32_t vh_view_find3(const vh_map_view *view, int32_t x, int32_t y, int32_t z) {
-  const vh_shape shape = {3, 4};
-  const vh_key key = {{x, y, z}, {0}};
   if (view->table.shape.dims != 3 || view->table.shape.width != 4) return -1;
-  return vh_table_find(&view->table, shape, key);
+  return vh_table_find3(&view->table, x, y, z);
 }
 
 /** Whether a key holds the index, which may be any number. */

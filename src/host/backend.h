@@ -78,6 +78,12 @@ typedef struct vh_backend {
 extern const vh_backend vh_cpu_backend;
 extern const vh_backend vh_cuda_backend; /* in a build with CUDA */
 
+/* For qsort, of elements that begin with a uint64_t. */
+static inline int vh_compare_words(const void *a, const void *b) {
+  const uint64_t p = *(const uint64_t *)a, q = *(const uint64_t *)b;
+  return (p > q) - (p < q);
+}
+
 /* The threads that a context with these options may use on the host. */
 int vh_host_threads(const vh_context_options *options);
 

@@ -179,4 +179,11 @@ VH_INLINE int32_t vh_table_find(const vh_table *table, vh_shape shape, vh_key ke
   return (int32_t)vh_table_search(table, shape, key, &probe);
 }
 
+/* For a table of three int32 coordinates. */
+VH_INLINE int32_t vh_table_find3(const vh_table *table, int32_t x, int32_t y, int32_t z) {
+  const vh_shape shape = {3, 4};
+  const vh_key key = {{x, y, z}, {0}};
+  return vh_table_find(table, shape, key);
+}
+
 #endif

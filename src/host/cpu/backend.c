@@ -100,14 +100,9 @@ static void copy_at_once(vh_call *call, vh_side_stream *side, void *to, const vo
   copy(call, to, from, bytes);
 }
 
-static int compare_codes(const void *a, const void *b) {
-  uint64_t p = ((const vh_ordered *)a)->code, q = ((const vh_ordered *)b)->code;
-  return (p > q) - (p < q);
-}
-
 static void sort(vh_call *call, vh_ordered *entries, size_t count) {
   (void)call;
-  qsort(entries, count, sizeof *entries, compare_codes);
+  qsort(entries, count, sizeof *entries, vh_compare_words);
 }
 
 static size_t no_sorting(const vh_context *context, const vh_table *table, uint32_t count) {

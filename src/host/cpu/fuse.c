@@ -233,14 +233,9 @@ VH_INLINE void update_block(const vh_fusion *job, const sights *s, bool removes,
   }
 }
 
-static int compare_codes(const void *a, const void *b) {
-  uint64_t p = *(const uint64_t *)a, q = *(const uint64_t *)b;
-  return (p > q) - (p < q);
-}
-
 /* Returns a new block's index, with its voxels cleared. */
 static uint32_t open_block(const vh_fusion *job, const vh_plan *plan, uint64_t code) {
-  const uint64_t *found = bsearch(&code, job->fresh, plan->fresh, sizeof code, compare_codes);
+  const uint64_t *found = bsearch(&code, job->fresh, plan->fresh, sizeof code, vh_compare_words);
   const uint32_t index = vh_free_index(job, plan, (uint32_t)(found - job->fresh));
   const size_t first = (size_t)index * VH_BLOCK_VOXELS, bytes = VH_BLOCK_VOXELS * sizeof(uint64_t);
   memset(job->shapes + first, 0, bytes);
@@ -294,7 +289,7 @@ void vh_cpu_integrate(vh_call *call, const vh_fusion *job) {
     vh_close_frame(job, work.plan);
   else
     vh_close_group(job, work.plan);
-  qsort(job->fresh, work.plan.fresh, sizeof *job->fresh, compare_codes);
+  qsort(job->fresh, work.plan.fresh, sizeof *job->fresh, vh_compare_words);
   vh_cpu_for(call, integrate_visits, &work, work.plan.visits, 16);
 }
 

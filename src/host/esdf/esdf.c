@@ -27,8 +27,7 @@ vh_status vh_esdf_create(vh_grid *grid, double range_m, const vh_esdf_options *o
   VH_REQUIRE(voxels >= 1 - slack && voxels <= VH_ESDF_MAX_RANGE_VOXELS + slack,
              "`range_m` is %g; with voxels of %g m give %g to %g, or use larger voxels for more",
              range_m, size, size, VH_ESDF_MAX_RANGE_VOXELS * size);
-  VH_REQUIRE(given.min_views >= 0 && given.min_views <= (int)VH_MAX_WEIGHT,
-             "`min_views` is %d; give 0 to %u", given.min_views, VH_MAX_WEIGHT);
+  VH_TRY(vh_min_views_check(given.min_views));
 
   vh_esdf *made = malloc(sizeof *made);
   if (!made) return vh_fail(VH_ERROR_OUT_OF_MEMORY, "no host memory for a distance field");

@@ -61,6 +61,17 @@ void vh_add_keys(vh_call *call, vh_map *map, const int32_t *keys, const bool *ma
   if (count && vh_call_ok(call)) vh_map_add(call, map, VH_MAP_ACTIVATE, &source, &(vh_batch){0});
 }
 
+void vh_remove_blocks(vh_call *call, vh_grid *grid, const vh_source *indices) {
+  vh_map_remove(call, grid->map, indices);
+  vh_grid_list_holes(call, grid);
+}
+
+vh_status vh_min_views_check(int min_views) {
+  VH_REQUIRE(min_views >= 0 && min_views <= (int)VH_MAX_WEIGHT, "`min_views` is %d; give 1 to %u",
+             min_views, VH_MAX_WEIGHT);
+  return VH_OK;
+}
+
 vh_map *vh_reached_keys(vh_call *call, vh_merging *job, size_t end) {
   const size_t count = end * job->reach * job->reach * job->reach;
   vh_map_options options = {.struct_size = sizeof options, .capacity = end};

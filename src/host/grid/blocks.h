@@ -55,6 +55,11 @@ void vh_add_keys(vh_call *call, vh_map *map, const int32_t *keys, const bool *ma
 /* A set of the target's keys that the source's first `end` indices can touch, or NULL. */
 vh_map *vh_reached_keys(vh_call *call, vh_merging *job, size_t end);
 
+/* Erases the blocks at these indices. It neither waits nor allocates. */
+void vh_remove_blocks(vh_call *call, vh_grid *grid, const vh_source *indices);
+
+vh_status vh_min_views_check(int min_views);
+
 /* Sorts entries by their codes. */
 void vh_sort_blocks(vh_call *call, vh_ordered *entries, size_t count);
 

@@ -16,8 +16,7 @@ void vh_mesh_memory_destroy(vh_mesh_memory *memory) {
 vh_status vh_mesher_start(const vh_grid *grid, const vh_mesh_options *options,
                           vh_mesh_options *given, vh_mesher *job) {
   VH_TRY(VH_READ_STRUCT(vh_mesh_options, given, options));
-  VH_REQUIRE(given->min_views >= 0 && given->min_views <= (int)VH_MAX_WEIGHT,
-             "`min_views` is %d; give 1 to %u", given->min_views, VH_MAX_WEIGHT);
+  VH_TRY(vh_min_views_check(given->min_views));
   *job = (vh_mesher){.blocks = vh_blocks_of(grid),
                      .voxel_size_m = grid->voxel_size_m,
                      .min_views = (uint32_t)VH_MAX(given->min_views, 1)};

@@ -103,11 +103,6 @@ void vh_pager_screen(vh_call *call, vh_pager *pager, const vh_fusion *job) {
 
 /* ---- Fetching ---- */
 
-static int compare_names(const void *a, const void *b) {
-  const uint64_t p = *(const uint64_t *)a, q = *(const uint64_t *)b;
-  return (p > q) - (p < q);
-}
-
 /* Stored blocks. Each counts as seated while it is listed, so that none is there twice. */
 typedef struct wish_list {
   vh_pager *pager;
@@ -138,13 +133,13 @@ static void fetch_suspects(vh_call *call, vh_pager *pager, uint32_t count, uint3
   const uint64_t within_cube = (CUBE_SIDE - 1) * (1 | 1ull << 21 | 1ull << 42);
   uint64_t *names = pager->suspects;
   wish_list list = {pager, pager->wishes, 0};
-  qsort(names, count, sizeof *names, compare_names);
+  qsort(names, count, sizeof *names, vh_compare_words);
   for (uint32_t n = 0; n < count; n++)
     if (wish_for(&list, vh_key_of_name(names[n]))) names[list.count - 1] = names[n] & ~within_cube;
 
   const uint32_t missing = list.count;
   const size_t most = (size_t)missing + VH_MIN(spare, pager->traffic.room);
-  qsort(names, missing, sizeof *names, compare_names);
+  qsort(names, missing, sizeof *names, vh_compare_words);
   for (uint32_t n = 0; n < missing; n++)
     if (!n || names[n] != names[n - 1]) wish_for_cube(&list, names[n], most);
   for (uint32_t n = 0; n < list.count; n++) vh_roster_flip(&pager->roster, list.homes[n]);

@@ -13,9 +13,7 @@ vh_status vh_query_check(const float *points, size_t count, int min_views) {
   VH_REQUIRE(count <= VH_MAP_MAX_COUNT, "the query's `count` is %zu; the most is %d", count,
              VH_MAP_MAX_COUNT);
   VH_REQUIRE(points || !count, "the query's `points` is NULL");
-  VH_REQUIRE(min_views >= 0 && min_views <= (int)VH_MAX_WEIGHT, "`min_views` is %d; give 1 to %u",
-             min_views, VH_MAX_WEIGHT);
-  return VH_OK;
+  return vh_min_views_check(min_views);
 }
 
 static vh_status check_colors(const vh_grid *grid, const uint8_t *colors) {
@@ -56,7 +54,7 @@ vh_status vh_raycast_check(const vh_grid *grid, const vh_raycast *raycast) {
              "`min_depth_m` and `max_depth_m` are %g and %g; give lengths in rising order, or zero "
              "for no limit",
              raycast->min_depth_m, raycast->max_depth_m);
-  VH_TRY(vh_query_check(NULL, 0, raycast->min_views));
+  VH_TRY(vh_min_views_check(raycast->min_views));
   return check_colors(grid, raycast->colors);
 }
 

@@ -15,11 +15,10 @@ vh_fading vh_fading_of(const vh_grid *grid) {
 }
 
 void vh_free_faded(vh_call *call, vh_grid *grid, const vh_fading *job) {
-  vh_map_remove(call, grid->map,
-                &(vh_source){.data = job->doomed,
-                             .live_count = (const int32_t *)job->doomed_count,
-                             .count = job->blocks.map.capacity});
-  vh_grid_list_holes(call, grid);
+  vh_remove_blocks(call, grid,
+                   &(vh_source){.data = job->doomed,
+                                .live_count = (const int32_t *)job->doomed_count,
+                                .count = job->blocks.map.capacity});
 }
 
 void vh_cap_weights(vh_call *call, const vh_grid *grid) {

@@ -17,8 +17,7 @@ static vh_status erase(vh_grid *grid, vh_culling *job, vh_side side) {
   vh_call call;
   vh_map_begin_batch(&call, grid->map);
   vh_call_run(&call, VH_PASS_cull, job, doomed.count);
-  vh_map_remove(&call, grid->map, &doomed);
-  vh_grid_list_holes(&call, grid);
+  vh_remove_blocks(&call, grid, &doomed);
   vh_space_erase(&call, grid, job);
   VH_TRY(vh_call_end(&call));
   if (!grid->pager) return VH_OK;

@@ -117,8 +117,7 @@ vh_status vh_grid_erase_blocks(vh_grid *grid, const int32_t *keys, size_t count)
   job.doomed = vh_call_temporary(&call, count * sizeof *job.doomed);
   vh_call_run(&call, VH_PASS_doom, &job, count);
   vh_space_erase_hits(&call, grid, job.keys, count);
-  vh_map_remove(&call, grid->map, &(vh_source){.data = job.doomed, .count = (uint32_t)count});
-  vh_grid_list_holes(&call, grid);
+  vh_remove_blocks(&call, grid, &(vh_source){.data = job.doomed, .count = (uint32_t)count});
   vh_call_wait(&call);
   return vh_call_end(&call);
 }

@@ -72,10 +72,9 @@ VH_INLINE const int32_t *vh_tile_key(const vh_tiles *tiles, size_t tile) {
 
 /* The tile that is `steps` from a key along an axis, or -1. */
 VH_INLINE int32_t vh_tile_beside(const vh_tiles *tiles, const int32_t *key, int axis, int steps) {
-  const vh_shape shape = {3, 4};
-  vh_key moved = vh_key_zero();
-  VH_EACH_AXIS(a) moved.low[a] = key[a] + (a == axis ? steps : 0);
-  return vh_table_find(&tiles->map.table, shape, moved);
+  int32_t moved[3];
+  VH_EACH_AXIS(a) moved[a] = key[a] + (a == axis ? steps : 0);
+  return vh_table_find3(&tiles->map.table, moved[0], moved[1], moved[2]);
 }
 
 VH_INLINE void vh_queue_append(const vh_queue *queue, uint32_t tile) {

@@ -33,8 +33,7 @@ VH_INLINE vh_field vh_field_of_blocks(const vh_blocks *blocks) {
 
 /* The block's index, or -1. */
 VH_INLINE int32_t vh_block_index(const vh_blocks *blocks, const int32_t *key) {
-  const vh_field field = vh_field_of_blocks(blocks);
-  return vh_field_find(&field, key[0], key[1], key[2]);
+  return vh_table_find3(&blocks->map.table, key[0], key[1], key[2]);
 }
 
 VH_INLINE vh_voxel vh_voxel_of(const vh_blocks *blocks, size_t index, uint32_t voxel) {

@@ -37,20 +37,13 @@ VH_INLINE vh_cursor vh_cursor_start(void) {
   return cursor;
 }
 
-VH_INLINE int32_t vh_field_find(const vh_field *field, int32_t x, int32_t y, int32_t z) {
-  const vh_shape shape = {3, 4};
-  vh_key key = vh_key_zero();
-  key.low[0] = x, key.low[1] = y, key.low[2] = z;
-  return vh_table_find(&field->table, shape, key);
-}
-
 /* The index of the block that holds a voxel, or -1. */
 VH_INLINE int32_t vh_cursor_seek(vh_cursor *cursor, const vh_field *field, const int32_t *voxel) {
   int32_t moved = 0;
   VH_EACH_AXIS(a) moved |= cursor->key[a] ^ voxel[a] >> 3;
   if (moved) {
     VH_EACH_AXIS(a) cursor->key[a] = voxel[a] >> 3;
-    cursor->index = vh_field_find(field, cursor->key[0], cursor->key[1], cursor->key[2]);
+    cursor->index = vh_table_find3(&field->table, cursor->key[0], cursor->key[1], cursor->key[2]);
   }
   return cursor->index;
 }
@@ -243,8 +236,8 @@ VH_INLINE void vh_find_cell_blocks(const vh_field *field, const int32_t *first, 
   VH_EACH_AXIS(a) crossed |= ((first[a] & 7) == 7) << a;
   do {
     const int32_t block =
-        vh_field_find(field, (first[0] >> 3) + (side & 1), (first[1] >> 3) + (side >> 1 & 1),
-                      (first[2] >> 3) + (side >> 2));
+        vh_table_find3(&field->table, (first[0] >> 3) + (side & 1),
+                       (first[1] >> 3) + (side >> 1 & 1), (first[2] >> 3) + (side >> 2));
     VH_EACH_CORNER(k) blocks[k] = !side || (k & crossed) == side ? block : blocks[k];
     side = (side - 1) & crossed;
   } while (side);

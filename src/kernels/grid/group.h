@@ -59,9 +59,7 @@ VH_INLINE uint64_t vh_name_of(vh_key key) { return vh_block_code(key.low) | 1ull
 
 VH_INLINE vh_key vh_key_of_name(uint64_t name) {
   vh_key key = vh_key_zero();
-  VH_UNROLL
-  for (int a = 0; a < 3; a++)
-    key.low[a] = (int32_t)(name >> 21 * a & vh_below(21)) - VH_BLOCK_KEY_LIMIT;
+  vh_key_of_code(name, key.low);
   return key;
 }
 

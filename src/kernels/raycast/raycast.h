@@ -150,7 +150,7 @@ VH_INLINE int32_t vh_block_in_view(const vh_casting *job, const vh_view *view,
   if (!vh_line_is_contested(line)) return vh_line_block(line, address.tag);
   int32_t key[3];
   VH_EACH_AXIS(a) key[a] = (voxel[a] - vh_local_excess(view, a)) >> 3;
-  return vh_field_find(&job->field, key[0], key[1], key[2]);
+  return vh_table_find3(&job->field.table, key[0], key[1], key[2]);
 }
 
 /* Reading the directory for every corner costs less than finding out which share a block. */

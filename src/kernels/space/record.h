@@ -47,10 +47,7 @@ VH_INLINE uint32_t vh_place_in_region(const int32_t *key) {
 
 /* Or -1. */
 VH_INLINE int32_t vh_region_index(const vh_regions *regions, const int32_t *region) {
-  const vh_shape shape = {3, 4};
-  vh_key key = vh_key_zero();
-  VH_EACH_AXIS(a) key.low[a] = region[a];
-  return vh_table_find(&regions->map.table, shape, key);
+  return vh_table_find3(&regions->map.table, region[0], region[1], region[2]);
 }
 
 /* Of a block, in `bits` and in `hits`. */
