@@ -111,3 +111,15 @@ void vh_map_add(vh_call *call, vh_map *map, vh_map_operation operation, const vh
   if (original && !vh_call_ok(call)) vh_map_swap_storage(map, original);
   vh_map_delete(call, original);
 }
+
+void vh_map_add_keys_alone(vh_call *call, vh_map *map, const void *keys, uint32_t count,
+                           uint32_t *indices, bool *is_new) {
+  if (!count) return;
+  vh_activation job = {.source = {.data = keys,
+                                  .count = count,
+                                  .form = {map->storage.store.table.shape, VH_FROM_KEYS}},
+                       .is_new = is_new};
+  vh_scratch_for_batch(call, map, count, &job);
+  job.indices = indices;
+  try_activate(call, map, &job);
+}

@@ -134,6 +134,9 @@ size_t vh_map_estimate_new(vh_call *call, const vh_map *map, const vh_source *so
 
 void vh_map_add(vh_call *call, vh_map *map, vh_map_operation operation, const vh_source *source,
                 const vh_batch *batch);
+/* For keys that are sure to fit. Their values are left as the memory was. */
+void vh_map_add_keys_alone(vh_call *call, vh_map *map, const void *keys, uint32_t count,
+                           uint32_t *indices, bool *is_new);
 /* After a batch is in: gives its keys, old and new, the values that are not NULL. */
 void vh_map_assign_values(vh_call *call, const vh_map *map, const vh_activation *job,
                           const void *const *values);

@@ -207,10 +207,6 @@ static inline void vh_roster_flip(vh_roster *roster, uint32_t home) {
 void vh_roster_seat(vh_roster *roster, uint32_t index, uint32_t home);
 void vh_roster_unseat(vh_roster *roster, uint32_t index);
 
-/* Adds keys that fit, without writing their values. Arrays are on the map's device. */
-void vh_add_keys_alone(vh_call *call, vh_map *map, const int32_t *keys, uint32_t count,
-                       uint32_t *indices, bool *is_new);
-
 /* ---- traffic.c. Sending blocks out needs a roster that is up to date. ---- */
 
 void vh_traffic_create(vh_call *call, vh_pager *pager);

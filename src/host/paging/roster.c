@@ -132,17 +132,6 @@ void vh_roster_reserve(vh_call *call, vh_pager *pager, size_t more) {
   vh_roster_cover_homes(call, pager);
 }
 
-void vh_add_keys_alone(vh_call *call, vh_map *map, const int32_t *keys, uint32_t count,
-                       uint32_t *indices, bool *is_new) {
-  if (!count || !vh_call_ok(call)) return;
-  const vh_source source = {.data = keys, .count = count, .form = vh_form_of(3, VH_FROM_KEYS)};
-  const int columns = map->column_count;
-  map->column_count = 1;
-  vh_map_add(call, map, VH_MAP_ACTIVATE, &source,
-             &(vh_batch){.indices = (int32_t *)indices, .is_new = is_new});
-  map->column_count = columns;
-}
-
 /* ---- Taking stock ---- */
 
 /* The first changed index from `index` on, or VH_NONE. */
@@ -186,7 +175,7 @@ static void open_homes(vh_call *host, vh_pager *pager, const uint32_t *indices, 
   uint32_t homes[VH_PAGER_CHUNK];
   bool is_new[VH_PAGER_CHUNK];
   for (uint32_t n = 0; n < count; n++) vh_key_of_code(roster->names[indices[n]], keys[n]);
-  vh_add_keys_alone(host, pager->whole->map, keys[0], count, homes, is_new);
+  vh_map_add_keys_alone(host, pager->whole->map, keys[0], count, homes, is_new);
   for (uint32_t n = 0; n < count && vh_call_ok(host); n++) {
     vh_roster_seat(roster, indices[n], homes[n]);
     make_dirty(roster, indices[n]);

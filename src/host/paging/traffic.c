@@ -220,8 +220,8 @@ static void admit_keys(vh_call *call, vh_pager *pager, const vh_tray *tray) {
   for (size_t n = 0; n < tray->count; n++)
     memcpy(keys + 3 * n, vh_key_of_home(pager, tray->homes[n]), sizeof(int32_t[3]));
   vh_call_copy(call, traffic->keys.data, keys, tray->count * sizeof(int32_t[3]));
-  vh_add_keys_alone(call, pager->cache->map, traffic->keys.data, tray->count, traffic->indices.data,
-                    NULL);
+  vh_map_add_keys_alone(call, pager->cache->map, traffic->keys.data, tray->count,
+                        traffic->indices.data, NULL);
 }
 
 static void unload(vh_call *call, const vh_pager *pager, const vh_tray *tray) {
