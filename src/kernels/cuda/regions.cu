@@ -51,7 +51,7 @@ template <class Form> __global__ void choose_path(const vh_activation job) {
   job.map.state->sampled = 0;
 }
 
-// Enough that one repeat in a hundred keys shows as a few pairs.
+// Enough that one repeat in twenty keys shows as a few pairs.
 uint32_t sampling_blocks(uint32_t count) {
   return VH_MIN(uint32_t(8 * sqrtf(float(count))), 1u << (SAMPLE_BITS - 1)) / BLOCK;
 }
@@ -283,12 +283,11 @@ template <class Form> void launch_regions(vh_call *call, Form, const vh_activati
 
 } // namespace
 
-// It pays when the table is well beyond L2 and the batch is of its order.
+// It pays from a table of about 25 MB, if the batch is of its order.
 static size_t bytes_to_claim(const vh_context *context, const vh_table *table, uint32_t count) {
   if (table->lines < 200000 || count / 3 < table->lines) return 0;
   const Tiles tiles = tiles_to_claim(context, nullptr, table, count);
-  const bool fits = fits_shared_memory(context, tiles);
-  return fits ? tiles.bytes() : 0;
+  return fits_shared_memory(context, tiles) ? tiles.bytes() : 0;
 }
 
 size_t vh_cuda_sorting_bytes(const vh_context *context, const vh_table *table, uint32_t count) {
