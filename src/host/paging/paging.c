@@ -65,7 +65,7 @@ vh_status vh_pager_wrap(vh_grid *whole, const vh_grid_options *given, vh_grid **
   if (pager) *pager = (vh_pager){.limit = given->memory_budget_bytes, .whole = whole};
   vh_status status =
       pager ? create_cache(pager) : vh_fail(VH_ERROR_OUT_OF_MEMORY, "no host memory for paging");
-  if (!pager || status != VH_OK) {
+  if (!pager || !pager->cache) {
     vh_grid_close(whole);
     free(pager);
     return status;
