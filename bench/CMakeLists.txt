@@ -18,7 +18,8 @@ endif()
 if(VOXHASH_TESTS)
   set(small_rows ^activate.unique.1e4 ^find.hit.1e4 ^insert.unique.1e6 masked.1e6 compact.1e6
                  load.1e6 fresh.round.1e6 reduce.random.1e6 room.40mm short.1e4 all_three.1e4
-                 import.1e2 room.100mm scale.small scan.16beams reserve.1e4 stats.1e4 serialize.1e4)
+                 import.1e2 room.100mm scale.small scan.16beams reserve.1e4 stats.1e4 serialize.1e4
+                 convert.1e4)
   if(VOXHASH_SANITIZE) # where the others take minutes, and the tests cover their calls
     list(FILTER small_rows INCLUDE REGEX "1e4$")
   endif()

@@ -1,8 +1,10 @@
-/* Changing the capacity of maps and grids, and taking them through bytes in memory. */
+/* Changing the capacity of maps and grids, taking them through bytes in memory, and converting
+ * arrays. */
 #include "grid_job.h"
 #include "maps.h"
 
 #include <string.h>
+#include <voxhash/convert.h>
 #include <voxhash/submap.h>
 
 enum { BACK = 1 }; /* times the second of the row's two calls */
@@ -93,6 +95,26 @@ static void serialize_grid(const row *r) {
   vh_grid_destroy(grid);
 }
 
+/* ---- Arrays ---- */
+
+/* Narrowing is the dearest conversion, since it waits for its check. */
+static void narrow_keys(const row *r) {
+  static const key_pattern int64x3 = {.dims = 3, .type = VH_KEY_INT64, .bits = 16};
+  const vh_conversion conversion = {.struct_size = sizeof conversion,
+                                    .from = on_device(keys_of(&int64x3, r->count)),
+                                    .from_type = VH_ELEMENT_INT64,
+                                    .axes = 2,
+                                    .lengths = {r->count, 3},
+                                    .strides = {3, 1},
+                                    .to = index_array(3 * r->count),
+                                    .to_type = VH_ELEMENT_INT32};
+  while (next_run()) {
+    poison_indices(conversion.to, 3 * r->count);
+    TIMED(vh_context_convert(context, &conversion));
+    if (run_is_checked()) expect("the keys", conversion.to, keys_of(&random_keys, r->count));
+  }
+}
+
 /* clang-format off */
 #define MAP_ROWS(n)                                                                                \
   {SIZED("more.reserve", reserve_and_shrink, n)},                                                  \
@@ -103,6 +125,7 @@ static void serialize_grid(const row *r) {
 
 const row storage_rows[] = {
     MAP_ROWS(1e4), MAP_ROWS(1e7),
+    {SIZED("more.convert", narrow_keys, 1e4)}, {SIZED("more.convert", narrow_keys, 1e7)},
     ON_BOTH_SCENES("more.grid.reserve", reserve_grid, 0),
     ON_BOTH_SCENES("more.grid.serialize", serialize_grid, 0),
     ON_BOTH_SCENES("more.grid.deserialize", serialize_grid, BACK),
