@@ -11,6 +11,7 @@
 #include "input/intrinsics.h"
 #include "input/poses.h"
 #include "job/values.h"
+#include "recording/recording.h"
 
 #include <math.h>
 #include <stdio.h>
