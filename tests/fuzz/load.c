@@ -102,7 +102,8 @@ static uint64_t stated_grid_length(const uint32_t *words) {
     record_bytes +=
         across * across * across * (2 + (channel[0] & 1 ? 4 * size : (size + 3) / 4 * 8));
   }
-  return ANNEX_END + words[14] * (uint64_t)(12 + 4096) + words[8] * record_bytes + 4;
+  const uint64_t region_bytes = 12 + (words[2] < 3 ? 4096 : 8192);
+  return ANNEX_END + words[14] * region_bytes + words[8] * record_bytes + 4;
 }
 
 /* The length that the header calls for, which few mutations would hit by chance. */
