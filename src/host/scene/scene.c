@@ -41,25 +41,26 @@ static vh_status equip(vh_grid *grid) {
   return vh_call_end(&call);
 }
 
-static vh_status create_with_budget(vh_context *context, double voxel_size_m,
-                                    vh_grid_options options, vh_grid **grid) {
-  const vh_grid_options given = options;
-  vh_context *host = NULL;
-  vh_grid *whole = NULL;
-  VH_TRY(vh_pager_open_host(context, &options, &host));
-  const vh_status status = vh_grid_create(host, voxel_size_m, &options, &whole);
-  vh_context_destroy(host);
-  return status == VH_OK ? vh_pager_wrap(whole, &given, grid) : status;
-}
-
-vh_status vh_grid_create(vh_context *context, double voxel_size_m, const vh_grid_options *options,
-                         vh_grid **grid) {
+vh_status vh_grid_make(vh_context *context, const vh_grid_options *options, vh_grid_maker *make,
+                       const void *recipe, vh_grid **grid) {
   VH_NOT_NULL(grid);
   *grid = NULL;
   VH_NOT_NULL(context);
   vh_grid_options given;
   VH_TRY(VH_READ_STRUCT(vh_grid_options, &given, options));
-  if (given.memory_budget_bytes) return create_with_budget(context, voxel_size_m, given, grid);
+  if (!given.memory_budget_bytes) return make(context, given, recipe, grid);
+  vh_grid_options unlimited = given;
+  vh_context *host = NULL;
+  vh_grid *whole = NULL;
+  VH_TRY(vh_pager_open_host(context, &unlimited, &host));
+  const vh_status status = make(host, unlimited, recipe, &whole);
+  vh_context_destroy(host);
+  return status == VH_OK ? vh_pager_wrap(whole, &given, grid) : status;
+}
+
+static vh_status make_empty(vh_context *context, vh_grid_options given, const void *recipe,
+                            vh_grid **grid) {
+  const double voxel_size_m = *(const double *)recipe;
   VH_TRY(vh_grid_complete_options(voxel_size_m, &given));
   const size_t block_bytes = VH_BLOCK_VOXELS * sizeof(uint64_t);
   vh_map_options blocks = {.struct_size = sizeof blocks,
@@ -78,6 +79,11 @@ vh_status vh_grid_create(vh_context *context, double voxel_size_m, const vh_grid
   else
     vh_grid_close(made);
   return status;
+}
+
+vh_status vh_grid_create(vh_context *context, double voxel_size_m, const vh_grid_options *options,
+                         vh_grid **grid) {
+  return vh_grid_make(context, options, make_empty, &voxel_size_m, grid);
 }
 
 void vh_grid_destroy(vh_grid *grid) {

@@ -287,24 +287,18 @@ static uint64_t take_share(header *head, int part, int parts) {
   return first;
 }
 
-static vh_status load(vh_context *context, vh_medium medium, int part, int parts,
-                      const vh_grid_options *options, vh_grid **grid) {
-  VH_NOT_NULL(grid);
-  *grid = NULL;
-  VH_NOT_NULL(context);
+typedef struct loading {
+  vh_medium medium;
+  int part, parts;
+} loading;
+
+static vh_status load(vh_context *context, vh_grid_options given, const void *recipe,
+                      vh_grid **grid) {
+  const loading *asked = recipe;
+  const vh_medium medium = asked->medium;
+  const int part = asked->part, parts = asked->parts;
   VH_REQUIRE(part >= 0 && part < parts, "there is no part %d of %d; count from 0", part, parts);
   VH_REQUIRE(medium.path || medium.bytes, "the `path` or `bytes` to load from is NULL");
-  vh_grid_options given;
-  VH_TRY(VH_READ_STRUCT(vh_grid_options, &given, options));
-  if (given.memory_budget_bytes) {
-    const vh_grid_options asked = given;
-    vh_context *host = NULL;
-    vh_grid *whole = NULL;
-    VH_TRY(vh_pager_open_host(context, &given, &host));
-    const vh_status status = load(host, medium, part, parts, &given, &whole);
-    vh_context_destroy(host);
-    return status == VH_OK ? vh_pager_wrap(whole, &asked, grid) : status;
-  }
   vh_call call;
   vh_archive archive;
   vh_call_begin(&call, context);
@@ -336,10 +330,11 @@ vh_status vh_grid_load(vh_context *context, const char *path, const vh_grid_opti
 
 vh_status vh_grid_load_part(vh_context *context, const char *path, int part, int parts,
                             const vh_grid_options *options, vh_grid **grid) {
-  return load(context, (vh_medium){.path = path}, part, parts, options, grid);
+  return vh_grid_make(context, options, load, &(loading){{.path = path}, part, parts}, grid);
 }
 
 vh_status vh_grid_deserialize(vh_context *context, const void *bytes, size_t count,
                               const vh_grid_options *options, vh_grid **grid) {
-  return load(context, (vh_medium){.bytes = bytes, .count = count}, 0, 1, options, grid);
+  const loading whole = {{.bytes = bytes, .count = count}, 0, 1};
+  return vh_grid_make(context, options, load, &whole, grid);
 }
