@@ -27,8 +27,8 @@ typedef struct sharing {
   } * results;
 } sharing;
 
-/* Returns the number of pieces. On the CPU, OpenMP's threads stay busy between the call's passes, so
- * they do these too. Beside a GPU they would keep the cores from the threads that copy. */
+/* Returns the number of pieces. On the CPU, OpenMP's threads stay busy between the call's passes,
+ * so they do these too. Beside a GPU they would keep the cores from the threads that copy. */
 static size_t share(vh_archive *archive, vh_task *task, sharing *job) {
   job->each = VH_MAX(VH_DIV_UP(PIECE_BYTES, job->row_bytes), VH_DIV_UP(job->count, MOST_PIECES));
   const int pieces = (int)VH_DIV_UP(job->count, job->each);
@@ -158,6 +158,12 @@ bool vh_archive_open(vh_archive *archive, vh_call *call, vh_medium medium) {
   if (!medium.path) return true;
   archive->output.file = fopen(medium.path, "rb");
   if (archive->output.file && vh_file_size(archive->output.file, &archive->size)) return true;
+  if (errno == ESPIPE)
+    vh_call_fail(
+        call, VH_ERROR_IO,
+        "cannot load from %s, which is a pipe or a device: loading reads twice; copy it to "
+        "a file, or deserialize it from memory",
+        medium.path);
   fail_with_errno(archive, "read");
   vh_archive_close(archive);
   return false;

@@ -27,6 +27,7 @@ static bool status_of_path(const char *path, file_status *status) { return !_sta
 static bool status_of(FILE *file, file_status *status) { return !_fstat64(_fileno(file), status); }
 static bool is_writable(const char *path) { return !_access(path, 2); }
 static bool reach_disk(FILE *file) { return !_commit(_fileno(file)); }
+static void flush_folder(const char *folder) { (void)folder; }
 
 static long read_some(FILE *file, uint64_t offset, void *bytes, size_t count) {
   OVERLAPPED place = {0};
@@ -65,6 +66,13 @@ static bool status_of(FILE *file, file_status *status) { return !fstat(fileno(fi
 static bool is_writable(const char *path) { return !access(path, W_OK); }
 static bool reach_disk(FILE *file) { return !fsync(fileno(file)); }
 static bool move_over(const char *from, const char *to) { return !rename(from, to); }
+
+/* Until then a power cut can undo a rename. Not every folder allows it, and the file is in place.
+ */
+static void flush_folder(const char *folder) {
+  const int descriptor = open(folder, O_RDONLY | O_CLOEXEC);
+  if (descriptor >= 0) fsync(descriptor), close(descriptor);
+}
 
 static long read_some(FILE *file, uint64_t offset, void *bytes, size_t count) {
   return (long)pread(fileno(file), bytes, count, (off_t)offset);
@@ -147,10 +155,15 @@ static bool take_name(vh_replacement *replacement) {
   return replacement->is_named;
 }
 
-static bool open_unnamed(vh_replacement *replacement) {
+/* Overwrites `temporary`. */
+static const char *folder_of(const vh_replacement *replacement) {
   const size_t kept = folder_length(replacement->path, SEPARATORS);
   snprintf(replacement->temporary, kept + NAME_BYTES, "%.*s.", (int)kept, replacement->path);
-  replacement->file = create_unnamed(replacement->temporary);
+  return replacement->temporary;
+}
+
+static bool open_unnamed(vh_replacement *replacement) {
+  replacement->file = create_unnamed(folder_of(replacement));
   return replacement->file;
 }
 
@@ -206,6 +219,7 @@ bool vh_replacement_close(vh_replacement *replacement, bool keep) {
   if (replacement->temporary && kept && !move_over(replacement->temporary, replacement->path))
     kept = false, cause = errno;
   if (replacement->is_named && !kept) remove(replacement->temporary);
+  if (needs_disk && kept) flush_folder(folder_of(replacement));
   free(replacement->path);
   free(replacement->temporary);
   errno = cause;

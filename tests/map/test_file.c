@@ -230,6 +230,8 @@ TEST_CPU(file, a_failed_save_keeps_the_old_file) {
   CHECK_STATUS(vh_map_load(context, missing.text, NULL, &map), VH_ERROR_IO);
   CHECK_MESSAGE(missing.text);
   CHECK_TRUE(vh_map_load(context, folder.text, NULL, &map) != VH_OK && !map);
+  CHECK_STATUS(vh_map_load(context, "/dev/null", NULL, &map), VH_ERROR_IO);
+  CHECK_MESSAGE("copy it to a file");
   twin_verify(&t);
   twin_destroy(&t);
 }
