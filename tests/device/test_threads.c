@@ -14,7 +14,7 @@ typedef struct worker {
   const int32_t *keys;
   const vh_frame *frame;
   vh_status status;
-  size_t wrong_indices, triangles;
+  size_t wrong_indices, triangles, piece_triangles;
 } worker;
 
 /* Checks are for the main thread, so a worker only keeps its first failure. */
@@ -36,11 +36,15 @@ static void use_a_grid(worker *w, vh_context *context) {
   const vh_grid_options options = {sizeof options, .capacity = 8};
   vh_grid *grid = NULL;
   vh_mesh *mesh = NULL;
+  vh_mesh_update *update = NULL;
   TRY(vh_grid_create(context, VOXEL_M, &options, &grid));
   TRY(vh_grid_fuse(grid, w->frame));
   TRY(vh_grid_extract_mesh(grid, NULL, &mesh));
   if (mesh) w->triangles += mesh->triangle_count;
-  vh_grid_destroy(grid), vh_mesh_destroy(mesh);
+  TRY(vh_grid_update_mesh(grid, NULL, &update)); /* the threads contend for the context's board */
+  for (size_t i = 0; update && i < update->piece_count; i++)
+    w->piece_triangles += update->pieces[i].triangle_count;
+  vh_grid_destroy(grid), vh_mesh_destroy(mesh), vh_mesh_update_destroy(update);
 }
 
 static void *work(void *argument) {
@@ -79,6 +83,7 @@ static void run_workers(vh_context *context) {
     CHECK_EQUAL(workers[i].status, VH_OK);
     CHECK_EQUAL(workers[i].wrong_indices, 0);
     CHECK_EQUAL(workers[i].triangles, ROUNDS / 3 * mesh->triangle_count);
+    CHECK_EQUAL(workers[i].piece_triangles, workers[i].triangles);
   }
   vh_mesh_destroy(mesh);
   free(keys);
