@@ -142,7 +142,8 @@ VH_API vh_status vh_grid_fuse_batch(vh_grid *grid, const vh_frame *frames, size_
 /** Takes back the samples that vh_grid_fuse adds for this frame. If it was fused with the same
  *  images, pose and settings, the voxels are exactly as if it never was, but for halved ones and
  *  those that carving, decay or `max_weight` changed. If not, each sum and count stops at the ends
- *  of its range. No block is allocated or freed; vh_grid_prune frees those that are left empty. */
+ *  of its range. No block is allocated or freed; vh_grid_prune frees those that are left empty.
+ *  With `free_space`, the frame's hits stay; see occupancy.h. */
 VH_API vh_status vh_grid_remove_frame(vh_grid *grid, const vh_frame *frame);
 
 /** Removes the frame at its pose and fuses it at another: both, or neither. */

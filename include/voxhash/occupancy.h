@@ -6,8 +6,8 @@
  *    truncation in front of a reading. A reading past the frame's maximum depth counts, up to that
  *    depth. The other, its hit, is set once a reading in range has lain in it, whatever its samples
  *    say. A lone pixel gives none: one that has readings around it, but none within the truncation
- *    of its own. The order of frames changes no bit. Removing a frame clears the bits that it would
- *    set, also if other frames set them too.
+ *    of its own. The order of frames changes no bit. Removing a frame clears the first bit where
+ *    it would set it, also if other frames did. It clears no hit, as they may have seen the same.
  *  - `carve` halves the samples of each voxel that a frame sees through with room to spare: all
  *    readings within two voxels of the line of sight are more than the truncation behind it. Means
  *    are kept, and a block that is left empty is freed. An occupied voxel that a frame sees through

@@ -217,10 +217,18 @@ TEST_BOTH(free_space, has_no_order_and_follows_the_grid_through_merges_files_and
   OK(vh_grid_fuse(grid, &misplaced));
   OK(vh_grid_move_frame(grid, &misplaced, frames[0].world_from_camera));
   OK(vh_grid_fuse_batch(grid, frames + 1, 2));
+  OK(vh_grid_fuse(rest, &misplaced));
+  OK(vh_grid_remove_frame(rest, &misplaced)); /* which leaves its hits, as the move does */
+  OK(vh_grid_remove_frame(rest, &frames[0]));
+  OK(vh_grid_remove_frame(rest, &frames[1]));
+  OK(vh_grid_merge(want, rest, NULL));
   check_same_grid(grid, want);
   for (size_t i = 0; i < VIEWS; i++) OK(vh_grid_remove_frame(grid, &frames[i]));
+  CHECK_TRUE(stats_of(grid).blocks > 0);
+  OK(vh_grid_prune(grid));
+  CHECK_TRUE(stats_of(grid).blocks == 0 && stats_of(grid).free_space_regions > 0);
+  OK(vh_grid_decay(grid, 0.5)); /* takes the hits, which are all that is left */
   check_same_grid(grid, empty);
-  CHECK_TRUE(stats_of(grid).blocks > 0 && stats_of(grid).free_space_regions > 0);
   OK(vh_grid_prune(grid));
   CHECK_EQUAL(stats_of(grid).blocks + stats_of(grid).free_space_regions, 0);
   vh_grid *all[] = {want, grid, rest, empty, loaded};

@@ -167,11 +167,10 @@ TEST_BOTH(hits, a_wire_is_an_obstacle_through_files_and_merges_until_it_is_taken
   }
 
   const int32_t keys[][3] = {{1, -2, 2}, {2, -2, 2}, {1, -1, 2}, {2, -1, 2}, {2, -1, 2}};
-  for (int way = 0; way < 4; way++) {
+  for (int way = 0; way < 3; way++) {
     step("taken out in way %d", way);
-    OK(way == 0   ? vh_grid_remove_frame(grid, &frame)
-       : way == 1 ? vh_grid_decay(grid, 0.5)
-       : way == 2 ? vh_grid_erase_blocks(grid, keys[0], COUNT_OF(keys))
+    OK(way == 0   ? vh_grid_decay(grid, 0.5)
+       : way == 1 ? vh_grid_erase_blocks(grid, keys[0], COUNT_OF(keys))
                   : vh_grid_clear(grid));
     CHECK_EQUAL(count_state(grid, on.at[0], SPOTS, VH_OCCUPANCY_UNKNOWN), SPOTS);
     CHECK_TRUE(clearances(field, &on).least > 2);
@@ -180,6 +179,23 @@ TEST_BOTH(hits, a_wire_is_an_obstacle_through_files_and_merges_until_it_is_taken
   }
   vh_esdf_destroy(field), vh_esdf_destroy(strict);
   vh_grid_destroy(grid), vh_grid_destroy(coarse), frame_free(&frame);
+}
+
+TEST_BOTH(hits, a_wire_that_two_frames_saw_stays_when_one_is_removed_or_moved) {
+  scene s = wire();
+  const spots on = spots_on(&s);
+  vh_frame there = view_of(&s);
+  s.radius_m = 0;
+  vh_frame missed = view_of(&s);
+  const pose aside = looking_at(centre, eye);
+  for (int moves = 0; moves < 2; moves++) {
+    vh_grid *grid = open_grid(context, PROBED_VOXEL_M, (vh_grid_options){.free_space = true});
+    fuse_times(grid, &there, 2);
+    OK(moves ? vh_grid_move_frame(grid, &there, aside.m) : vh_grid_remove_frame(grid, &there));
+    fuse_times(grid, &missed, 1);
+    check_blocked_anew(grid, &on);
+  }
+  frame_free(&there), frame_free(&missed);
 }
 
 TEST_BOTH(hits, carving_keeps_a_wire_that_gives_no_reading_or_is_missed_once) {

@@ -66,6 +66,9 @@ TEST_BOTH(scan_extras, free_space_lies_along_the_beams_and_nowhere_under_the_gro
     cloud_free(&clouds[i]);
   }
   OK(vh_grid_prune(grid));
+  CHECK_TRUE(stats_of(grid).blocks == 0 && stats_of(grid).free_space_regions > 0);
+  OK(vh_grid_decay(grid, 0.5)); /* takes the hits, which are all that is left */
+  OK(vh_grid_prune(grid));
   CHECK_EQUAL(stats_of(grid).blocks + stats_of(grid).free_space_regions, 0);
   vh_grid_destroy(grid), vh_grid_destroy(want), vh_context_destroy(cpu);
 }
@@ -198,6 +201,10 @@ TEST_BOTH(scan_extras, points_carry_labels_and_vectors_in_any_order_and_in_a_gra
   painted_cloud p[3];
   paint_cloud(&p[0], 0, false), paint_cloud(&p[1], 0, true), paint_cloud(&p[2], 2, false);
   vh_grid *want = open_street(cpu, options);
+  vh_scan unpainted = p[2].scan; /* leaves the hits that removing the painted one does */
+  unpainted.channel_values = NULL, unpainted.channel_value_count = 0;
+  OK(vh_grid_fuse_scan(want, &unpainted));
+  OK(vh_grid_remove_scan(want, &unpainted));
   OK(vh_grid_fuse_scan(want, &p[0].scan));
   check_painted(want);
 

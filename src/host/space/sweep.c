@@ -169,6 +169,7 @@ void vh_space_sweep(vh_call *call, vh_grid *grid, vh_surveying *job) {
   if (!grid->space.map) return;
   const vh_images *images = &job->outlook.images;
   sweep(call, grid, job);
+  if (job->removes) return;
   vh_call_run_lanes(call, VH_PASS_note_pixels, job,
                     vh_runs_in_row(images) * (size_t)images->height);
 }
@@ -177,5 +178,6 @@ void vh_space_sweep_around(vh_call *call, vh_grid *grid, vh_surveying *job, cons
                            size_t count) {
   if (!grid->space.map) return;
   sweep(call, grid, job);
+  if (job->removes) return;
   vh_call_run(call, VH_PASS_note_points, &(vh_point_noting){*job, *scan}, count);
 }

@@ -1,5 +1,7 @@
 /* Setting the bit of each voxel that holds a reading. This follows the sweep, so what a frame still
- * sees stays set even if the line of sight through the voxel's centre passes it. */
+ * sees stays set even if the line of sight through the voxel's centre passes it.
+ *
+ * Removing a frame clears none: a bit cannot tell whether another frame saw the same obstacle. */
 #ifndef VH_KERNELS_SPACE_HITS_H
 #define VH_KERNELS_SPACE_HITS_H
 
@@ -32,15 +34,12 @@ VH_INLINE vh_hit_bit vh_find_hit(const vh_surveying *job, const int32_t *voxel,
   hit.word = vh_first_word((size_t)last->index, vh_place_in_region(key)) + place / 32;
   const uint32_t hits = vh_atomic_load(job->regions.hits + hit.word);
   const uint32_t doubted = job->forgets ? vh_atomic_load(job->regions.bits + hit.word) : 0;
-  hit.mask = ((job->removes ? hits : ~hits) | doubted) & 1u << place % 32;
+  hit.mask = (~hits | doubted) & 1u << place % 32;
   return hit;
 }
 
 VH_INLINE void vh_note_hit(const vh_surveying *job, vh_hit_bit hit) {
-  if (job->removes)
-    vh_atomic_and(job->regions.hits + hit.word, ~hit.mask);
-  else
-    vh_atomic_or(job->regions.hits + hit.word, hit.mask);
+  vh_atomic_or(job->regions.hits + hit.word, hit.mask);
   if (job->forgets) vh_atomic_and(job->regions.bits + hit.word, ~hit.mask);
 }
 
