@@ -167,6 +167,7 @@ static const key_pattern int32x2 = {.dims = 2, .bits = 16};
 static const key_pattern int32x4 = {.dims = 4, .bits = 13, .batch_bits = 3};
 static const key_pattern int32x6 = {.dims = 6, .bits = 16};
 static const key_pattern int16x3 = {.dims = 3, .type = VH_KEY_INT16, .bits = 16};
+static const key_pattern int64x1 = {.dims = 1, .type = VH_KEY_INT64, .bits = 63};
 static const key_pattern int64x3 = {.dims = 3, .type = VH_KEY_INT64, .bits = 16};
 static const key_pattern int64x6 = {.dims = 6, .type = VH_KEY_INT64, .bits = 16};
 
@@ -204,9 +205,9 @@ const row batch_rows[] = {
     {SIZED("more.activate.equal", activate_equal, 1e6)},
     {SIZED("more.activate.equal", activate_equal, 1e7)},
     BATCH_OF(1), BATCH_OF(100), BATCH_OF(1e3), BATCH_OF(1e5), BATCH_OF(3e5), BATCH_OF(3e6),
-    BATCH_OF(1e8),
+    BATCH_OF(4e6), BATCH_OF(1e8),
     PATTERN(int32x4, 1e7), PATTERN(int16x3, 1e7), PATTERN(int64x3, 1e7), PATTERN(int32x1, 1e7),
-    PATTERN(int32x2, 1e7), PATTERN(int32x6, 1e7), PATTERN(int64x6, 1e7),
+    PATTERN(int32x2, 1e7), PATTERN(int32x6, 1e7), PATTERN(int64x6, 1e7), PATTERN(int64x1, 1e7),
     {SIZED("more.erase.half", erase, 1e7), .variant = 2},
     {SIZED("more.erase.tenth", erase, 1e7), .variant = 10},
     {SIZED("more.assign", assign, 1e6)},

@@ -110,6 +110,40 @@ TEST_BOTH(map, colliding_keys_never_alias) {
   for (size_t i = 0; i < COUNT_OF(shapes); i++) run_collisions(context, shapes[i]);
 }
 
+/* A GPU confirms the candidates of such a batch in a pass of their own, if the keys are short. */
+static void run_long_batch(vh_context *context, vh_shape shape) {
+  const size_t scale = full_size(context) ? 1 : 64, count = 3000001 / scale;
+  const size_t dims = (size_t)shape.dims, bytes = vh_key_bytes(shape);
+  scenario("int%dx%d", 8 * shape.width, shape.dims);
+  twin t = twin_create(context, options_for(shape, 7500000 / scale), ON_DEVICE);
+  vh_map_view view;
+  OK(vh_map_get_view(t.map, &view));
+  char *keys = key_range(shape, KEYS_WIDE, 0, count);
+  for (size_t i = 0; i < count / 4; i++) /* stretches with few wide keys */
+    if (i % 8) make_key(shape, KEYS_NEAR, i, keys + i * bytes);
+  twin_keys(&t, VH_MAP_ACTIVATE, keys, count);
+
+  /* The last axis's highest verbatim bit is the one that an inexact tag has no room for. */
+  const int64_t bit = INT64_C(1) << (vh_verbatim_bits(shape.dims, shape.dims - 1) - 1);
+  const vh_probe before = probe_of(&view.table, keys, 0);
+  for (size_t last = dims - 1; last < count * dims; last += 3 * dims)
+    set_coordinate(shape, keys, last, get_coordinate(shape, keys, last) ^ bit);
+  const vh_probe after = probe_of(&view.table, keys, 0);
+  CHECK(dims != 3 || (after.tag == before.tag && after.bucket == before.bucket),
+        "the changed key does not collide: bring this case into line with the hash");
+  step("a third are absent");
+  twin_keys(&t, VH_MAP_FIND, keys, count);
+  step("half of those are present too");
+  twin_keys(&t, VH_MAP_ACTIVATE, keys, count / 2);
+  bool *mask = random_mask(&t.random, count, 90);
+  twin_apply(&t, VH_MAP_FIND, (vh_batch){.count = count, .keys = keys, .mask = mask});
+  free(keys), free(mask);
+  twin_destroy(&t);
+}
+
+TEST_BOTH(large_map, colliding_keys_int32x3) { run_long_batch(context, INT32X3); }
+TEST_BOTH(large_map, wide_keys_int64x1) { run_long_batch(context, (vh_shape){1, 8}); }
+
 /* Strided convolutions make such keys: few distinct low bits, in a box around the origin. */
 TEST_CPU(map, strided_lattices_keep_probes_short) {
   static const struct {

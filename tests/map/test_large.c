@@ -231,6 +231,13 @@ static void run_whole_map(vh_context *context, vh_map_options options) {
     memcpy(shuffled + i * key_bytes, sorted + order[i] * key_bytes, key_bytes);
   twin_keys(&t, VH_MAP_ERASE, shuffled, count / 10);
   run_neighbors(&t, shuffled, count / 2 + 1);
+  step("neighbours of the surface outside the compact box");
+  for (size_t i = 0; i < count * (size_t)t.model.shape.dims; i++)
+    set_coordinate(t.model.shape, sorted, i,
+                   get_coordinate(t.model.shape, sorted, i) +
+                       (t.model.shape.width == 2 ? 20001 : 2000001));
+  twin_keys(&t, VH_MAP_INSERT, sorted, count / 4);
+  run_neighbors(&t, sorted, count / 3);
   free(sorted), free(shuffled), free(order);
 
   step("growing past the capacity");

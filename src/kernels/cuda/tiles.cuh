@@ -53,12 +53,12 @@ template <class Form> constexpr uint32_t KEYS_IN_FLIGHT = Form::tuned ? 8 : 2;
 
 // A counting sort of each tile. Tiles stay apart, so it needs no global atomics and no part can
 // overflow. A block of Tile / TILE_ITEMS threads calls it, and each warp calls after_loads(first)
-// for 32 * KEYS_IN_FLIGHT positions whose keys have just been read.
-template <class Form, uint32_t Tile, class Hook>
-__device__ void sort_tile(const vh_table &table, const vh_source &source, const Tiles &tiles,
-                          Hook after_loads) {
+// for 32 * KEYS_IN_FLIGHT positions whose keys have just been read. Each position of the tile goes
+// to put(position, its place, tag, bucket), which may use the first 8 * Tile bytes of `staged`.
+template <class Form, uint32_t Tile, class Hook, class Put>
+__device__ void place_tile(const vh_table &table, const vh_source &source, const Tiles &tiles,
+                           uint64_t *staged, Hook after_loads, Put put) {
   constexpr uint32_t ITEMS = TILE_ITEMS, THREADS = Tile / ITEMS, GROUP = KEYS_IN_FLIGHT<Form>;
-  extern __shared__ __align__(16) uint64_t staged[];
   const vh_form form = Form::of(source);
   const uint32_t first = blockIdx.x * Tile, count = min(Tile, source.count - first);
   const uint32_t end = vh_source_end(&source);
@@ -94,10 +94,22 @@ __device__ void sort_tile(const vh_table &table, const vh_source &source, const 
 #pragma unroll
   for (uint32_t k = 0; k < ITEMS; k++)
     if (uint32_t at = k * THREADS + threadIdx.x; at < count)
-      staged[atomicAdd(&cursors[tiles.part_of(uint32_t(probes[k]))], 1)] =
-          vh_slot(vh_slot_tag(probes[k]), uint32_t(probes[k]) << POSITION_BITS | at);
+      put(at, atomicAdd(&cursors[tiles.part_of(uint32_t(probes[k]))], 1), vh_slot_tag(probes[k]),
+          uint32_t(probes[k]));
   __syncthreads();
-  for (uint32_t pair = threadIdx.x; 2 * pair < count; pair += THREADS)
+}
+
+// The same, and writes the tile's `entries`.
+template <class Form, uint32_t Tile, class Hook>
+__device__ void sort_tile(const vh_table &table, const vh_source &source, const Tiles &tiles,
+                          Hook after_loads) {
+  extern __shared__ __align__(16) uint64_t staged[];
+  place_tile<Form, Tile>(table, source, tiles, staged, after_loads,
+                         [](uint32_t at, uint32_t place, uint32_t tag, uint32_t bucket) {
+                           staged[place] = vh_slot(tag, bucket << POSITION_BITS | at);
+                         });
+  const uint32_t first = blockIdx.x * Tile, count = min(Tile, source.count - first);
+  for (uint32_t pair = threadIdx.x; 2 * pair < count; pair += Tile / TILE_ITEMS)
     vh_store_pair(tiles.entries + first + 2 * pair, staged + 2 * pair);
 }
 
