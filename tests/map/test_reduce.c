@@ -32,6 +32,11 @@ static void check_everywhere(vh_context *context, placement where, vh_reduction 
   reduce_call want = reduce_prepare((stage){.context = cpu}, shuffled, ALL_OUTPUTS);
   OK(vh_map_reduce(cpu_map, &want.placed));
   reduce_check_same_bits(&got, &want);
+  stage_free(&got.arrays);
+  /* Without minima and maxima, a GPU keeps only as much of them as the sums need. */
+  got = reduce_checked(map, (stage){.context = context, .where = where}, inputs,
+                       1 << SUMS | 1 << MEANS);
+  reduce_check_same_bits(&got, &want);
   stage_free(&got.arrays), stage_free(&want.arrays);
   vh_map_destroy(map), vh_map_destroy(cpu_map);
   vh_context_destroy(cpu);
@@ -95,6 +100,8 @@ TEST_BOTH(map, reductions_of_awkward_floats) {
   static const float rows[][EACH] = {{1, INFINITY, 2, 3},
                                      {-INFINITY, -INFINITY, FLT_MAX, 0},
                                      {INFINITY, 1, -INFINITY, 2},
+                                     {INFINITY, INFINITY, INFINITY, INFINITY},
+                                     {INFINITY, INFINITY, 1, NAN},
                                      {1, NAN, INFINITY, -5},
                                      {-NAN, 1, 2, NAN},
                                      {FLT_MAX, FLT_MAX, FLT_MAX, FLT_MAX},

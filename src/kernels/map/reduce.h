@@ -56,8 +56,8 @@ VH_INLINE int vh_unit_exponent(vh_extremes cell, uint32_t count) {
 VH_INLINE uint64_t vh_fixed_point(uint32_t bits, int unit_exponent) {
   uint32_t exponent = bits >> 23 & 255;
   uint64_t mantissa = (bits & 0x7fffff) | (exponent ? 0x800000 : 0);
-  int shift = (int)VH_MAX(exponent, 1u) - unit_exponent;
-  uint64_t magnitude = shift >= 0 ? mantissa << shift : mantissa >> VH_MIN(-shift, 63);
+  uint32_t below_top = (uint32_t)(unit_exponent + 38) - VH_MAX(exponent, 1u);
+  uint64_t magnitude = mantissa << 38 >> VH_MIN(below_top, 63u);
   return bits & VH_SIGN32 ? 0 - magnitude : magnitude;
 }
 
