@@ -55,7 +55,8 @@ __device__ uint32_t walk_words(vh_bits bits, Words words, uint32_t rank, uint32_
   return rank;
 }
 
-// A warp writes its words in turn, a lane for each bit, so that the stores coalesce.
+// A warp writes its words in turn, a lane for each bit, so that the stores coalesce. Full words
+// make a long list, which should not push all else out of L2.
 __device__ inline void list_part(const vh_listing &job, uint32_t parts) {
   if (blockIdx.x >= parts) return;
   const uint32_t lane = lane_id(), own = job.parts[blockIdx.x],
@@ -68,7 +69,7 @@ __device__ inline void list_part(const vh_listing &job, uint32_t parts) {
                if (__all_sync(ALL_LANES, set == ~0u) && first + 1024 <= job.limit) {
 #pragma unroll
                  for (uint32_t i = 0; i < 1024; i += 32)
-                   (job.positions + first + lane)[i] = 32 * (word - lane) + lane + i;
+                   __stcs(job.positions + first + lane + i, 32 * (word - lane) + lane + i);
                  return;
                }
                for (uint32_t busy = __ballot_sync(ALL_LANES, set); busy; busy &= busy - 1) {
