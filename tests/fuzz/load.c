@@ -46,7 +46,8 @@ static bool discard(void *user, const void *bytes, size_t count) {
   return true;
 }
 
-static void load_grid(void) {
+/* Merging free space takes twenty times as long as all the rest, so only some inputs do it. */
+static void load_grid(bool merges_space) {
   vh_grid_options options = {sizeof options, .capacity = 1, .free_space_capacity = 1};
   vh_grid *grid = NULL;
   vh_status status = vh_grid_load(context, file_name, &options, &grid);
@@ -54,13 +55,13 @@ static void load_grid(void) {
   REQUIRE(grid ? status == VH_OK : status == VH_ERROR_FORMAT || status == VH_ERROR_OUT_OF_MEMORY);
   if (!grid) return;
   vh_mesh *mesh = NULL;
-  REQUIRE(vh_grid_merge(grid, grid, NULL) == VH_OK);
+  REQUIRE(vh_grid_get_options(grid, &options) == VH_OK);
+  if (merges_space || !options.free_space) REQUIRE(vh_grid_merge(grid, grid, NULL) == VH_OK);
   REQUIRE(vh_grid_extract_mesh(grid, NULL, &mesh) == VH_OK);
   for (size_t i = 0; i < 3 * mesh->triangle_count; i++)
     REQUIRE((size_t)mesh->triangles[i] < mesh->vertex_count);
   for (size_t i = 0; i < 3 * mesh->vertex_count; i++)
     REQUIRE(isfinite(mesh->positions[i]) && isfinite(mesh->normals[i]));
-  REQUIRE(vh_grid_get_options(grid, &options) == VH_OK);
   for (int c = 0; c < (int)options.channel_count && mesh->vertex_count; c++) {
     static float features[VH_MAX_CHANNEL_SIZE];
     const vh_channel_values values = {sizeof values, c, .features = features};
@@ -90,7 +91,7 @@ static void load(const uint8_t *data, size_t bytes) {
   REQUIRE((status == VH_OK) == (map != NULL));
   if (map) check_usable(map);
   vh_map_destroy(map);
-  load_grid();
+  load_grid(bytes && data[bytes - 1] % 32 == 0); /* a byte of the checksum */
   REQUIRE(bytes_in_use() == held);
 }
 
