@@ -6,23 +6,19 @@
 /* Smaller maps stay in a cache, where confirming a key costs little. */
 #define LEAST_CAPACITY 65536
 
-static int by_value(const void *a, const void *b) {
-  const int64_t x = *(const int64_t *)a, y = *(const int64_t *)b;
-  return (x > y) - (x < y);
-}
+/* Added to coordinates, so that they and the ends of any box sort as unsigned words. */
+#define RAISE (INT64_C(1) << 32)
 
 /* The middle of the stretch that holds the most values, unless the present one holds as many. */
-static int32_t best_center(int64_t *values, size_t count, int64_t side, int32_t present) {
+static uint64_t best_center(uint64_t *values, size_t count, uint64_t side, uint64_t center) {
   size_t most = 0;
-  for (size_t i = 0; i < count; i++)
-    most += values[i] >= present - side / 2 && values[i] < present + side / 2;
-  qsort(values, count, sizeof *values, by_value);
-  int64_t best = present;
+  for (size_t i = 0; i < count; i++) most += values[i] - (center - side / 2) < side;
+  qsort(values, count, sizeof *values, vh_compare_words);
   for (size_t low = 0, high = 0; high < count; high++) {
     while (values[high] - values[low] >= side) low++;
-    if (high - low + 1 > most) most = high - low + 1, best = (values[low] + values[high]) / 2;
+    if (high - low + 1 > most) most = high - low + 1, center = (values[low] + values[high]) / 2;
   }
-  return (int32_t)best;
+  return center;
 }
 
 static void center_on(vh_call *call, vh_map *map, const vh_source *source,
@@ -37,11 +33,12 @@ static void center_on(vh_call *call, vh_map *map, const vh_source *source,
   vh_table *table = &map->storage.store.table;
   int32_t *center = map->options.center;
   for (int a = 0; a < table->shape.dims; a++) {
-    int64_t values[VH_KEY_SAMPLES];
+    uint64_t values[VH_KEY_SAMPLES];
     size_t count = 0;
     for (int i = 0; i < VH_KEY_SAMPLES; i++)
-      if (samples[i].is_valid) values[count++] = samples[i].coordinates[a];
-    center[a] = best_center(values, count, vh_box_side(table, a), center[a]);
+      if (samples[i].is_valid) values[count++] = RAISE + samples[i].coordinates[a];
+    const uint64_t best = best_center(values, count, vh_box_side(table, a), RAISE + center[a]);
+    center[a] = (int32_t)((int64_t)best - RAISE);
   }
   vh_table_center(table, center);
 }
