@@ -31,7 +31,7 @@ template <class Form> __global__ void find_offsets(const vh_lookup job, const ui
 // The 26 or 27 standard neighbours. They make three slices of 3 x 3 across x, and a key that
 // follows the one before it closely along x shares one or two of its slices, which are looked up
 // once.
-constexpr uint32_t CUBE_KEYS = 128;
+constexpr uint32_t CUBE_KEYS = 160;
 
 // How many of the key's slices the key before it does not have.
 __device__ uint32_t new_slices(vh_shape shape, vh_key before, vh_key key) {
@@ -116,12 +116,15 @@ template <class Form> struct Slices {
       if (open >> z & 1) listed[next++] = at + 3 * z;
   }
 
+  // An exact tag is undecided only if its first bucket was full of others.
   __device__ void search(const vh_lookup &job, uint32_t first, uint32_t at) {
     const vh_shape shape = Form::of(job.source).shape;
     vh_key key;
     middle_of_row(job.source, first, at / 9 * 3 + at % 3, key);
-    found[at] =
-        vh_find_neighbor(&job.table, shape, key, vh_step_xyz(shape, 0, 0, int(at % 9 / 3) - 1));
+    vh_key_step(shape, &key, vh_step_xyz(shape, 0, 0, int(at % 9 / 3) - 1));
+    vh_probe probe = vh_probe_start(&job.table, shape, key);
+    if (!(probe.tag & VH_INEXACT)) vh_probe_next(&job.table, 4 * job.table.lines, &probe);
+    found[at] = int32_t(vh_table_search(&job.table, shape, key, &probe));
   }
 };
 
