@@ -13,7 +13,7 @@
 #endif
 #endif
 
-#define PIECE_BYTES ((size_t)32 << 10)
+#define PIECE_BYTES ((size_t)16 << 10)
 #define PATIENCE_NS 150000 /* spans the gap between two images, or two frames of a stream */
 
 struct vh_crew {
@@ -37,6 +37,11 @@ static uint32_t count_down(uint32_t *count) {
   for (uint32_t left = vh_atomic_load(count), seen; left; left = seen)
     if ((seen = vh_atomic_cas(count, left, left - 1)) == left) return left;
   return 0;
+}
+
+/* Orders other memory if so. */
+static bool has_run_out(uint32_t *count) {
+  return !vh_atomic_load(count) && !vh_atomic_cas(count, 0, 0);
 }
 
 /* Returns false if every piece has been begun. */
@@ -125,23 +130,29 @@ void vh_crew_start(vh_crew *crew, vh_task *task, const void *job, size_t pieces)
 
 void vh_crew_finish(vh_crew *crew) {
   while (do_piece(crew)) continue;
-  while (vh_atomic_load(&crew->not_done) || vh_atomic_cas(&crew->not_done, 0, 0)) continue;
+  while (!has_run_out(&crew->not_done)) continue;
 }
 
-typedef struct copying {
-  char *to;
-  const char *from;
-  size_t bytes;
-} copying;
-
 static void copy_piece(const void *job, size_t piece) {
-  const copying *c = job;
+  vh_crew_copying *c = (vh_crew_copying *)job;
   const size_t at = piece * PIECE_BYTES;
   memcpy(c->to + at, c->from + at, VH_MIN(PIECE_BYTES, c->bytes - at));
+  count_down(&c->pieces_left[at / c->part_bytes]);
+}
+
+void vh_crew_start_copy(vh_crew *crew, vh_crew_copying *job, size_t parts) {
+  const size_t pieces = VH_DIV_UP(job->bytes, PIECE_BYTES), each = VH_DIV_UP(pieces, parts);
+  job->part_bytes = each * PIECE_BYTES;
+  for (size_t first = 0; first < pieces; first += each)
+    job->pieces_left[first / each] = (uint32_t)VH_MIN(each, pieces - first);
+  vh_crew_start(crew, copy_piece, job, pieces);
+}
+
+void vh_crew_await_part(vh_crew *crew, vh_crew_copying *job, size_t part) {
+  while (!has_run_out(&job->pieces_left[part])) do_piece(crew);
 }
 
 void vh_crew_copy(vh_crew *crew, void *to, const void *from, size_t bytes) {
-  const copying job = {to, from, bytes};
-  vh_crew_start(crew, copy_piece, &job, VH_DIV_UP(bytes, PIECE_BYTES));
+  vh_crew_start_copy(crew, &(vh_crew_copying){to, from, bytes}, 1);
   vh_crew_finish(crew);
 }

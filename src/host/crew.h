@@ -6,6 +6,7 @@
 #define VH_HOST_CREW_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 #define VH_MOST_CREW 11
 
@@ -22,6 +23,22 @@ void vh_crew_start(vh_crew *crew, vh_task *task, const void *job, size_t pieces)
 
 /* Does the pieces that no helper has begun, and waits for the others. */
 void vh_crew_finish(vh_crew *crew);
+
+#define VH_MOST_CREW_PARTS 8
+
+/* A copy that the caller can pass on in parts, while the later ones are still being made. */
+typedef struct vh_crew_copying {
+  char *to;
+  const char *from;
+  size_t bytes, part_bytes;
+  uint32_t pieces_left[VH_MOST_CREW_PARTS];
+} vh_crew_copying;
+
+/* Starts the task, and cuts it into up to `parts` parts of whole pages. */
+void vh_crew_start_copy(vh_crew *crew, vh_crew_copying *job, size_t parts);
+
+/* Joins in until that part has been copied. The task must still be finished. */
+void vh_crew_await_part(vh_crew *crew, vh_crew_copying *job, size_t part);
 
 void vh_crew_copy(vh_crew *crew, void *to, const void *from, size_t bytes);
 

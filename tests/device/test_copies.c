@@ -26,13 +26,15 @@ static void copy(copier *c, uint8_t *to, const uint8_t *from, size_t bytes, size
 
 static void *go_there_and_back(void *argument) {
   copier *c = argument;
-  uint8_t *on_device = (uint8_t *)c->buffer.data + 1;
-  for (size_t i = 0; i < 2 * COUNT_OF(lengths); i++) {
-    const size_t bytes = lengths[i / 2];
-    const uint8_t *sent = c->sent + i; /* other bytes than the last time */
+  for (size_t i = 0; i < 3 * COUNT_OF(lengths); i++) {
+    const size_t bytes = lengths[i / 3];
+    const bool is_long_up = i % 3 != 0;
+    uint8_t *on_device =
+        (uint8_t *)c->buffer.data + (i % 3 != 2); /* only a kernel needs alignment */
+    const uint8_t *sent = c->sent + i;            /* other bytes than the last time */
     memset(c->received, 0, bytes + 2);
-    copy(c, on_device, sent, bytes, i % 2 ? SHORT : MOST);
-    copy(c, c->received + 1, on_device, bytes, i % 2 ? MOST : SHORT);
+    copy(c, on_device, sent, bytes, is_long_up ? MOST : SHORT);
+    copy(c, c->received + 1, on_device, bytes, is_long_up ? SHORT : MOST);
     c->faults +=
         memcmp(c->received + 1, sent, bytes) != 0 || c->received[0] || c->received[bytes + 1];
   }

@@ -8,9 +8,12 @@
 #define SLABS 4
 #define SLAB_BYTES ((size_t)2 << 20)
 #define LEAST_BYTES ((size_t)128 << 10)
+#define PULLED_BYTES ((size_t)320 << 10) /* the most for one kernel; more launches cost more */
 #define MOST_THREADS 8
 #define PAGE_BYTES 4096
 #define LEAST_THREADS 3 /* fewer are no faster than CUDA */
+
+_Static_assert(SLAB_BYTES <= VH_MOST_CREW_PARTS * PULLED_BYTES, "a slab has too many parts");
 
 /* Slabs take turns, so that the bus moves one while the threads are at another. */
 struct vh_relay {
@@ -53,9 +56,9 @@ static char *slab_of(const vh_relay *relay, size_t turn) {
   return relay->slabs + turn % SLABS * SLAB_BYTES;
 }
 
-static void move_slab(vh_call *call, size_t turn, void *to, const void *from, size_t bytes) {
+/* The slab is free once the stream has come this far. */
+static void release_slab(vh_call *call, size_t turn) {
   const vh_cuda_device *device = &call->context->cuda;
-  copy_directly(call, to, from, bytes);
   vh_cuda_check(call, cudaEventRecord(device->relay->moved[turn % SLABS], device->stream),
                 "copying");
 }
@@ -66,19 +69,23 @@ static bool await_slab(vh_call *call, size_t turn) {
                        "running the stream's work");
 }
 
-/* Each part costs some microseconds, but the bus and the threads overlap only between parts. */
-static size_t part_bytes(size_t bytes) {
-  const size_t parts = VH_MAX(VH_MIN(bytes / (3 * LEAST_BYTES), 8), VH_DIV_UP(bytes, SLAB_BYTES));
-  return VH_DIV_UP(bytes, parts * PAGE_BYTES) * PAGE_BYTES;
+/* A kernel fetches each part as soon as it is in the slab. It starts sooner than the copy engine,
+ * and reads memory that CPU caches hold nearly twice as fast. */
+static void upload_slab(vh_call *call, vh_relay *relay, char *to, const char *from, size_t bytes) {
+  vh_crew_copying job = {slab_of(relay, relay->turn), from, bytes};
+  vh_crew_start_copy(relay->crew, &job, VH_DIV_UP(bytes, PULLED_BYTES));
+  for (size_t at = 0; at < bytes; at += job.part_bytes) {
+    vh_crew_await_part(relay->crew, &job, at / job.part_bytes);
+    ((uintptr_t)to % 16 ? copy_directly : vh_cuda_pull)(call, to + at, job.to + at,
+                                                        VH_MIN(job.part_bytes, bytes - at));
+  }
+  vh_crew_finish(relay->crew);
+  release_slab(call, relay->turn++);
 }
 
 static void upload(vh_call *call, vh_relay *relay, char *to, const char *from, size_t bytes) {
-  const size_t part = part_bytes(bytes);
-  for (size_t at = 0; at < bytes && await_slab(call, relay->turn); at += part, relay->turn++) {
-    char *slab = slab_of(relay, relay->turn);
-    vh_crew_copy(relay->crew, slab, from + at, VH_MIN(part, bytes - at));
-    move_slab(call, relay->turn, to + at, slab, VH_MIN(part, bytes - at));
-  }
+  for (size_t at = 0; at < bytes && await_slab(call, relay->turn); at += SLAB_BYTES)
+    upload_slab(call, relay, to + at, from + at, VH_MIN(SLAB_BYTES, bytes - at));
 }
 
 typedef struct span {
@@ -101,13 +108,20 @@ static void prepare_target(vh_relay *relay, span target) {
   vh_crew_finish(relay->crew);
 }
 
+/* Each part costs some microseconds, but the bus and the threads overlap only between parts. */
+static size_t part_bytes(size_t bytes) {
+  const size_t parts = VH_MAX(VH_MIN(bytes / (3 * LEAST_BYTES), 8), VH_DIV_UP(bytes, SLAB_BYTES));
+  return VH_DIV_UP(bytes, parts * PAGE_BYTES) * PAGE_BYTES;
+}
+
 static void download(vh_call *call, vh_relay *relay, char *to, const char *from, size_t bytes) {
   const size_t part = part_bytes(bytes);
   size_t asked = 0;
   for (size_t at = 0, turn = 0; at < bytes; at += part, turn++) {
-    for (; asked < VH_MIN(bytes, at + SLABS * part); asked += part)
-      move_slab(call, asked / part, slab_of(relay, asked / part), from + asked,
-                VH_MIN(part, bytes - asked));
+    for (; asked < VH_MIN(bytes, at + SLABS * part); asked += part) {
+      copy_directly(call, slab_of(relay, asked / part), from + asked, VH_MIN(part, bytes - asked));
+      release_slab(call, asked / part);
+    }
     if (!at) prepare_target(relay, (span){to, bytes});
     if (!await_slab(call, turn)) return;
     vh_crew_copy(relay->crew, to + at, slab_of(relay, turn), VH_MIN(part, bytes - at));

@@ -19,6 +19,9 @@ cudaError_t vh_cuda_code_version(int *version);
 /* Launches the health check's kernel, which inverts the word. */
 cudaError_t vh_cuda_probe(cudaStream_t stream, uint64_t *word);
 
+/* Copies from pinned host memory. Both addresses are multiples of 16. */
+void vh_cuda_pull(vh_call *call, void *to, const void *from, size_t bytes);
+
 void vh_cuda_run(vh_call *call, vh_pass pass, const void *job, vh_launch launch);
 void vh_cuda_list(vh_call *call, const vh_listing *job);
 void vh_cuda_sort(vh_call *call, vh_ordered *entries, size_t count);
