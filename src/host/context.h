@@ -25,7 +25,7 @@ typedef struct vh_relay vh_relay;
 typedef struct vh_cuda_device {
   void *stream, *handover, *pool; /* cudaStream_t, cudaEvent_t, cudaMemPool_t */
   uint64_t pool_threshold;
-  uint32_t multiprocessors, threads_per_multiprocessor, shared_bytes_per_block;
+  uint32_t multiprocessors, threads_per_multiprocessor, shared_bytes_per_block, cache_bytes;
   bool cooperative; /* a kernel's blocks can wait for each other */
   bool overlapping; /* a kernel can be launched before the one ahead of it has ended */
   vh_relay *relay;  /* for long copies of pageable memory; see cuda/transfer.c */

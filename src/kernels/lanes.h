@@ -102,4 +102,21 @@ VH_INLINE uint32_t vh_lanes_prefix(uint32_t count, uint32_t *sum) {
   return through - count;
 }
 
+/* The threads of a CUDA block of a plain pass. */
+#define VH_CROWD 256
+
+/* Gives each element that `wants` one a place in a list. On a GPU a crowd makes one addition, since
+ * a word takes only one every 2 ns; all elements must call it, and be a multiple of VH_CROWD. */
+VH_INLINE uint32_t vh_crowd_take_place(uint32_t *length, bool wants) {
+#ifdef __CUDA_ARCH__
+  __shared__ uint32_t next;
+  const uint32_t wanted = (uint32_t)__syncthreads_count(wants);
+  if (threadIdx.x == 0) next = atomicAdd(length, wanted);
+  __syncthreads();
+  return wants ? atomicAdd(&next, 1) : 0;
+#else
+  return wants ? vh_atomic_add(length, 1) : 0;
+#endif
+}
+
 #endif

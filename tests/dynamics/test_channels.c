@@ -261,6 +261,34 @@ TEST_BOTH(channels, never_wrap_and_follow_the_cap_and_decay) {
   vh_grid_destroy(grid), free_views(view);
 }
 
+/* A GPU takes such vectors four components at a time, by one thread or by up to a warp. */
+TEST_BOTH(channels, vectors_of_a_multiple_of_four_are_summed_and_capped_as_on_a_cpu) {
+  vh_context *contexts[2] = {context, open_cpu(1)};
+  painted *view = paint_views(&(sensor){centred_camera(30, 22, 60)});
+  static const int sizes[] = {4, 12, 16, 260};
+  for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+    step("%d components", sizes[i]);
+    const vh_channel channel = {VH_CHANNEL_FEATURES, sizes[i], 1 << i % 3, MOST};
+    vh_grid *grids[2];
+    for (size_t side = 0; side < 2; side++) {
+      grids[side] =
+          open_grid(contexts[side], PROBED_VOXEL_M,
+                    (vh_grid_options){
+                        .capacity = 64, .max_weight = 3, .channels = &channel, .channel_count = 1});
+      for (size_t round = 0; round < 6; round++) {
+        vh_frame frame = view[round % VIEWS].frame;
+        frame.channel_images = &(vh_channel_image){view->vectors[round], VH_ELEMENT_FLOAT32, 3, 2};
+        frame.channel_image_count = 1;
+        OK(vh_grid_fuse(grids[side], &frame));
+      }
+    }
+    check_same_grid(grids[0], grids[1]);
+    vh_grid_destroy(grids[0]), vh_grid_destroy(grids[1]);
+  }
+  free_views(view);
+  vh_context_destroy(contexts[1]);
+}
+
 /* ---- Formats ---- */
 
 TEST_BOTH(channels, take_every_type_and_layout_from_either_memory) {

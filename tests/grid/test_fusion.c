@@ -174,6 +174,11 @@ TEST_BOTH(large_grid, thousands_of_new_blocks_in_a_frame) {
   CHECK_TRUE(run_trial(context, &t, full_size(context) ? 2 : 1, 1) > 3000);
 }
 
+TEST_CUDA(large_grid, a_frame_of_two_million_pixels) {
+  const trial t = {"1901 x 1075", 0.02, {centred_camera(1901, 1075, 1500), .noise_m = 0.01}};
+  CHECK_TRUE(run_trial(context, &t, 1, 1) > 30);
+}
+
 TEST_BOTH(grid, order_threads_and_capacity_change_no_bit) {
   enum { FRAMES = 6 };
   const trial t = {"", 0.015,

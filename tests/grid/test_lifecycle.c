@@ -3,6 +3,8 @@
 #include "support/device.h"
 #include "support/squeeze.h"
 
+#include <voxhash/raycast.h>
+
 static void check_mesh_is_empty(const pair *p, int min_views) {
   check_mesh_equals(p->context, p->grid, min_views, &(vh_mesh){0});
 }
@@ -193,6 +195,31 @@ static size_t check_multiple(const vh_grid *grid, const snapshot *once, uint32_t
   }
   snapshot_free(&got);
   return observed;
+}
+
+/* A GPU starts on a frame before the kernels ahead have ended. Here they are still writing it. */
+TEST_BOTH(grid, a_frame_is_fused_as_the_work_ahead_of_it_leaves_it) {
+  enum { ROUNDS = 40 };
+  pair p = pair_open(context, (vh_grid_options){.fixed_capacity = true});
+  vh_grid *source = open_grid(context, VOXEL_M, (vh_grid_options){.fixed_capacity = true});
+  OK(vh_grid_fuse(source, &p.frames[0]));
+  vh_buffer image;
+  OK(vh_buffer_create(context, sizeof(float[PIXELS]), &image));
+  for (int on_device = 0; on_device < 2; on_device++)
+    for (int round = 0; round < ROUNDS; round++) {
+      float on_host[PIXELS], *depth_m = on_device ? image.data : on_host;
+      const pose from = looking_at((vec){0, 0, 0}, (vec){0.1, 0.2, round % 2 ? -0.5 : -1.1});
+      const vh_frame frame = {sizeof frame, p.frames[0].camera, from.m, depth_m, VH_DEPTH_FLOAT32};
+      OK(vh_grid_raycast(
+          source, &(vh_raycast){sizeof(vh_raycast), frame.camera, from.m, .depth_m = depth_m}));
+      OK(vh_grid_fuse(on_device ? p.grid : p.expected, &frame));
+    }
+  OK(vh_context_wait(context));
+  CHECK_TRUE(stats_of(p.grid).blocks > 20);
+  pair_check(&p);
+  vh_buffer_destroy(context, &image);
+  vh_grid_destroy(source);
+  pair_close(&p);
 }
 
 TEST_BOTH(large_grid, sums_are_exact_for_65535_samples_and_then_halve) {

@@ -55,7 +55,8 @@ VH_INLINE vh_voxel vh_voxel_halve(vh_voxel voxel) {
 
 /* A distance as a sample, given the truncation `band` and VH_DISTANCE_LEVELS / band. */
 VH_INLINE uint32_t vh_level_of(float band, float levels_per_unit, float distance) {
-  float clamped = distance > band ? band : distance < -band ? -band : distance;
+  const float capped = VH_EITHER(fminf(distance, band), VH_MIN(distance, band));
+  const float clamped = VH_EITHER(fmaxf(capped, -band), VH_MAX(capped, -band));
   return (uint32_t)((int32_t)rintf(clamped * levels_per_unit) + VH_DISTANCE_LEVELS);
 }
 

@@ -105,9 +105,12 @@ void vh_channels_clear_new(vh_call *call, const vh_grid *grid) {
 static vh_sampling sampling_of(const vh_grid *grid, size_t channel, vh_channel_image image,
                                bool removes) {
   const double max_value = grid->channels[channel].max_value;
-  return (vh_sampling){vh_cells_of(grid, channel), image,
+  return (vh_sampling){vh_cells_of(grid, channel),
+                       image,
                        max_value ? (float)(VH_FEATURE_LEVELS / max_value) : 0,
-                       (uint32_t)grid->options.max_weight, removes};
+                       (uint32_t)grid->options.max_weight,
+                       removes,
+                       vh_halvings_of(grid)};
 }
 
 void vh_channels_take_shot(vh_call *call, const vh_grid *grid, const vh_posed_shot *posed,
@@ -126,8 +129,7 @@ void vh_channels_take_shot(vh_call *call, const vh_grid *grid, const vh_posed_sh
     images->color = NULL, images->color_is_apart = false;
     job.sampling = sampling_of(grid, c, image, posed->shot.action == VH_ACTION_REMOVE);
     vh_call_run(call, VH_PASS_aim_samples, &job, (size_t)images->width * (size_t)images->height);
-    vh_run_halving(call, grid, VH_PASS_add_samples, &job,
-                   (size_t)VH_WORKERS << call->context->backend->lane_bits);
+    vh_call_run_lanes(call, VH_PASS_add_samples, &job, VH_WORKERS);
   }
 }
 
@@ -183,8 +185,7 @@ void vh_channels_take_scan(vh_call *call, const vh_grid *grid, const vh_scanning
                                    vh_visited_of(grid), vh_map_keys(grid->map)};
     vh_call_fill(call, scan->voxel_sums, 0xff, table_bytes);
     vh_call_run(call, VH_PASS_pick_samples, &job, (size_t)values->rows[c].width);
-    vh_run_halving(call, grid, VH_PASS_add_picks, &job,
-                   (size_t)VH_WORKERS << call->context->backend->lane_bits);
+    vh_call_run_lanes(call, VH_PASS_add_picks, &job, VH_WORKERS);
     vh_call_fill(call, scan->voxel_sums, 0, table_bytes);
     vh_call_fill(call, scan->voxel_names, 0, table_bytes);
   }

@@ -266,7 +266,7 @@ VH_INLINE uint64_t integrate_visits_body(const integration *work, size_t begin, 
       key = vh_lattice_key(&work->shots->view, visit.position);
       if (index & VH_NEW_BLOCK && !refused)
         index = open_block(job, &work->plan, vh_code_of_position(visit.position));
-      vh_settle_visit(job, &work->shots->view, visit, refused, index);
+      vh_settle_visit(job, &work->shots->view, number, visit, refused, index);
     } else {
       const vh_errand errand = vh_take_errand(job, number, refused);
       if (!errand.name) continue;
@@ -289,7 +289,8 @@ void vh_cpu_integrate(vh_call *call, const vh_fusion *job) {
     vh_close_frame(job, work.plan);
   else
     vh_close_group(job, work.plan);
-  qsort(job->fresh, work.plan.fresh, sizeof *job->fresh, vh_compare_words);
+  if (work.plan.verdict == VH_FITS)
+    qsort(job->fresh, work.plan.fresh, sizeof *job->fresh, vh_compare_words);
   vh_cpu_for(call, integrate_visits, &work, work.plan.visits, 16);
 }
 

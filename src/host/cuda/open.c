@@ -14,6 +14,7 @@ static cudaError_t describe(vh_context *context, const vh_device_info *info) {
   vh_cuda_device *device = &context->cuda;
   device->multiprocessors = (uint32_t)info->multiprocessors;
   device->threads_per_multiprocessor = (uint32_t)info->max_threads_per_multiprocessor;
+  device->cache_bytes = (uint32_t)info->l2_cache_bytes;
   device->shared_bytes_per_block =
       (uint32_t)VH_MAX(info->shared_bytes_per_block, info->shared_bytes_per_block_opt_in);
   /* The kernels do their part of these only if they were compiled for it. Graphs can hold

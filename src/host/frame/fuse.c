@@ -78,10 +78,8 @@ static void mark_alone(vh_call *call, vh_fusion *job, const vh_posed_shot *posed
 }
 
 /* Lists the blocks of all the shots, and returns the length of the first group. */
-static size_t mark_first(vh_call *call, const vh_grid *grid, vh_fusion *job,
-                         const vh_posed_shot *shots, size_t count) {
-  const bool needs_visits = vh_has_extras(&grid->options); /* which only a group leaves behind */
-  if (count == 1 && !needs_visits && shots->shot.action == VH_ACTION_FUSE &&
+static size_t mark_first(vh_call *call, vh_fusion *job, const vh_posed_shot *shots, size_t count) {
+  if (count == 1 && shots->shot.action == VH_ACTION_FUSE &&
       vh_images_are_plain(&shots->shot.images)) {
     mark_alone(call, job, shots);
     return 1;
@@ -124,10 +122,10 @@ bool vh_grid_integrate(vh_call *call, vh_grid *grid, vh_fusion *job) {
 }
 
 static bool try_apply(vh_call *call, vh_grid *grid, const vh_posed_shot *shots, size_t count) {
-  vh_fusion job = {.round = VH_ROUND_ALONE};
+  vh_fusion job = {.round = VH_ROUND_ALONE, .is_streamed = grid->options.fixed_capacity};
   vh_grid_attach(grid, &job);
   job.lists_absent = vh_pager_lists_absent(grid->pager);
-  size_t done = mark_first(call, grid, &job, shots, count);
+  size_t done = mark_first(call, &job, shots, count);
   if (!vh_grid_integrate(call, grid, &job)) return false;
   while (done < count) {
     done += mark_group(call, &job, VH_ROUND_LATER, shots, done, count);

@@ -5,7 +5,7 @@
 
 #include "blocks.h"
 
-/* At most 260 bytes for each block of capacity. */
+/* At most 210 bytes for each block of capacity. */
 static void lay_out_lists(vh_layout *layout, size_t capacity, vh_fusion *job) {
   vh_table table = {.shape = {3, 4}};
   vh_table_lay_out(&table, (uint32_t)capacity);
@@ -14,8 +14,9 @@ static void lay_out_lists(vh_layout *layout, size_t capacity, vh_fusion *job) {
   job->is_listed = vh_layout_take(layout, capacity, sizeof(uint32_t));
   job->reaching = vh_layout_take(layout, capacity + waiting, sizeof(uint32_t[VH_SHOT_WORDS]));
   job->visits = vh_layout_take(layout, room, sizeof(vh_visit));
-  job->fresh = vh_layout_take(layout, room, sizeof(uint64_t));
-  job->binned = vh_layout_take(layout, capacity, sizeof(uint64_t));
+  job->fresh = vh_layout_take(layout, capacity, sizeof(uint64_t));
+  job->binned = vh_layout_take(layout, (size_t)VH_FRESH_BINS * vh_bin_room((uint32_t)capacity),
+                               sizeof(uint64_t));
   job->free_indices = vh_layout_take(layout, capacity, sizeof(uint32_t));
   job->waiting = vh_layout_take(layout, waiting, sizeof(uint64_t));
   job->touched = vh_layout_take(layout, vh_word_count((uint32_t)capacity), sizeof(uint32_t));

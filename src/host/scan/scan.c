@@ -128,6 +128,7 @@ static size_t staged_bytes(const vh_call *call, const vh_grid *grid, const vh_sc
 static vh_scanning take_points(vh_call *call, const vh_grid *grid, const vh_scan *scan) {
   const float band = (float)grid->options.truncation_voxels;
   vh_scanning job = {
+      .count = scan->count,
       .point_stride = scan->point_stride_bytes,
       .color_stride = scan->color_stride_bytes,
       .is_double = scan->point_type == VH_POINT_FLOAT64,
@@ -137,6 +138,7 @@ static vh_scanning take_points(vh_call *call, const vh_grid *grid, const vh_scan
       .depth = VH_MIN(VH_MAX(band, VH_LEAST_RADIUS), VH_MOST_RADIUS),
       .workers = (uint32_t)VH_MIN(VH_MAX(scan->count, 1024), MOST_WORKERS),
       .voxel_slots = (uint32_t)voxel_slots(scan->count)};
+  job.flatness = 1 / (job.depth * job.depth);
   memcpy(job.origin_m, scan->origin_m, sizeof job.origin_m);
   job.points =
       vh_call_input(call, scan->points, point_span(scan), coordinate_bytes(scan), "points");
@@ -150,7 +152,7 @@ static void make_patches(vh_call *call, vh_grid *grid, vh_scan_opening *opening,
   provide(call, &grid->scans.points, lay_out_points, count, count + count / 8, job);
   opening->state = job->state;
   vh_call_run(call, VH_PASS_scan_open, opening, 1);
-  vh_call_run(call, VH_PASS_scan_bin, job, count);
+  vh_call_run(call, VH_PASS_scan_bin, job, VH_DIV_UP(count, VH_CROWD) * VH_CROWD);
   if (count > VH_MAX(grid->scans.centroids.count, grid->pager ? 0 : MOST_UNCOUNTED) &&
       vh_call_ok(call))
     count = vh_read_word(call, &job->state->centroids);

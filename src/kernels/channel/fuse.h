@@ -18,6 +18,7 @@ typedef struct vh_sampling {
   float levels_per_unit;
   uint32_t most; /* samples in a cell */
   bool removes;
+  uint64_t *halvings; /* the grid's count */
 } vh_sampling;
 
 VH_INLINE int64_t vh_read_integer(const char *at, vh_element_type type) {
@@ -52,8 +53,8 @@ VH_INLINE uint32_t vh_sample_at(const vh_sampling *sampling, uint32_t pixel) {
 
 /* A vector that a cell is to take. */
 typedef struct vh_feature_errand {
-  uint32_t pixel;
-  uint16_t cell, had; /* its count before */
+  const char *vector;
+  uint32_t cell, had; /* its count before */
 } vh_feature_errand;
 
 /* The samples that a cell keeps, of those that it had, to take one more. */
@@ -68,14 +69,19 @@ VH_INLINE uint32_t vh_count_sample(const vh_sampling *sampling, size_t index, ui
   uint16_t *count = vh_cell_samples(cells, index, cell);
   uint16_t *votes = cells->is_labels ? (uint16_t *)vh_cell_sums(cells, index, cell) : NULL;
   const uint32_t had = *count;
+  uint32_t alike = votes ? votes[sample] : had; /* read early, so that the two loads overlap */
   if (sampling->removes) {
-    if (votes ? votes[sample] : had) *count = (uint16_t)(had - 1);
-    if (votes && votes[sample]) votes[sample]--;
+    if (alike) *count = (uint16_t)(had - 1);
+    if (votes && alike) votes[sample] = (uint16_t)(alike - 1);
     return had;
   }
   uint32_t kept = vh_make_room(had, sampling->most);
-  if (votes && kept != had) kept = vh_scale_sums(cells, votes, NULL, had, kept);
-  if (votes) votes[sample]++;
+  if (kept != had && sampling->most == VH_MAX_WEIGHT) vh_atomic_add64(sampling->halvings, 1);
+  if (votes && kept != had) {
+    kept = vh_scale_sums(cells, votes, NULL, had, kept);
+    alike = votes[sample];
+  }
+  if (votes) votes[sample] = (uint16_t)(alike + 1);
   *count = (uint16_t)(kept + 1);
   return had;
 }
@@ -85,32 +91,38 @@ VH_INLINE int32_t vh_feature_level(float value, float levels_per_unit) {
   return (int32_t)rintf(level > most ? most : level >= -most ? level : level < 0 ? -most : 0);
 }
 
-#define VH_FEATURES_IN_FLIGHT VH_EITHER(4u, 1u) /* loads that a thread makes before it stores */
+/* The components that a thread takes in a row. Four are one load on a GPU, if they are aligned. */
+VH_INLINE uint32_t vh_component_run(const vh_cells *cells) {
+  return VH_LANES > 1 && cells->size % 4 == 0 ? 4 : 1;
+}
 
 /* One of `step` threads' share of the usual case. */
 VH_INLINE void vh_add_components(const vh_sampling *sampling, vh_element_type type, size_t stride,
                                  const char *vector, int32_t *sums, uint32_t lane, uint32_t step) {
   const size_t size = sampling->cells.size;
   const float levels_per_unit = sampling->levels_per_unit;
-  for (size_t first = lane; first < size; first += VH_FEATURES_IN_FLIGHT * step) {
-    int32_t totals[VH_FEATURES_IN_FLIGHT];
-    VH_UNROLL
-    for (uint32_t k = 0; k < VH_FEATURES_IN_FLIGHT; k++) {
-      const size_t i = !k || first + k * step < size ? first + k * step : first;
-      totals[k] =
-          sums[i] + vh_feature_level(vh_read_component(vector + i * stride, type), levels_per_unit);
+#ifdef __CUDA_ARCH__
+  if (vh_component_run(&sampling->cells) == 4) {
+    auto level = [&](size_t i) {
+      return vh_feature_level(vh_read_component(vector + i * stride, type), levels_per_unit);
+    };
+    VH_NO_UNROLL
+    for (uint32_t i = 4 * lane; i < size; i += 4 * step) {
+      int4 *four = (int4 *)(sums + i), had = *four;
+      *four = {had.x + level(i), had.y + level(i + 1), had.z + level(i + 2), had.w + level(i + 3)};
     }
-    VH_UNROLL
-    for (uint32_t k = 0; k < VH_FEATURES_IN_FLIGHT; k++)
-      if (!k || first + k * step < size) sums[first + k * step] = totals[k];
+    return;
   }
+#endif
+  for (size_t i = lane; i < size; i += step)
+    sums[i] += vh_feature_level(vh_read_component(vector + i * stride, type), levels_per_unit);
 }
 
 /* The same for any. Removing what was not added stops at the most that the samples which are left
  * could sum to, so that later ones cannot wrap. */
 VH_INLINE void vh_take_vector(const vh_sampling *sampling, size_t index, vh_feature_errand errand,
                               uint32_t lane, uint32_t step) {
-  const char *vector = vh_channel_pixel(&sampling->image, errand.pixel);
+  const char *vector = errand.vector;
   const size_t stride = sampling->image.component_stride_bytes;
   const vh_element_type type = sampling->image.type;
   const uint32_t had = errand.had, kept = vh_make_room(had, sampling->most);
@@ -126,8 +138,9 @@ VH_INLINE void vh_take_vector(const vh_sampling *sampling, size_t index, vh_feat
   }
   if (kept != had) {
     const double share = (double)kept / had;
-    for (uint32_t i = lane; i < sampling->cells.size; i += step)
-      sums[i] = vh_scaled_sum(sums[i], share);
+    const uint32_t run = vh_component_run(&sampling->cells); /* each thread scales its own */
+    for (uint32_t first = run * lane; first < sampling->cells.size; first += run * step)
+      for (uint32_t i = first; i < first + run; i++) sums[i] = vh_scaled_sum(sums[i], share);
   }
   if (type == VH_ELEMENT_FLOAT32 && stride == 4)
     vh_add_components(sampling, VH_ELEMENT_FLOAT32, 4, vector, sums, lane, step);
@@ -152,12 +165,12 @@ VH_INLINE uint32_t vh_voxel_in_octant(uint32_t octant, uint32_t k) {
   return place;
 }
 
-/* The lanes of an octant whose ranks and samples are written. Returns a lane's halvings. */
-VH_INLINE uint32_t vh_update_octant(const vh_sampling *sampling, size_t index, uint32_t octant,
-                                    vh_candidates *shared, uint32_t lane) {
+/* The lanes of an octant whose ranks and samples are written. */
+VH_INLINE void vh_update_octant(const vh_sampling *sampling, size_t index, uint32_t octant,
+                                vh_candidates *shared, uint32_t lane) {
   const vh_cells *cells = &sampling->cells;
   const uint32_t run = 1u << 3 * cells->side_bits;
-  uint32_t errands = 0, halvings = 0;
+  uint32_t errands = 0;
   vh_lanes_join();
   for (uint32_t base = 0; base < VH_OCTANT_VOXELS; base += VH_LANES * run) {
     const uint32_t first = base + lane * run;
@@ -167,19 +180,18 @@ VH_INLINE uint32_t vh_update_octant(const vh_sampling *sampling, size_t index, u
     const uint32_t at = cells->is_labels ? 0 : vh_lanes_prefix(sample != VH_NONE, &errands);
     if (sample == VH_NONE) continue;
     const uint32_t cell = vh_cell_holding(cells, vh_voxel_in_octant(octant, first));
-    const vh_feature_errand errand = {sample, (uint16_t)cell,
-                                      (uint16_t)vh_count_sample(sampling, index, cell, sample)};
-    halvings +=
-        errand.had == VH_MAX_WEIGHT && sampling->most == VH_MAX_WEIGHT && !sampling->removes;
-    if (!cells->is_labels) shared->errands[at] = errand;
+    const uint32_t had = vh_count_sample(sampling, index, cell, sample);
+    if (cells->is_labels) continue;
+    const vh_feature_errand errand = {vh_channel_pixel(&sampling->image, sample), cell, had};
+    shared->errands[at] = errand;
+    vh_prefetch(vh_cell_sums(cells, index, cell));
   }
   vh_lanes_join();
   /* Short vectors are taken several at a time. */
-  const uint32_t step = VH_MIN(1u << vh_highest_bit(cells->size), VH_LANES);
-  for (uint32_t e = lane / step; e < errands; e += VH_LANES / step)
-    vh_take_vector(sampling, index, shared->errands[e], lane % step, step);
+  const uint32_t bits = vh_highest_bit(VH_MIN(cells->size / vh_component_run(cells), VH_LANES));
+  for (uint32_t e = lane >> bits; e < errands; e += VH_LANES >> bits)
+    vh_take_vector(sampling, index, shared->errands[e], lane & vh_below(bits), 1u << bits);
   vh_lanes_join();
-  return halvings;
 }
 
 /* ---- Frames ---- */
@@ -243,11 +255,10 @@ VH_INLINE bool vh_see_octant(const vh_painting *job, const vh_view *view, bool d
   return vh_lanes_any(all != VH_NONE);
 }
 
-/* The lanes of a worker. Tallies the halvings. */
+/* The lanes of a worker. */
 VH_INLINE uint64_t vh_pass_add_samples(const vh_painting *job, size_t thread) {
   VH_LANES_SHARE(vh_candidates, shared);
   const uint32_t lane = vh_lane_of(thread);
-  uint64_t halvings = 0;
   VH_FOR_WORK(n, thread, job->visited.workers, (size_t)*job->visited.count * 8) {
     const vh_view view = *job->view;
     const size_t index = job->visited.visits[n / 8].position;
@@ -256,9 +267,9 @@ VH_INLINE uint64_t vh_pass_add_samples(const vh_painting *job, size_t thread) {
     if (job->posed.shot.images.lens.distorts
             ? vh_see_octant(job, &view, true, origin, octant, shared, lane)
             : vh_see_octant(job, &view, false, origin, octant, shared, lane))
-      halvings += vh_update_octant(&job->sampling, index, octant, shared, lane);
+      vh_update_octant(&job->sampling, index, octant, shared, lane);
   }
-  return halvings;
+  return 0;
 }
 
 #endif

@@ -64,26 +64,21 @@ VH_INLINE uint32_t vh_pick_of_rank(const vh_scanning *scan, const uint32_t *corn
 }
 
 /* The lanes of an octant: write its ranks and samples. Returns whether any voxel was sampled. */
-VH_INLINE bool vh_rank_octant(const vh_scanning *scan, const int32_t *key, uint32_t octant,
-                              vh_candidates *shared, uint32_t lane) {
-  VH_LANES_SHARE(vh_gathering, near);
+VH_INLINE bool vh_rank_octant(const vh_scanning *scan, vh_gathering *near,
+                              const vh_vicinity *around, uint32_t octant, vh_candidates *shared,
+                              uint32_t lane) {
   uint32_t corner[3], ranks[VH_OCTANT_SHARE];
   vh_octant voxels;
-  vh_octant_open(scan, key, octant, lane, near, &voxels);
+  vh_octant_open(around->block, octant, lane, &voxels);
   VH_EACH_AXIS(a)
-  corner[a] = (uint32_t)(key[a] - scan->state->sensor.corner[a]) * VH_BLOCK_SIDE +
-              vh_octant_place(octant, 0, a) - VH_RANK_MARGIN;
+  corner[a] = around->block[a] * VH_BLOCK_SIDE + vh_octant_place(octant, 0, a) - VH_RANK_MARGIN;
   VH_FOR_OWN(k, VH_OCTANT_SHARE) ranks[k] = VH_NONE;
-  const float flatness = 1 / (scan->depth * scan->depth);
-  for (const vh_patch_run *run = near->runs; run < near->runs + 8; run++)
-    for (uint32_t first = run->first; first < run->end; first += VH_FETCHED) {
-      const uint32_t count = vh_fetch_patches(scan, near, *run, first, lane);
-      for (uint32_t i = 0; i < count; i++) {
-        vh_octant_add(&voxels, near->patches[i], flatness, false);
-        vh_rank_patch(&voxels, near->patches[i], corner, ranks);
-      }
-      vh_lanes_join();
+  VH_FOR_FETCHED(count, scan, near, around->runs, octant, lane) {
+    for (uint32_t i = 0; i < count; i++) {
+      vh_octant_add(&voxels, &near->fetched[i], false);
+      vh_rank_patch(&voxels, near->fetched[i].patch, corner, ranks);
     }
+  }
   bool any = false;
   for (uint32_t k = 0; k < VH_OCTANT_SHARE; k++) {
     uint32_t at = 0;
@@ -98,17 +93,20 @@ VH_INLINE bool vh_rank_octant(const vh_scanning *scan, const int32_t *key, uint3
   return vh_lanes_any(any);
 }
 
-/* The lanes of a worker. Tallies the halvings. */
+/* The lanes of a worker. */
 VH_INLINE uint64_t vh_pass_add_picks(const vh_point_painting *job, size_t thread) {
   VH_LANES_SHARE(vh_candidates, shared);
+  VH_LANES_SHARE(vh_gathering, near);
   const uint32_t lane = vh_lane_of(thread);
-  uint64_t halvings = 0;
-  VH_FOR_WORK(n, thread, job->visited.workers, (size_t)*job->visited.count * 8) {
-    const size_t index = job->visited.visits[n / 8].position;
-    if (vh_rank_octant(&job->scan, job->keys + 3 * index, (uint32_t)(n % 8), shared, lane))
-      halvings += vh_update_octant(&job->sampling, index, (uint32_t)(n % 8), shared, lane);
+  VH_FOR_WORK(n, thread, job->visited.workers, (size_t)*job->visited.count * VH_SPLATTERS) {
+    const size_t index = job->visited.visits[n / VH_SPLATTERS].position;
+    const vh_vicinity around = vh_look_round_block(&job->scan, job->keys + 3 * index, lane, near);
+    VH_NO_UNROLL
+    for (uint32_t octant = n % VH_SPLATTERS; octant < 8; octant += VH_SPLATTERS)
+      if (vh_rank_octant(&job->scan, near, &around, octant, shared, lane))
+        vh_update_octant(&job->sampling, index, octant, shared, lane);
   }
-  return halvings;
+  return 0;
 }
 
 #endif

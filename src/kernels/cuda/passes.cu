@@ -1,6 +1,8 @@
 // The plain passes, as kernels.
 #include "launch.cuh"
 
+static_assert(BLOCK == VH_CROWD);
+
 namespace {
 
 template <class Job, uint64_t (*Element)(const Job *, size_t)>

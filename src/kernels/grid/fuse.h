@@ -14,11 +14,12 @@
 #include "voxel.h"
 
 #define VH_NEW_BLOCK 0x80000000u
-#define VH_FRESH_BINS 1024
+#define VH_FRESH_BINS 512
+#define VH_ARRIVAL_SHARDS 16
 #define VH_GROUP_SHOTS 8 /* as many as a kernel's arguments can carry */
 
 typedef struct vh_visit {
-  VH_ALIGNED(8) uint32_t position; /* in a group, its index instead, once it has one */
+  VH_ALIGNED(8) uint32_t position; /* later its index; in a group only that, once it has one */
   uint32_t block;                  /* its index, or VH_NEW_BLOCK | its slot */
 } vh_visit;
 
@@ -43,18 +44,19 @@ typedef struct vh_shot {
 
 /* On the device. Zero is an empty grid. */
 typedef struct vh_grid_state {
-  uint32_t visits, fresh; /* counted while marking, and zero between frames */
-  uint32_t arrived;       /* CUDA blocks that have read those counts */
-  uint32_t is_binned;     /* `binned` and `bins` are ready */
+  uint32_t visits, fresh; /* counted while marking, as one 64-bit word; zero between frames */
+  uint32_t is_backward;   /* the way that a GPU takes the next frame's blocks */
   uint64_t halvings;
   uint32_t free_listed; /* the length of `free_indices` */
   uint32_t doomed;      /* blocks that carving or decay has emptied */
   vh_view view;         /* for a pose in device memory, with its fault */
   uint32_t pose_fault;
-  uint32_t batch_visits;            /* for the groups after the first; 0 if the batch was refused */
-  uint32_t group_fault;             /* of any shot so far; zero between calls */
-  uint32_t bins[VH_FRESH_BINS + 1]; /* where each bin of `binned` starts */
+  uint32_t batch_visits; /* for later groups and passes; 0 if the batch was refused */
+  uint32_t group_fault;  /* of any shot so far; zero between calls */
+  VH_ALIGNED(16) uint32_t bins[VH_FRESH_BINS]; /* the codes in each; zero between frames */
   vh_shot shots[VH_GROUP_SHOTS];
+  /* [i][0] counts CUDA blocks that have read marking's counts; a line each, against contention. */
+  uint32_t arrived[VH_ARRIVAL_SHARDS][32];
 } vh_grid_state;
 
 typedef enum vh_round {
@@ -75,9 +77,10 @@ typedef struct vh_fusion {
   float band;          /* the truncation, in voxels */
   float levels_per_voxel;
   vh_pixel *pixels;
-  uint32_t *is_listed;      /* for each index; zero between frames */
-  vh_visit *visits;         /* vh_visit_room of them, and of `fresh` */
-  uint64_t *fresh, *binned; /* new blocks' codes, as met and sorted into bins */
+  uint32_t *is_listed; /* for each index; zero between frames */
+  vh_visit *visits;    /* vh_visit_room of them */
+  uint64_t *fresh;     /* new blocks' codes, as many as the map's capacity */
+  uint64_t *binned;    /* on a GPU, the same by their top bits, while their bin has room */
   /* Ascending, as of the last erasure. Blocks take the lowest, so those still free end the list. */
   uint32_t *free_indices;
   vh_round round;
@@ -87,6 +90,7 @@ typedef struct vh_fusion {
   uint32_t *touched;  /* a bitset, for VH_ACTION_TOUCH; zero between calls */
   vh_images images;   /* of a group, only the greatest width and height */
   bool lists_absent;  /* also for a removal: a grid with a budget may have them elsewhere */
+  bool is_streamed;   /* calls do not wait, so the last frame is likely to be still running */
 } vh_fusion;
 
 typedef struct vh_posing {
@@ -180,15 +184,41 @@ VH_INLINE uint64_t vh_code_of_position(uint32_t position) {
   return (uint64_t)vh_mix(position) << 32;
 }
 
-VH_INLINE void vh_list_block(const vh_fusion *job, uint32_t position, uint32_t block) {
-  const vh_visit visit = {position, block};
-  job->visits[vh_atomic_add(&job->state->visits, 1)] = visit;
+/* Counts a visit, and a new block, and returns both counts as they were. On a GPU the threads that
+ * are here together make one addition. */
+VH_INLINE uint64_t vh_count_visit(vh_grid_state *state, bool is_new) {
+  uint64_t *counts = (uint64_t *)&state->visits;
+#ifdef __CUDA_ARCH__
+  const uint32_t here = __activemask(), fresh = __ballot_sync(here, is_new);
+  const uint32_t earlier = vh_below(threadIdx.x % 32);
+  uint64_t before = 0;
+  if (!(here & earlier))
+    before = vh_atomic_add64(counts, __popc(here) | (uint64_t)__popc(fresh) << 32);
+  return __shfl_sync(here, before, (int)vh_lowest_bit(here)) +
+         (__popc(here & earlier) | (uint64_t)__popc(fresh & earlier) << 32);
+#else
+  return vh_atomic_add64(counts, 1 | (uint64_t)is_new << 32);
+#endif
 }
 
-VH_INLINE void vh_list_new_block(const vh_fusion *job, uint32_t position, uint32_t slot,
-                                 uint64_t code) {
-  job->fresh[vh_atomic_add(&job->state->fresh, 1)] = code;
-  vh_list_block(job, position, VH_NEW_BLOCK | slot);
+/* Twice the mean, were all blocks new. */
+VH_INLINE uint32_t vh_bin_room(uint32_t capacity) { return capacity / (VH_FRESH_BINS / 2); }
+VH_INLINE uint32_t vh_bin_of(uint64_t code) {
+  return vh_scale((uint32_t)(code >> 32), VH_FRESH_BINS);
+}
+
+/* `code` is for a new block. */
+VH_INLINE void vh_list_block(const vh_fusion *job, uint32_t position, uint32_t block,
+                             uint64_t code) {
+  const vh_visit visit = {position, block};
+  const bool is_new = block & VH_NEW_BLOCK;
+  const uint32_t bin = vh_bin_of(code), room = vh_bin_room(job->map.capacity);
+  const uint32_t in_bin =
+      VH_EITHER(is_new, false) ? vh_atomic_add(&job->state->bins[bin], 1) : room;
+  const uint64_t places = vh_count_visit(job->state, is_new);
+  job->visits[(uint32_t)places] = visit;
+  if (is_new && places >> 32 < job->map.capacity) job->fresh[places >> 32] = code;
+  if (in_bin < room) job->binned[(size_t)bin * room + in_bin] = code;
 }
 
 /* Finds or claims a block, and lists it once for this frame. Returns false if the frame is lost. */
@@ -200,12 +230,10 @@ VH_INLINE bool vh_touch_block(const vh_fusion *job, const vh_view *view, vh_site
   vh_probe probe = vh_probe_start(&job->map.table, form.shape, vh_lattice_key(view, position));
   vh_claim claim = vh_claim_slot(&job->map, &source, form, site, probe, position, mine);
   if (claim.value == VH_NO_ROOM) return false;
-  if (claim.value != mine) {
-    if (!vh_atomic_exchange(&job->is_listed[claim.value], 1))
-      vh_list_block(job, position, claim.value);
-  } else if (claim.slot != VH_NONE) {
-    vh_list_new_block(job, position, claim.slot, vh_code_of_position(position));
-  }
+  const bool is_new = claim.value == mine;
+  if (is_new ? claim.slot != VH_NONE : !vh_atomic_exchange(&job->is_listed[claim.value], 1))
+    vh_list_block(job, position, is_new ? VH_NEW_BLOCK | claim.slot : claim.value,
+                  vh_code_of_position(position));
   return true;
 }
 
@@ -239,13 +267,12 @@ VH_INLINE uint32_t vh_free_index(const vh_fusion *job, const vh_plan *plan, uint
   return rank < plan->holes ? job->free_indices[plan->first_hole + rank] : plan->size_before + rank;
 }
 
-VH_INLINE void vh_reset_counts(vh_grid_state *state) {
-  state->visits = state->fresh = state->arrived = 0;
-}
+VH_INLINE void vh_reset_counts(vh_grid_state *state) { state->visits = state->fresh = 0; }
 
 /* Run by one thread, once all have their plan. */
 VH_INLINE void vh_close_frame(const vh_fusion *job, vh_plan plan) {
   vh_close_batch(&job->map, job->report, vh_open_batch(job->map.state), plan.fresh, plan.verdict);
+  job->state->batch_visits = plan.verdict == VH_FITS ? plan.visits : 0;
   vh_reset_counts(job->state);
 }
 
@@ -255,9 +282,10 @@ VH_INLINE void vh_adopt_block(const vh_fusion *job, vh_key key, uint32_t index) 
 }
 
 /* Ends a visit: unlists an old block, and gives a new one its index or takes its claim back. */
-VH_INLINE void vh_settle_visit(const vh_fusion *job, const vh_view *view, vh_visit visit,
-                               bool refused, uint32_t index) {
+VH_INLINE void vh_settle_visit(const vh_fusion *job, const vh_view *view, uint32_t number,
+                               vh_visit visit, bool refused, uint32_t index) {
   uint64_t *slots = job->map.table.slots;
+  job->visits[number].position = index;
   if (!refused) vh_bit_set(job->changed, index);
   if (!(visit.block & VH_NEW_BLOCK)) {
     job->is_listed[visit.block] = 0;
@@ -303,8 +331,9 @@ VH_INLINE vh_sight vh_project(const vh_view *view, const vh_images *images, bool
     at = vh_real_pixel(&images->lens, at.x - 0.5f, at.y - 0.5f);
     at.x += 0.5f, at.y += 0.5f;
   }
-  vh_landing pixel = vh_land(images->width, images->height, at.x, at.y, at.valid & (depth > 0));
-  vh_sight sight = {pixel.v * images->width + pixel.u, pixel.seen ? depth : -VH_NO_READING};
+  const bool seen = vh_lands(images->width, images->height, at.x, at.y, at.valid & (depth > 0));
+  const int32_t pixel = seen ? (int32_t)at.y * images->width + (int32_t)at.x : 0;
+  vh_sight sight = {pixel, seen ? depth : -VH_NO_READING};
   return sight;
 }
 
@@ -313,11 +342,14 @@ VH_INLINE bool vh_is_sampled(float band, float distance) { return distance >= -b
 
 /* What a voxel gains; zero if it is hidden or has no reading. Free space has no colour. */
 VH_INLINE vh_voxel vh_sample(float band, float levels_per_voxel, float distance, uint32_t color) {
-  uint32_t weight = vh_is_sampled(band, distance);
-  uint32_t level = vh_level_of(band, levels_per_voxel, distance);
+  const uint32_t one = (uint32_t)vh_voxel_pack(0, 1, 0, 0, 0, 0).shape;
+  const uint32_t sighting = vh_level_of(band, levels_per_voxel, distance) + one;
   color = vh_in_band(band, distance) ? color : 0;
-  return vh_voxel_pack(weight ? level : 0, weight, color & 255, color >> 8 & 255, color >> 16 & 255,
-                       color >> 24);
+  vh_voxel sample =
+      vh_voxel_pack(0, 0, vh_byte_of(color, VH_RED_BYTE), vh_byte_of(color, VH_GREEN_BYTE),
+                    vh_byte_of(color, VH_BLUE_BYTE), vh_byte_of(color, VH_COUNT_BYTE));
+  sample.shape |= vh_is_sampled(band, distance) ? sighting : 0;
+  return sample;
 }
 
 /* Whether the voxel must be halved before it takes this distance. */

@@ -83,12 +83,11 @@ VH_INLINE uint32_t vh_enlist(const vh_fusion *job, uint64_t name) {
   const uint64_t code = vh_code_of_name(name);
   for (uint32_t slot = vh_scale((uint32_t)(code >> 32), slots);; slot = (slot + 1) % slots) {
     uint64_t seen = vh_atomic_load64(&job->waiting[slot]);
-    if (seen == name) return slot;
+    if (!seen) seen = vh_atomic_cas64(&job->waiting[slot], 0, name);
+    if (!seen) vh_list_block(job, VH_NONE, VH_NEW_BLOCK | slot, code);
+    if (!seen || seen == name) return slot;
     if (vh_atomic_load(&job->state->fresh) > job->map.capacity - job->map.state->size)
       return VH_NONE;
-    if (!seen) seen = vh_atomic_cas64(&job->waiting[slot], 0, name);
-    if (!seen) vh_list_new_block(job, VH_NONE, slot, code);
-    if (!seen || seen == name) return slot;
   }
 }
 
@@ -104,7 +103,7 @@ VH_INLINE uint32_t vh_list_key(const vh_fusion *job, vh_key key, bool may_be_new
   const uint32_t index = (uint32_t)vh_table_find(&job->map.table, vh_block_shape(), key);
   if (index == VH_NONE) /* which the flag leaves as it is */
     return VH_NEW_BLOCK | (may_be_new ? vh_enlist(job, vh_name_of(key)) : VH_NONE);
-  if (!vh_atomic_exchange(&job->is_listed[index], 1)) vh_list_block(job, index, index);
+  if (!vh_atomic_exchange(&job->is_listed[index], 1)) vh_list_block(job, index, index, 0);
   return index;
 }
 
@@ -134,7 +133,6 @@ VH_INLINE void vh_close_group(const vh_fusion *job, vh_plan plan) {
   }
   job->state->pose_fault = job->state->group_fault;
   job->state->group_fault = VH_POSE_GOOD;
-  job->state->batch_visits = plan.verdict == VH_FITS ? plan.visits : 0;
   vh_close_frame(job, plan);
 }
 

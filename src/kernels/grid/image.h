@@ -8,8 +8,14 @@
 
 typedef struct vh_pixel {
   VH_ALIGNED(8) float depth; /* in voxels, or VH_NO_READING */
-  uint32_t color;            /* red | green << 8 | blue << 16 | 1 << 24, or 0 for none */
+  uint32_t color;            /* 0 for none */
 } vh_pixel;
+
+/* The bytes of a pixel's colour. Each lies as it does in its half of a voxel's words, so that
+ * adding it takes no shift. */
+enum { VH_GREEN_BYTE, VH_RED_BYTE, VH_COUNT_BYTE, VH_BLUE_BYTE };
+
+VH_INLINE uint32_t vh_byte_of(uint32_t color, int byte) { return color >> 8 * byte & 255; }
 
 typedef struct vh_color_camera {
   int width, height; /* of the colour image, also if it is registered */
@@ -47,8 +53,9 @@ VH_INLINE float vh_read_depth(const vh_images *images, bool is_float, int u, int
 
 VH_INLINE uint32_t vh_read_color(const vh_images *images, int step, int u, int v) {
   const uint8_t *color = images->color + (size_t)v * images->color_stride + (ptrdiff_t)u * step;
-  uint32_t first = color[0], green = color[1], last = color[2];
-  return (images->is_bgr ? last | first << 16 : first | last << 16) | green << 8 | 1u << 24;
+  const uint32_t first = color[0], green = color[1], last = color[2];
+  return first << 8 * (images->is_bgr ? VH_BLUE_BYTE : VH_RED_BYTE) | green << 8 * VH_GREEN_BYTE |
+         last << 8 * (images->is_bgr ? VH_RED_BYTE : VH_BLUE_BYTE) | 1u << 8 * VH_COUNT_BYTE;
 }
 
 VH_INLINE float vh_mask_depth(const vh_images *images, int u, int v, float depth) {
@@ -76,9 +83,15 @@ typedef struct vh_landing {
   bool seen;
 } vh_landing;
 
-/* `u` and `v` count from the image's corner, half a pixel before the first centre. */
+/* `u` and `v` count from the image's corner, half a pixel before the first centre. One comparison
+ * of bits checks both ends, since those of negative numbers and NaN are above any side's. */
+VH_INLINE bool vh_lands(int width, int height, float u, float v, bool valid) {
+  return valid & (vh_bits_of_float(u) < vh_bits_of_float((float)width)) &
+         (vh_bits_of_float(v) < vh_bits_of_float((float)height));
+}
+
 VH_INLINE vh_landing vh_land(int width, int height, float u, float v, bool valid) {
-  bool seen = valid & (u >= 0) & (v >= 0) & (u < (float)width) & (v < (float)height);
+  const bool seen = vh_lands(width, height, u, v, valid);
   vh_landing landing = {(int32_t)(seen ? u : 0), (int32_t)(seen ? v : 0), seen};
   return landing;
 }

@@ -78,6 +78,7 @@ VH_INLINE uint64_t vh_pass_scan_moments(const vh_scanning *job, size_t number) {
   for (int a = 0; a < 3; a++) patch.at[a] = ((float)fine[a] + 0.5f) / (1 << VH_FINE_BITS);
   job->patches[number] = patch;
   vh_seat_cells(job, fine, places);
+  vh_lanes_join(); /* or those that probed longer would make their additions apart */
   VH_UNROLL
   for (uint32_t k = 0; k < VH_SCALES; k++) rank = vh_join_cell(&job->cells[places[k]], fine, k + 1);
   const vh_filing filing = {places[VH_SCALES - 1], (uint16_t)rank, 0};

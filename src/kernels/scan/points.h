@@ -17,6 +17,7 @@
 #include <voxhash/scan.h>
 
 #include "kernels/grid/group.h"
+#include "kernels/lanes.h"
 #include "kernels/raycast/ray.h"
 
 #define VH_SCAN_MIDDLE (VH_LATTICE_SIDE * VH_BLOCK_SIDE >> 1)
@@ -68,11 +69,12 @@ typedef struct vh_scanning {
   vh_scan_state *state;
   const char *points;
   const uint8_t *colors; /* may be NULL */
-  size_t point_stride, color_stride;
+  size_t count, point_stride, color_stride;
   bool is_double, is_bgr, removes;
   double origin_m[3];
   float least_square, most_square; /* of the range, in metres */
   float depth;                     /* how far a patch reaches to either side of its plane */
+  float flatness;                  /* 1 / depth^2 */
   uint32_t workers;                /* for passes whose length only the device knows */
 
   uint32_t voxel_slots;
@@ -192,10 +194,10 @@ VH_INLINE bool vh_locate_point(const vh_scanning *job, size_t point, uint32_t *v
   return true;
 }
 
-/* One point. */
-VH_INLINE uint64_t vh_pass_scan_bin(const vh_scanning *job, size_t point) {
+/* Adds a point to its voxel's sums. Returns the slot if it is the first there, else VH_NONE. */
+VH_INLINE uint32_t vh_bin_point(const vh_scanning *job, size_t point) {
   uint32_t voxel[3], within[3];
-  if (!vh_locate_point(job, point, voxel, within)) return 0;
+  if (!vh_locate_point(job, point, voxel, within)) return VH_NONE;
   bool is_new;
   const size_t slot = vh_seat_cube(job->voxel_names, job->voxel_slots,
                                    vh_cube_name(0, voxel[0], voxel[1], voxel[2]), &is_new);
@@ -207,7 +209,14 @@ VH_INLINE uint64_t vh_pass_scan_bin(const vh_scanning *job, size_t point) {
                     color[job->is_bgr ? 2 : 0] | (uint64_t)color[1] << 32);
     vh_atomic_add64(&job->voxel_tints[2 * slot + 1], color[job->is_bgr ? 0 : 2]);
   }
-  if (is_new) job->voxel_list[vh_atomic_add(&job->state->centroids, 1)] = (uint32_t)slot;
+  return is_new ? (uint32_t)slot : VH_NONE;
+}
+
+/* One point, or one of the elements that fill the last crowd. */
+VH_INLINE uint64_t vh_pass_scan_bin(const vh_scanning *job, size_t point) {
+  const uint32_t slot = point < job->count ? vh_bin_point(job, point) : VH_NONE;
+  const uint32_t place = vh_crowd_take_place(&job->state->centroids, slot != VH_NONE);
+  if (slot != VH_NONE) job->voxel_list[place] = slot;
   return 0;
 }
 

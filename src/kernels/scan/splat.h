@@ -38,10 +38,7 @@ VH_INLINE void vh_mark_neighbor(const vh_splatting *job, uint32_t home, uint32_t
 VH_INLINE uint64_t vh_pass_scan_mark(const vh_splatting *job, size_t worker) {
   const vh_scanning *scan = &job->scan;
   const uint32_t centroids = scan->state->centroids, homes = (uint32_t)(scan->state->filed >> 32);
-  if (!worker) {
-    job->grid.state->group_fault = scan->state->pose_fault;
-    job->grid.state->is_binned = 0;
-  }
+  if (!worker) job->grid.state->group_fault = scan->state->pose_fault;
   for (uint32_t i = (uint32_t)worker; i < centroids; i += scan->workers) {
     const vh_filing filing = scan->filings[i];
     const uint32_t place = scan->cells[filing.home].first_patch + filing.rank;
@@ -69,11 +66,22 @@ VH_INLINE int32_t vh_round_product(float a, float b) {
 }
 
 /* A patch is an ellipsoid. Its weight falls to zero at the rim, and is less for a wider one. */
-VH_INLINE void vh_octant_add(vh_octant *o, vh_patch patch, float flatness, bool colored) {
+typedef struct vh_ellipsoid {
+  vh_patch patch;
+  float excess, peak; /* the narrowness along the plane less that across it; the greatest weight */
+} vh_ellipsoid;
+
+VH_INLINE vh_ellipsoid vh_ellipsoid_of(vh_patch patch, float flatness) {
   const float full = VH_LEAST_RADIUS * VH_LEAST_RADIUS * VH_MOST_PATCH_WEIGHT;
   const bool is_guessed = patch.color & VH_GUESSED;
-  const float excess = is_guessed ? 0 : patch.narrowness - flatness;
-  const float peak = patch.narrowness * (is_guessed ? full / 4 : full);
+  const vh_ellipsoid ellipsoid = {patch, is_guessed ? 0 : patch.narrowness - flatness,
+                                  patch.narrowness * (is_guessed ? full / 4 : full)};
+  return ellipsoid;
+}
+
+VH_INLINE void vh_octant_add(vh_octant *o, const vh_ellipsoid *ellipsoid, bool colored) {
+  const vh_patch patch = ellipsoid->patch;
+  const float excess = ellipsoid->excess, peak = ellipsoid->peak;
   for (uint32_t k = 0; k < VH_OCTANT_SHARE; k++) {
     const float x = o->x[k] - patch.at[0], y = o->y[k] - patch.at[1], z = o->z[k] - patch.at[2];
     const float distance = fmaf(x, patch.normal[0], fmaf(y, patch.normal[1], z * patch.normal[2]));
@@ -89,76 +97,107 @@ VH_INLINE void vh_octant_add(vh_octant *o, vh_patch patch, float flatness, bool 
   }
 }
 
-/* The patches of one of the eight blocks that are nearest to an octant. */
+/* The patches of one of the 27 blocks around a block. */
 typedef struct vh_patch_run {
-  uint32_t first, end;
-  uint32_t halves; /* the octant, as vh_reach_of names it from that block */
+  VH_ALIGNED(16) uint32_t first;
+  uint32_t end;
+  uint32_t lower, upper; /* the block's halves, as vh_reach_of names them from there */
 } vh_patch_run;
-
-/* `block` is in the lattice. `octant` and `which` have a bit for each axis. */
-VH_INLINE vh_patch_run vh_run_near(const vh_scanning *job, const uint32_t *block, uint32_t octant,
-                                   uint32_t which) {
-  vh_patch_run run = {0, 0, 0};
-  uint32_t home[3], neighbor = 0;
-  VH_UNROLL
-  for (uint32_t a = 0, step = 1; a < 3; a++, step *= 3) {
-    const uint32_t is_upper = octant >> a & 1, side = which >> a & 1 ? 2 * is_upper : 1;
-    home[a] = block[a] + side - 1;
-    neighbor += (2 - side) * step;
-    run.halves |= 1u << (4 * a + 3 - 2 * side + is_upper);
-  }
-  const uint64_t name = vh_cube_name(VH_SCALES, home[0], home[1], home[2]);
-  const uint32_t slots = vh_cell_slots(job->state), start = vh_cube_slot(name, slots);
-  const uint32_t slot = vh_find_cube(job->cell_names, slots, name, start, job->cell_names[start]);
-  if (slot == VH_NONE) return run;
-  const vh_moments cell = job->cells[slot];
-  run.first = cell.first_patch;
-  run.end = run.first + (cell.blocks_reached >> neighbor & 1 ? vh_members(cell.sums[0]) : 0);
-  return run;
-}
 
 #define VH_FETCHED 32u /* patches that are looked at together */
 
-/* What the lanes of an octant share. */
+/* What the lanes at a block share. */
 typedef struct vh_gathering {
-  vh_patch_run runs[8];
-  vh_patch patches[VH_FETCHED];
+  vh_patch_run runs[27];
+  vh_ellipsoid fetched[VH_FETCHED];
 } vh_gathering;
 
-/* Shares those of a run's next patches that reach the octant, and counts them. */
-VH_INLINE uint32_t vh_fetch_patches(const vh_scanning *job, vh_gathering *shared, vh_patch_run run,
-                                    uint32_t first, uint32_t lane) {
+/* The block that has `block` for its `neighbor`. Both are in the lattice. */
+VH_INLINE uint64_t vh_home_of(const uint32_t *block, uint32_t neighbor, vh_patch_run *run) {
+  uint32_t home[3];
+  VH_UNROLL
+  for (int a = 0; a < 3; a++, neighbor /= 3) {
+    home[a] = block[a] + 1 - neighbor % 3;
+    run->lower |= (1u << 2 * (neighbor % 3) >> 1 & 15) << 4 * a;
+    run->upper |= (1u << 2 * (neighbor % 3) & 15) << 4 * a;
+  }
+  return vh_cube_name(VH_SCALES, home[0], home[1], home[2]);
+}
+
+typedef struct vh_vicinity {
+  uint32_t block[3]; /* in the lattice */
+  uint32_t runs;     /* that reach it */
+} vh_vicinity;
+
+/* The lanes at a block of the grid: share the runs that reach it. */
+VH_INLINE vh_vicinity vh_look_round_block(const vh_scanning *job, const int32_t *key, uint32_t lane,
+                                          vh_gathering *shared) {
+  enum { SHARE = VH_DIV_UP(27, VH_LANES) };
+  vh_vicinity around = {{0, 0, 0}, 0};
+  VH_UNROLL
+  for (int a = 0; a < 3; a++) around.block[a] = (uint32_t)(key[a] - job->state->sensor.corner[a]);
+  const uint32_t slots = vh_cell_slots(job->state);
+  vh_patch_run runs[SHARE];
+  uint64_t names[SHARE], seen[SHARE];
+  uint32_t starts[SHARE];
+  for (uint32_t k = 0; k < SHARE; k++) { /* a CPU's loads overlap here */
+    runs[k].lower = runs[k].upper = 0;
+    names[k] = vh_home_of(around.block, VH_MIN(lane + k, 26u), &runs[k]);
+    starts[k] = vh_cube_slot(names[k], slots);
+    seen[k] = job->cell_names[starts[k]];
+  }
+  vh_lanes_join();
+  for (uint32_t k = 0; k < SHARE; k++) {
+    const uint32_t slot = vh_find_cube(job->cell_names, slots, names[k], starts[k], seen[k]);
+    const vh_moments cell = job->cells[slot == VH_NONE ? 0 : slot];
+    const bool reaches = slot != VH_NONE && cell.blocks_reached >> (lane + k) & 1;
+    const uint32_t all = vh_lanes_vote(reaches);
+    runs[k].first = cell.first_patch, runs[k].end = cell.first_patch + vh_members(cell.sums[0]);
+    if (reaches) shared->runs[around.runs + vh_popcount(all & vh_below(lane))] = runs[k];
+    around.runs += vh_popcount(all);
+  }
+  vh_lanes_join();
+  return around;
+}
+
+/* The octant, as vh_reach_of names it from the run's block; 0 if nothing reaches so far. */
+VH_INLINE uint32_t vh_halves_of(vh_patch_run run, uint32_t octant) {
+  const uint32_t upper = 15 * (octant * 0x49 & 0x111); /* four bits for each of the octant's */
+  const uint32_t halves = (run.lower & ~upper) | (run.upper & upper);
+  return vh_popcount(halves) == 3 ? halves : 0;
+}
+
+/* Shares those of the patches from `first` on that reach the halves, and counts them. */
+VH_INLINE uint32_t vh_fetch_patches(const vh_scanning *job, vh_gathering *shared, uint32_t halves,
+                                    uint32_t first, uint32_t end, uint32_t lane) {
+  /* A lane of a GPU reads its patch before it knows whether it is wanted, which saves a wait. */
+  const vh_patch early = job->filed[VH_MIN(first + lane, end - 1)];
   uint32_t own = 0;
   for (uint32_t k = 0; k < VH_FETCHED / VH_LANES; k++) { /* the array is padded for this */
     const uint32_t i = lane + k * VH_LANES;
-    own |= (uint32_t)((job->filed_reach[(size_t)first + i] & run.halves) == run.halves) << i;
+    own |= (uint32_t)((job->filed_reach[(size_t)first + i] & halves) == halves) << i;
   }
-  own &= vh_bits_within(run.end - first, 0);
-  const uint32_t all = VH_LANES > 1 ? vh_lanes_vote(own) : own, count = vh_popcount(all);
+  own &= vh_bits_within(end - first, 0);
+  vh_lanes_join();
+  const uint32_t all = VH_LANES > 1 ? vh_lanes_vote(own) : own;
   for (; own; own = VH_LANES > 1 ? 0 : own & (own - 1)) {
     const uint32_t i = VH_LANES > 1 ? lane : vh_lowest_bit(own);
-    shared->patches[vh_popcount(all & vh_below(i))] = job->filed[first + i];
+    shared->fetched[vh_popcount(all & vh_below(i))] =
+        vh_ellipsoid_of(VH_LANES > 1 ? early : job->filed[first + i], job->flatness);
   }
   vh_lanes_join();
-  return count;
+  return vh_popcount(all);
 }
 
-/* Returns whether any patch came near. */
-VH_INLINE bool vh_gather_run(const vh_scanning *job, vh_gathering *shared, vh_patch_run run,
-                             uint32_t lane, vh_octant *sums) {
-  const float flatness = 1 / (job->depth * job->depth);
-  bool any = false;
-  for (uint32_t first = run.first; first < run.end; first += VH_FETCHED) {
-    const uint32_t count = vh_fetch_patches(job, shared, run, first, lane);
-    if (job->colors)
-      for (uint32_t i = 0; i < count; i++) vh_octant_add(sums, shared->patches[i], flatness, true);
-    else
-      for (uint32_t i = 0; i < count; i++) vh_octant_add(sums, shared->patches[i], flatness, false);
-    vh_lanes_join();
-    any |= count != 0;
-  }
-  return any;
-}
+/* Runs the next statement for each handful of the patches that reach an octant. They are in
+ * shared->fetched, and `count` says how many. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): declares `count` */
+#define VH_FOR_FETCHED(count, job, shared, runs_found, octant, lane)                               \
+  for (const vh_patch_run *run_ = (shared)->runs; run_ < (shared)->runs + (runs_found); run_++)    \
+    for (uint32_t count, halves_ = vh_halves_of(*run_, octant), at_ = run_->first;                 \
+         halves_ && at_ < run_->end; at_ += VH_FETCHED)                                            \
+      if ((count = vh_fetch_patches(job, shared, halves_, at_, run_->end, lane)))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* A voxel's place in its block, on one axis. */
 VH_INLINE uint32_t vh_octant_place(uint32_t octant, uint32_t voxel, int axis) {
@@ -210,16 +249,8 @@ VH_INLINE void vh_apply_run(const vh_splatting *job, size_t first, const uint64_
   }
 }
 
-/* The lanes of an octant: find the runs near it, and start its sums. */
-VH_INLINE void vh_octant_open(const vh_scanning *scan, const int32_t *key, uint32_t octant,
-                              uint32_t lane, vh_gathering *shared, vh_octant *sums) {
-  uint32_t block[3];
-  VH_UNROLL
-  for (int a = 0; a < 3; a++) block[a] = (uint32_t)(key[a] - scan->state->sensor.corner[a]);
-  vh_lanes_join();
-  VH_FOR_SHARE(which, lane, 8) { shared->runs[which] = vh_run_near(scan, block, octant, which); }
-  vh_lanes_join();
-
+VH_INLINE void vh_octant_open(const uint32_t *block, uint32_t octant, uint32_t lane,
+                              vh_octant *sums) {
   for (uint32_t k = 0; k < VH_OCTANT_SHARE; k++) {
     const uint32_t voxel = lane + k * VH_LANES;
     sums->x[k] = (float)(int32_t)(8 * block[0] + vh_octant_place(octant, voxel, 0)) + 0.5f;
@@ -230,16 +261,20 @@ VH_INLINE void vh_octant_open(const vh_scanning *scan, const int32_t *key, uint3
   }
 }
 
-VH_INLINE void vh_splat_octant(const vh_splatting *job, vh_gathering *shared, uint32_t index,
-                               uint32_t octant, uint32_t lane) {
+VH_INLINE void vh_splat_octant(const vh_splatting *job, vh_gathering *shared,
+                               const vh_vicinity *around, uint32_t index, uint32_t octant,
+                               uint32_t lane) {
   const vh_scanning *scan = &job->scan;
-  const vh_key key = vh_key_load(vh_block_shape(), job->grid.map.table.keys, index);
   vh_octant sums;
-  vh_octant_open(scan, key.low, octant, lane, shared, &sums);
+  vh_octant_open(around->block, octant, lane, &sums);
   bool any = false;
-  VH_NO_UNROLL
-  for (int which = 0; which < 8; which++)
-    any |= vh_gather_run(scan, shared, shared->runs[which], lane, &sums);
+  VH_FOR_FETCHED(count, scan, shared, around->runs, octant, lane) {
+    if (scan->colors)
+      for (uint32_t i = 0; i < count; i++) vh_octant_add(&sums, &shared->fetched[i], true);
+    else
+      for (uint32_t i = 0; i < count; i++) vh_octant_add(&sums, &shared->fetched[i], false);
+    any = true;
+  }
   if (!any) return;
 
   uint64_t shapes[VH_OCTANT_SHARE], tints[VH_OCTANT_SHARE];
@@ -255,14 +290,25 @@ VH_INLINE void vh_splat_octant(const vh_splatting *job, vh_gathering *shared, ui
   }
 }
 
+/* A block's octants are shared by so many workers: one would keep a GPU waiting for the densest
+ * block, and each must find the runs anew. */
+#define VH_SPLATTERS VH_EITHER(4u, 1u)
+
 /* The lanes of one worker. A scan that was refused has no visits. */
 VH_INLINE uint64_t vh_pass_scan_splat(const vh_splatting *job, size_t thread) {
   VH_LANES_SHARE(vh_gathering, shared);
-  const size_t octants = 8 * (size_t)job->grid.state->batch_visits;
-  for (size_t i = vh_item_of(thread); i < octants; i += job->scan.workers) {
-    const uint32_t index = job->grid.visits[i / 8].position;
-    if (i % 8 == 0 && !vh_lane_of(thread)) vh_bit_set(job->grid.changed, index);
-    vh_splat_octant(job, shared, index, i % 8, vh_lane_of(thread));
+  const uint32_t lane = vh_lane_of(thread);
+  VH_FOR_WORK(n, thread, job->scan.workers, (size_t)job->grid.state->batch_visits * VH_SPLATTERS) {
+    const uint32_t index = job->grid.visits[n / VH_SPLATTERS].position, first = n % VH_SPLATTERS;
+    const vh_key key = vh_key_load(vh_block_shape(), job->grid.map.table.keys, index);
+    const uint64_t *shapes = job->grid.shapes + (size_t)index * VH_BLOCK_VOXELS;
+    if (!first && !lane) vh_bit_set(job->grid.changed, index);
+    for (uint32_t at = 8 * lane; !first && at < VH_BLOCK_VOXELS; at += 8 * VH_LANES)
+      vh_prefetch(shapes + at);
+    const vh_vicinity around = vh_look_round_block(&job->scan, key.low, lane, shared);
+    VH_NO_UNROLL
+    for (uint32_t octant = first; octant < 8; octant += VH_SPLATTERS)
+      vh_splat_octant(job, shared, &around, index, octant, lane);
   }
   return 0;
 }

@@ -65,7 +65,9 @@ VH_INLINE vh_texel vh_texel_mean(vh_texel_sum sum, float least) {
 
 /* `color` is a vh_pixel's. Pixels with no depth give no colour either, as in the model. */
 VH_INLINE vh_texel vh_texel_of(float depth, uint32_t color) {
-  const uint32_t luma = 77 * (color & 255) + 150 * (color >> 8 & 255) + 29 * (color >> 16 & 255);
+  const uint32_t luma = 77 * vh_byte_of(color, VH_RED_BYTE) +
+                        150 * vh_byte_of(color, VH_GREEN_BYTE) +
+                        29 * vh_byte_of(color, VH_BLUE_BYTE);
   const bool valid = depth >= 1; /* nearer than a voxel, there is nothing to align to */
   vh_texel texel = {valid ? 1 / depth : 0, valid && color ? (float)luma / 256 : VH_NO_BRIGHTNESS};
   return texel;
