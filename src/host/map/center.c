@@ -13,6 +13,7 @@
 static uint64_t best_center(uint64_t *values, size_t count, uint64_t side, uint64_t center) {
   size_t most = 0;
   for (size_t i = 0; i < count; i++) most += values[i] - (center - side / 2) < side;
+  if (most == count) return center;
   qsort(values, count, sizeof *values, vh_compare_words);
   for (size_t low = 0, high = 0; high < count; high++) {
     while (values[high] - values[low] >= side) low++;
