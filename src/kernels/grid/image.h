@@ -86,8 +86,9 @@ typedef struct vh_landing {
 /* `u` and `v` count from the image's corner, half a pixel before the first centre. One comparison
  * of bits checks both ends, since those of negative numbers and NaN are above any side's. */
 VH_INLINE bool vh_lands(int width, int height, float u, float v, bool valid) {
-  return valid & (vh_bits_of_float(u) < vh_bits_of_float((float)width)) &
-         (vh_bits_of_float(v) < vh_bits_of_float((float)height));
+  const bool across = vh_bits_of_float(u) < vh_bits_of_float((float)width);
+  const bool down = vh_bits_of_float(v) < vh_bits_of_float((float)height);
+  return valid & across & down;
 }
 
 VH_INLINE vh_landing vh_land(int width, int height, float u, float v, bool valid) {

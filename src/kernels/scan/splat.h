@@ -171,7 +171,7 @@ VH_INLINE uint32_t vh_halves_of(vh_patch_run run, uint32_t octant) {
 VH_INLINE uint32_t vh_fetch_patches(const vh_scanning *job, vh_gathering *shared, uint32_t halves,
                                     uint32_t first, uint32_t end, uint32_t lane) {
   /* A lane of a GPU reads its patch before it knows whether it is wanted, which saves a wait. */
-  const vh_patch early = job->filed[VH_MIN(first + lane, end - 1)];
+  const vh_patch early = job->filed[VH_MIN(first + lane, end - 1)]; /* NOLINT(*DeadStores) */
   uint32_t own = 0;
   for (uint32_t k = 0; k < VH_FETCHED / VH_LANES; k++) { /* the array is padded for this */
     const uint32_t i = lane + k * VH_LANES;
