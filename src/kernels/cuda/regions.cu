@@ -28,8 +28,9 @@ template <class Form> __global__ void choose_path(const vh_activation job) {
   vh_key key, next;
   const bool live = vh_source_fetch(&source, form, end, position, &key);
   const bool next_live = vh_source_fetch(&source, form, end, position + 1, &next);
-  const uint32_t hash = vh_key_hash(form.shape, key, 1);
-  uint32_t *seat = &job.ranks->won + vh_scale(vh_key_hash(form.shape, key, 2), seats);
+  const uint64_t both = vh_key_hash(form.shape, key);
+  const uint32_t hash = uint32_t(both >> 32);
+  uint32_t *seat = &job.ranks->won + vh_scale(uint32_t(both), seats);
   const bool paired = live && atomicExch(seat, hash) == hash;
   const bool is_old =
       live && ((next_live && vh_key_equal(form.shape, key, next)) ||

@@ -47,14 +47,16 @@ VH_INLINE bool vh_form_is(vh_form form, int dims, vh_origin origin) {
   return form.shape.dims == dims && form.shape.width == 4 && form.origin == origin;
 }
 
-/* A hash of the whole key, for telling samples apart. Each seed gives an independent one. */
-VH_INLINE uint32_t vh_key_hash(vh_shape shape, vh_key key, uint32_t seed) {
-  uint32_t hash = seed;
-  VH_FOR_AXES(a, shape) {
-    hash = vh_mix(hash + (uint32_t)key.low[a]) ^ seed;
-    if (shape.width == 8) hash = vh_mix(hash + key.high[a]);
-  }
-  return vh_mix(hash);
+VH_INLINE uint64_t vh_stir(uint64_t h) {
+  h *= 0x9e3779b97f4a7c15ull;
+  return h ^ h >> 32;
+}
+
+/* A hash of the whole key, for telling samples apart. Its halves serve as two. */
+VH_INLINE uint64_t vh_key_hash(vh_shape shape, vh_key key) {
+  uint64_t hash = 0x2545f4914f6cdd1dull;
+  VH_FOR_AXES(a, shape) hash = vh_stir(hash + (uint64_t)vh_key_get(&key, a));
+  return vh_stir(vh_stir(hash));
 }
 
 /* The position from which entries are left out. */

@@ -101,9 +101,9 @@ VH_INLINE uint64_t vh_sketch_as(const vh_sketch *job, vh_form form, size_t posit
   vh_key key;
   if (!vh_source_fetch(&job->source, form, vh_source_end(&job->source), (uint32_t)position, &key))
     return 0;
-  uint32_t bin = vh_key_hash(form.shape, key, 0x9e3779b9u);
-  uint32_t draw = vh_key_hash(form.shape, key, 0x7f4a7c15u);
-  uint32_t *least = &job->least[bin % VH_SKETCH_BINS];
+  const uint64_t hash = vh_key_hash(form.shape, key);
+  const uint32_t draw = (uint32_t)(hash >> 32);
+  uint32_t *least = &job->least[hash % VH_SKETCH_BINS];
   if (draw < vh_atomic_load(least) &&
       (!job->map.state->size || vh_table_find(&job->map.table, form.shape, key) < 0))
     vh_atomic_lower(least, draw);
